@@ -71,6 +71,17 @@ pip_install() {
     echo "$digest" >"$stamp"
 }
 
+# Installs requirements/NAME.in into a virtual environment of its own, .deps/NAME.
+venv_install() {
+    local requirements=requirements/$1.in folder=$DEPS/$1
+
+    ! cmp --silent "$requirements" "$folder/.installed" || return 0
+    say "Installing with pip into .deps/$1"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$folder/.installed"
+}
+
 # conda_install FOLDER PACKAGE PROGRAM: a package of conda-forge, unless .deps/FOLDER/bin/PROGRAM is there already.
 conda_install() {
     local client

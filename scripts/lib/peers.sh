@@ -1,12 +1,20 @@
 # shellcheck shell=bash
-# Installs the other engines and catalogs that tests/e2e/peers runs. Each has a function here, and a folder in .deps/.
+# Installs the other engines and catalogs that tests/e2e/peers runs. The file peers/NAME.sh defines install_NAME.
 
-install_flink() {
-    install_dependencies flink tests/e2e/peers/flink/pom.xml "Flink, with Iceberg's sinks"
-}
+PEERS=()
+for peer_script in scripts/lib/peers/*.sh; do
+    # shellcheck source=/dev/null
+    source "$peer_script"
+    PEERS+=("$(basename "$peer_script" .sh)")
+done
 
-# Spark reads what the peers have written.
 install_peers() {
+    local peer
+
+    # Spark reads what the peers have written, and some of them need S3.
     install_spark
-    install_flink
+    install_s3
+    for peer in "${PEERS[@]}"; do
+        "install_$peer"
+    done
 }

@@ -35,6 +35,13 @@ install_jars() {
     done
 }
 
+# install_artifact FOLDER GROUP:ARTIFACT:VERSION[:TYPE[:CLASSIFIER]]: downloads one file into .deps/FOLDER.
+install_artifact() {
+    install_java
+    say "Installing with Maven into .deps/$1: $2"
+    mvn --batch-mode --quiet "$MAVEN_COPIER:copy" -Dartifact="$2" -DoutputDirectory="$DEPS/$1"
+}
+
 # install_dependencies FOLDER POM TITLE [CHECK]: what the POM needs, in .deps/FOLDER, apart from the jars of Spark that
 # it would clash with. The command CHECK must accept the folder.
 install_dependencies() {

@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 from harness import checks
+from harness.manual import EXAMPLE_URL, FENCED
 from harness.server import BINARY, ROOT, SANITIZER_REPORT, environment
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # The test has its own build and its own server.
 SET_UP = re.compile(r"^(scripts/|cmake |sudo |build/|PATH=).*\n", re.MULTILINE)
 
@@ -19,7 +19,7 @@ SET_UP = re.compile(r"^(scripts/|cmake |sudo |build/|PATH=).*\n", re.MULTILINE)
 def follow(page, sinter, folder):
     """Runs the page's shell commands, and returns what they print."""
     script = "".join(text for language, text in FENCED.findall((ROOT / page).read_text()) if language == "sh")
-    script = SET_UP.sub("", script).replace("http://127.0.0.1:8420", sinter.url).replace(".deps/venv/bin/", "")
+    script = SET_UP.sub("", script).replace(EXAMPLE_URL, sinter.url).replace(".deps/venv/bin/", "")
     path = os.pathsep.join([str(BINARY.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
     result = subprocess.run(
         ["bash", "-e", "-o", "pipefail", "-c", script.replace("curl ", "curl --fail-with-body ")],
