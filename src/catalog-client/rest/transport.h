@@ -18,6 +18,7 @@ struct rest_request {
     struct strings headers; /* names and values in turn */
     struct bytes body;      /* JSON */
     const char *token;      /* tried before Sinter's own, unless NULL */
+    bool wants_credentials; /* rest_call() asks the catalog to vend the table's storage credentials */
 };
 
 /* Checks and borrows the properties, and contacts nothing. The transport goes with the arena. */
