@@ -3,7 +3,8 @@
 The table is db.t (id bigint, part string, note string). A row is a tuple of those.
 """
 
-from harness import rows, tables
+from harness import rows
+from harness.server import expect
 from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, run, snapshot_ids
 
 STEPS = frozenset({"create", "insert", "update", "delete"})
@@ -97,7 +98,8 @@ class Scenario:
         self.table = self.sinter.catalog.load_table("db.t")
         assert self.table.format_version == self.version
         # Only the scenario starts jobs, so that it knows what each step runs beside.
-        tables.set_properties(self.table, QUIET | rows.MANUAL)
+        change = {"requirements": [], "updates": [{"action": "set-properties", "updates": QUIET | rows.MANUAL}]}
+        expect(self.sinter.post("/iceberg/v1/default/namespaces/db/tables/t", json=change), 200)
         self.sinter.refresh(self.table)
 
     def expect_new_rows(self, first_id):
