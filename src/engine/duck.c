@@ -1,6 +1,7 @@
 #include "engine/duck_inner.h"
 
 #include "base/text.h"
+#include "engine/duck_version.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -78,6 +79,9 @@ static enum status connect(struct duck *duck, const struct duck_options *options
 
 enum status duck_open(const struct duck_options *options, struct duck **out, struct error *err)
 {
+    /* A query worker loads the library anew, and it may have been replaced since the server started. */
+    TRY(duck_check_version(err));
+
     struct duck *duck = memory_zeroed(sizeof *duck);
 
     duck->cancel = options->cancel;

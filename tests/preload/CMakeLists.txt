@@ -1,6 +1,8 @@
-# The end-to-end tests look for it beside the program. It has no sanitizer, whose runtime starts after it.
-add_library(failing_disk MODULE failing_disk.c)
-set_target_properties(failing_disk PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(failing_disk PRIVATE -fno-sanitize=all)
-target_link_options(failing_disk PRIVATE -fno-sanitize=all)
-target_link_libraries(failing_disk PRIVATE ${CMAKE_DL_LIBS})
+# The end-to-end tests look for these beside the program. They have no sanitizer, whose runtime starts after them.
+foreach(name failing_disk other_duckdb)
+  add_library(${name} MODULE ${name}.c)
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()

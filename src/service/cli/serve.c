@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/map.h"
 #include "base/reserve.h"
+#include "engine/duck_version.h"
 #include "evaluator/summary.h"
 #include "service/api/api.h"
 #include "service/cli/config.h"
@@ -158,6 +159,7 @@ static enum status start(struct service *service, struct error *err)
     TRY_IN(fault_configure(getenv("SINTER_FAULTS"), err), "SINTER_FAULTS");
     TRY(config_load(&service->arena, service->flags, config, err));
     log_set_format(config->log_format);
+    TRY(duck_check_version(err));
     api->started_ms = clock_now_ms();
     budget_set_limit(config->memory_limit_bytes);
     storage_limit_rate(config->storage_rate);

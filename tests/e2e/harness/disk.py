@@ -6,9 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.server import BINARY
+from harness.server import preloading
 
-LIBRARY = BINARY.parent / "tests/failing_disk.so"
 KILL = 0
 FOR_GOOD = 2**62
 KINDS = ("write", "sync", "truncate", "rename", "link", "unlink", "mkdir")
@@ -34,14 +33,12 @@ class FailingDisk:
     """Takes effect at the server's next start. From then on it can be steered while the server runs."""
 
     def __init__(self, server):
-        assert LIBRARY.exists(), f"{LIBRARY} is missing: build the tests too"
         self._data_dir = server.data_dir.resolve()
         path = server.directory / "failing-disk"
         path.write_bytes(bytes(ctypes.sizeof(_Plan)))
         with path.open("r+b") as file:
             self._plan = _Plan.from_buffer(mmap.mmap(file.fileno(), 0))
-        options = f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
-        server.env.update(LD_PRELOAD=str(LIBRARY), FAILING_DISK=str(path), ASAN_OPTIONS=options)
+        server.env.update(preloading("failing_disk"), FAILING_DISK=str(path))
 
     def fail(self, nth, error, *, count=1, under="", kinds=KINDS):
         """Hits the nth call of those kinds with an errno or KILL, and then calls of any kind, `count` in all.

@@ -60,6 +60,16 @@ def environment(**extra):
     }
 
 
+def preloading(name):
+    """The variables that load that library of tests/preload into the program."""
+    library = BINARY.parent / f"tests/{name}.so"
+    assert library.exists(), f"{library} is missing: build the tests too"
+    return {
+        "LD_PRELOAD": str(library),
+        "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
+    }
+
+
 class Costs(NamedTuple):
     loads: int = 0
     checks: int = 0

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/duck_version.h"
 #include "service/cli/check/findings.h"
 #include "service/cli/screen.h"
 #include "service/http/identity.h"
@@ -257,6 +258,16 @@ static void check_catalogs(struct check *check)
     }
 }
 
+static void check_duckdb(struct check *check)
+{
+    struct error err;
+
+    if (duck_check_version(&err) == STATUS_OK)
+        finding_ok(&check->findings, "DuckDB", "the library is " TESTED_DUCKDB_VERSION);
+    else
+        finding_fail(&check->findings, "DuckDB", err.message, NULL);
+}
+
 static void check_all(struct check *check, const struct json *flags)
 {
     const struct config *config = &check->config;
@@ -270,6 +281,7 @@ static void check_all(struct check *check, const struct json *flags)
                config->path ? arena_printf(check->arena, "%s is valid", config->path)
                             : "valid, with no file");
     check->running = is_locked(data_path(check, "lock"));
+    check_duckdb(check);
     check_memory(check);
     check_address(check);
     if (config->server.certificate_path)
