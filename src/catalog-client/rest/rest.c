@@ -61,16 +61,22 @@ static enum status find(struct catalog *catalog, struct arena *arena, struct tab
 }
 
 /* Only the catalog's own word shows that a table is gone: a gateway that has lost its route answers 404 too.
- */
+ * So do Gravitino for an unknown catalog, and Polaris for what its storage cannot find. */
 static enum status explain_404(const struct resource *resource, struct arena *arena,
                                const struct http_reply *reply, struct error *err)
 {
+    static const char *const other_things[] = {"Warehouse", "Catalog", "Bucket",
+                                               "Host",      "Storage", "S3Exception"};
     const char *type = rest_explain(resource->client, arena, reply, err);
 
-    if (!type || strcasestr(type, "warehouse"))
+    if (!type)
         return STATUS_UNAVAILABLE;
-    /* Java's name for a missing file. */
-    if (text_equal(type, "NotFoundException"))
+    for (size_t i = 0; i < COUNT_OF(other_things); i++) {
+        if (strcasestr(type, other_things[i]))
+            return STATUS_UNAVAILABLE;
+    }
+    /* The names that Iceberg and AWS's SDK give to a missing file. */
+    if (text_equal(type, "NotFoundException") || text_equal(type, "NoSuchKeyException"))
         return error_recast(err, STATUS_CORRUPT, "the metadata cannot be read");
     return no_such_table(resource, arena, err);
 }
@@ -117,7 +123,7 @@ static enum status fetch(const struct resource *resource, struct arena *arena, s
                          uint64_t known, struct json **result, struct error *err)
 {
     struct memo memo = memos_get(resource->client->memos, scratch, resource->url);
-    struct rest_request request = {.url = resource->url};
+    struct rest_request request = {.url = resource->url, .wants_credentials = true};
     bool conditional = memo.etag && memo.version == known;
     struct http_reply reply;
 
