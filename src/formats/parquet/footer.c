@@ -2,6 +2,7 @@
 
 #include "base/arena_meter.h"
 #include "base/files.h"
+#include "formats/parquet/page_header.h"
 #include "formats/parquet/schema.h"
 
 #include <unistd.h>
@@ -47,12 +48,31 @@ static int64_t read_figure(struct cursor *in, const struct thrift_field *field)
     return 0;
 }
 
+/* No reader needs the list, so one of another form counts as empty. */
+static unsigned read_encodings(struct cursor *in, const struct thrift_field *field)
+{
+    struct cursor list = *in;
+    unsigned encodings = 0;
+
+    thrift_skip(in, field);
+    for (size_t left = thrift_list(&list, field, WIRE_I32); left > 0; left--) {
+        int64_t encoding = cursor_zigzag(&list);
+
+        if (encoding >= 0 && encoding < ENCODING_COUNT)
+            encodings |= 1U << encoding;
+    }
+    return encodings;
+}
+
 static void read_column_metadata(struct cursor *in, struct parquet_chunk *chunk)
 {
     int64_t dictionary_offset = 0;
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
         switch (field.id) {
+        case 2:
+            chunk->encodings = read_encodings(in, &field);
+            break;
         case 4:
             chunk->codec = (enum parquet_codec)thrift_int32(in, &field);
             break;

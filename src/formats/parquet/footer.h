@@ -79,6 +79,7 @@ struct parquet_chunk {
     int64_t plain_bytes;
     int64_t value_count;
     enum parquet_codec codec; /* or another number */
+    unsigned encodings;       /* a bit for each page_encoding that its values or levels have */
 };
 
 struct parquet_row_group {

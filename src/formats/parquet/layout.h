@@ -13,6 +13,7 @@ struct parquet_column {
 
     /* For the caller to set. */
     double bloom_error_rate; /* 0 for no bloom filter */
+    unsigned encodings;      /* a bit for each page_encoding that it may get besides plain and dictionary */
     int numbering; /* unless 0, which of a source's numberings fills its gaps; it is an optional INT64 at the
                       top */
 };
