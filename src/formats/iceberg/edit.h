@@ -40,8 +40,9 @@ enum status edit_check_requirements(struct edit *edit, const struct json *list, 
 edit_step edit_add_schema, edit_set_schema, edit_remove_schemas, edit_add_spec, edit_set_spec,
     edit_remove_specs, edit_add_order, edit_set_order, edit_upgrade;
 
-/* Fills in what format version 1 lets a writer leave out. */
+/* Fills in what format version 1 lets a writer leave out, and what a new table starts with. */
 void edit_complete_layout(struct edit *edit);
 
-/* Checks that the spec and the order in force fit the schema, and sets version 1's older members. */
+/* Checks that the schema, spec and order in force exist and fit each other, and sets version 1's older
+ * members. */
 enum status edit_finish_layout(struct edit *edit, struct error *err) MUST_CHECK;

@@ -39,9 +39,14 @@ static const struct json *find(struct edit *edit, enum layout layout, int64_t id
     return NULL;
 }
 
+static int64_t id_in_force(const struct edit *edit, enum layout layout)
+{
+    return json_get_int64(edit->metadata, layouts[layout].in_force, -1);
+}
+
 static const struct json *in_force(struct edit *edit, enum layout layout)
 {
-    return find(edit, layout, json_get_int64(edit->metadata, layouts[layout].in_force, -1));
+    return find(edit, layout, id_in_force(edit, layout));
 }
 
 static void raise_counter(struct edit *edit, const char *key, int64_t least)
@@ -85,6 +90,12 @@ static bool add(struct edit *edit, enum layout layout, struct json *added)
     return true;
 }
 
+static enum status unknown_id(enum layout layout, int64_t id, struct error *err)
+{
+    return error_set(err, STATUS_INVALID, "the table has no %s %lld", layouts[layout].noun, (long long)id);
+}
+
+/* The id may be one that a later update adds, so edit_finish_layout checks it. */
 static enum status choose(struct edit *edit, enum layout layout, const struct json *step, struct error *err)
 {
     int64_t id;
@@ -95,9 +106,6 @@ static enum status choose(struct edit *edit, enum layout layout, const struct js
         return error_set(err, STATUS_INVALID,
                          "-1 stands for the last %s that the commit adds, and it adds none",
                          layouts[layout].noun);
-    if (!find(edit, layout, id))
-        return error_set(err, STATUS_INVALID, "the table has no %s %lld", layouts[layout].noun,
-                         (long long)id);
     json_put_int64(edit->metadata, layouts[layout].in_force, id);
     edit->layout_changed = true;
     return STATUS_OK;
@@ -127,7 +135,7 @@ static enum status remove_unused(struct edit *edit, enum layout layout, const st
 
         if (!json_int64(json_at(ids, i), &identity.id))
             return error_set(err, STATUS_INVALID, "%s must hold integers", layouts[layout].removed);
-        if (identity.id == json_get_int64(edit->metadata, layouts[layout].in_force, -1))
+        if (identity.id == id_in_force(edit, layout))
             return error_set(err, STATUS_INVALID, "%s %lld is in use, and cannot be removed",
                              layouts[layout].noun, (long long)identity.id);
         json_remove_if(edit_array(edit, layouts[layout].list), has_identity, &identity);
@@ -135,13 +143,11 @@ static enum status remove_unused(struct edit *edit, enum layout layout, const st
     return STATUS_OK;
 }
 
-static enum status current_schema(struct edit *edit, struct schema *schema, struct error *err)
+static enum status schema_by_id(struct edit *edit, int64_t id, struct schema *schema, struct error *err)
 {
-    const struct json *json = in_force(edit, LAYOUT_SCHEMA);
+    const struct json *json = find(edit, LAYOUT_SCHEMA, id);
 
-    if (!json)
-        return error_set(err, STATUS_INVALID, "the table has no current schema yet");
-    return schema_parse(edit->arena, json, schema, err);
+    return json ? schema_parse(edit->arena, json, schema, err) : unknown_id(LAYOUT_SCHEMA, id, err);
 }
 
 static bool takes_width(const char *transform)
@@ -181,19 +187,30 @@ static enum status check_sources(const struct schema *schema, enum layout layout
     return STATUS_OK;
 }
 
-/* A copy that has only the given one's fields. */
+static enum status check_against(struct edit *edit, int64_t schema_id, enum layout layout,
+                                 const struct json *fields, struct error *err)
+{
+    struct schema schema;
+
+    TRY(schema_by_id(edit, schema_id, &schema, err));
+    return check_sources(&schema, layout, fields, err);
+}
+
+/* A copy that has only the given one's fields. They must fit the current schema, or the one that the commit
+ * has just added: DuckDB makes that one current only in its last update. */
 static enum status accept_fields(struct edit *edit, enum layout layout, const struct json *given,
                                  struct json **copy, struct error *err)
 {
     const struct json *fields = json_get(given, "fields");
-    struct schema schema;
+    int64_t added_id = edit->last_added[LAYOUT_SCHEMA];
 
     if (json_kind(fields) != JSON_ARRAY)
         return error_set(err, STATUS_INVALID, "a %s needs a list of fields", layouts[layout].noun);
-    TRY(current_schema(edit, &schema, err));
     *copy = json_new_object(edit->arena);
     json_put_copy(*copy, "fields", fields);
-    return check_sources(&schema, layout, fields, err);
+    if (added_id >= 0 && check_against(edit, added_id, layout, fields, &(struct error){0}) == STATUS_OK)
+        return STATUS_OK;
+    return check_against(edit, id_in_force(edit, LAYOUT_SCHEMA), layout, fields, err);
 }
 
 enum status edit_add_schema(struct edit *edit, const struct json *step, struct error *err)
@@ -351,6 +368,9 @@ void edit_complete_layout(struct edit *edit)
 {
     const struct table *base = edit->base;
 
+    /* As in Java, a new table has id 0 of each list in force until an update chooses another. */
+    for (enum layout layout = 0; !base && layout < LAYOUT_COUNT; layout++)
+        json_put_int64(edit->metadata, layouts[layout].in_force, 0);
     if (!base || base->format_version > 1)
         return;
     struct json *spec = json_new_object(edit->arena), *order = json_new_object(edit->arena);
@@ -412,10 +432,10 @@ enum status edit_finish_layout(struct edit *edit, struct error *err)
 
     if (edit->base && !edit->layout_changed)
         return STATUS_OK;
-    TRY(current_schema(edit, &schema, err));
+    TRY(schema_by_id(edit, id_in_force(edit, LAYOUT_SCHEMA), &schema, err));
     for (enum layout layout = LAYOUT_SPEC; layout < LAYOUT_COUNT; layout++) {
         if (!in_force(edit, layout))
-            return error_set(err, STATUS_INVALID, "the table has no default %s", layouts[layout].noun);
+            return unknown_id(layout, id_in_force(edit, layout), err);
         TRY(check_sources(&schema, layout, json_get(in_force(edit, layout), "fields"), err));
     }
     TRY(check_names(edit, &schema, err));
