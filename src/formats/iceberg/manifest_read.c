@@ -63,11 +63,15 @@ struct metric *metrics_add_item(struct arena *arena, struct metrics *metrics, in
     return item;
 }
 
+/* An empty text is a missing one. DuckDB writes it as the referenced_data_file of files that refer to none.
+ */
 static const char *read_text(struct decoder *decoder, const struct avro_type *type, size_t slot)
 {
     struct bytes text = avro_read_bytes(decoder->in, type);
 
-    if (text.size == 0 || memchr(text.data, 0, text.size))
+    if (text.size == 0)
+        return NULL;
+    if (memchr(text.data, 0, text.size))
         cursor_fail(decoder->in);
     buffer_resize(decoder->texts[slot], 0);
     buffer_add(decoder->texts[slot], text.data, text.size);
