@@ -141,6 +141,18 @@ def test_files_are_made_on_demand_and_reused(sinter):
     assert len(table.refresh().snapshots()) == 2
 
 
+def test_each_view_has_a_metadata_name_of_its_own_in_the_usual_form(sinter):
+    """ClickHouse refuses a name that does not begin with a number."""
+    table = rows.create(sinter.catalog)
+    names = {tables.local(table.metadata_location).name}
+    for id_ in range(2):
+        post_ids(sinter, table, [id_])
+        name = tables.local(load(sinter)["metadata-location"]).name
+        assert re.fullmatch(r"\d{5}-[0-9a-f-]{36}\.metadata\.json", name)
+        names.add(name)
+    assert len(names) == 3
+
+
 def test_a_growing_tail_stays_in_few_files(sinter):
     table = rows.create(sinter.catalog)
     for id_ in range(15):
@@ -264,7 +276,7 @@ def test_a_view_outlives_a_crash_and_half_a_view_does_not(unstarted):
     with pytest.raises(requests.ConnectionError):
         sinter.get(FRESH_TABLE)
     sinter.wait_until_killed()
-    assert len(list(sinter.warehouse.rglob("fresh.metadata.json"))) == 2
+    assert len(list(sinter.warehouse.glob("db/t/_sinter-fresh/*/*.metadata.json"))) == 2
 
     sinter.start()
     wait_until(lambda: len(folders(sinter)) == 3, "the unfinished folder to go")
@@ -279,6 +291,9 @@ def test_files_in_s3_are_removed_after_a_crash(unstarted, bucket, s3_catalog):
     load(sinter)
     sinter.kill()
     assert len(bucket.proxy.seen("PUT", "_sinter-fresh")) == 4
+    # Earlier releases gave the metadata this name.
+    (key,) = (key for key in bucket.keys("warehouse/") if "_sinter-fresh" in key and key.endswith(".metadata.json"))
+    bucket.put(f"{key.rpartition('/')[0]}/fresh.metadata.json", bucket.get(key))
 
     sinter.start()
     wait_until(lambda: not any("_sinter-fresh" in key for key in bucket.keys("warehouse/")), "the files to go")

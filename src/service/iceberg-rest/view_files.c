@@ -250,7 +250,10 @@ static enum status write_snapshot(struct writing *writing, struct bytes *text, s
                      &(struct strings){0}, err));
     TRY(commit_apply(arena, table, commit, clock_now_ms(), &metadata, err));
     *text = bytes_of_text(json_print(metadata));
-    files->metadata_location = arena_printf(&files->arena, "%s/fresh.metadata.json", files->lease.folder);
+    /* ClickHouse accepts only "<version>-<uuid>", and caches a file by its path. The version is 0 so that
+     * whoever looks for a table's highest version never finds a view. */
+    files->metadata_location =
+        arena_printf(&files->arena, "%s/00000-%s.metadata.json", files->lease.folder, random_uuid().text);
     TRY(storage_write(table->storage, NULL, files->metadata_location, *text, err));
     files->snapshot_id = json_get_int64(commit_snapshot(commit), "snapshot-id", NO_SNAPSHOT);
     return fault_point("fresh.written", err);
