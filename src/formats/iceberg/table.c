@@ -33,14 +33,28 @@ static enum status parse_schemas(struct arena *arena, struct table *table, struc
     return table->schema ? STATUS_OK : missing("current-schema-id", err);
 }
 
-/* An old spec may name a column that has been dropped since. */
-static const struct type *find_source_type(const struct table *table, int id)
+/* An old spec may name a column that has been dropped since, or to which a REPLACE has given a type that the
+ * transform does not take. An earlier schema then has its source. Rows are written by the default spec, so
+ * that must fit the current schema. */
+static const struct type *find_source_type(const struct table *table, const struct partition_spec *spec,
+                                           const struct partition_field *field)
 {
-    const struct field *field = schema_field(table->schema, id);
+    const struct field *current = schema_field(table->schema, field->source_id);
+    bool is_written = spec->id == json_get_int64(table->json, "default-spec-id", 0) &&
+                      field->transform.kind != TRANSFORM_VOID;
 
-    for (size_t i = table->schema_count; !field && i-- > 0;)
-        field = schema_field(&table->schemas[i], id);
-    return field ? &field->type : NULL;
+    if (current && (is_written || transform_result_type(&field->transform, &current->type)))
+        return &current->type;
+    const struct field *newest = current;
+
+    for (size_t i = table->schema_count; i-- > 0;) {
+        const struct field *source = schema_field(&table->schemas[i], field->source_id);
+
+        if (source && transform_result_type(&field->transform, &source->type))
+            return &source->type;
+        newest = newest ? newest : source;
+    }
+    return newest ? &newest->type : NULL;
 }
 
 static enum status parse_spec(struct arena *arena, const struct table *table, const struct json *fields,
@@ -63,7 +77,7 @@ static enum status parse_spec(struct arena *arena, const struct table *table, co
         if (!json_get_id(json, "field-id", &field->id))
             field->id = FIRST_PARTITION_FIELD_ID + (int)i;
         if (json_get_id(json, "source-id", &field->source_id))
-            field->source_type = find_source_type(table, field->source_id);
+            field->source_type = find_source_type(table, spec, field);
         if (field->source_type)
             field->type = transform_result_type(&field->transform, field->source_type);
         else if (field->transform.kind == TRANSFORM_VOID)
