@@ -40,6 +40,9 @@ enum status hosting_drop_namespace(struct hosting *hosting, const char *namespac
 enum status hosting_read_properties(struct hosting *hosting, const char *namespace, struct json *properties,
                                     struct error *err) MUST_CHECK;
 
+/* Where new tables go unless the namespace has the property `location`. NULL without a warehouse. */
+const char *hosting_default_location(struct hosting *hosting, const char *namespace);
+
 /* Checks them all, and then changes them one by one. `removals` is a list of strings. */
 enum status hosting_change_properties(struct hosting *hosting, const char *namespace,
                                       const struct json *updates, const struct json *removals,

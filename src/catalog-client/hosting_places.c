@@ -35,6 +35,14 @@ static const char *join(struct arena *arena, const char *folder, const char *nam
     return arena_printf(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
 }
 
+const char *hosting_default_location(struct hosting *hosting, const char *namespace)
+{
+    if (hosting->folders.count == 0)
+        return NULL;
+    return join(hosting->arena, hosting->folders.items[0],
+                folder_name(hosting->arena, hosting_dotted(hosting, namespace)));
+}
+
 enum status hosting_choose_location(struct hosting *hosting, struct table_name name, const char **location,
                                     struct error *err)
 {
@@ -46,11 +54,10 @@ enum status hosting_choose_location(struct hosting *hosting, struct table_name n
     TRY(hosting_read_properties(hosting, name.namespace, properties, err));
     const char *parent = json_get_text(properties, "location");
 
-    if (!parent && hosting->folders.count == 0)
-        return error_set(err, STATUS_INVALID, "the catalog has no warehouse to put the table in; set one");
     if (!parent)
-        parent = join(arena, hosting->folders.items[0],
-                      folder_name(arena, hosting_dotted(hosting, name.namespace)));
+        parent = hosting_default_location(hosting, name.namespace);
+    if (!parent)
+        return error_set(err, STATUS_INVALID, "the catalog has no warehouse to put the table in; set one");
     *location = join(arena, parent, own);
     TRY(hosting_check_place(hosting, "the location", *location, err));
     /* A table that was renamed or dropped may have left its files under this name. */

@@ -96,7 +96,7 @@ def test_namespaces_and_tables_come_and_go(request, kind):
     rest.create_namespace("ab")
     summary = rest.update_namespace_properties("a_", {"old", "absent"}, {"owner": "you"})
     assert (summary.removed, summary.missing, summary.updated) == (["old"], ["absent"], ["owner"])
-    assert rest.load_namespace_properties("a_") == {"owner": "you"}
+    assert rest.load_namespace_properties("a_") == {"owner": "you", "location": f"{lake.properties['warehouse']}/a_"}
     assert rest.list_namespaces() == [("a_",), ("ab",), ("db",)]
     assert rest.list_namespaces("a_") == [("a_", "b")]
 

@@ -38,13 +38,27 @@ enum status namespaces_list(struct call *call, struct error *err)
     return reply_json(call->request, 200, body);
 }
 
+/* Without a location, Trino has the catalog create a table, and then refuses the folder for having a file.
+ * So a namespace that has none shows the default. That is not stored, so that it follows the warehouse and
+ * other programs on the database keep their own defaults. */
+static const char *implied_location(struct call *call, const struct json *stored)
+{
+    return json_get(stored, "location") ? NULL
+                                        : hosting_default_location(&call->hosting, call->name.namespace);
+}
+
 enum status namespace_load(struct call *call, struct error *err)
 {
     struct json *body = json_new_object(call->arena);
 
     call_put_namespace(call, body, "namespace", call->name.namespace);
-    TRY(hosting_read_properties(&call->hosting, call->name.namespace, json_put_object(body, "properties"),
-                                err));
+    struct json *properties = json_put_object(body, "properties");
+
+    TRY(hosting_read_properties(&call->hosting, call->name.namespace, properties, err));
+    const char *location = implied_location(call, properties);
+
+    if (location)
+        json_put_text(properties, "location", location);
     return reply_json(call->request, 200, body);
 }
 
@@ -84,7 +98,8 @@ enum status namespace_update(struct call *call, struct error *err)
                 *missing = json_put_array(reply, "missing");
 
     TRY(call_body(call, &body, err));
-    const struct json *updates = json_get(body, "updates"), *removals = json_get(body, "removals");
+    struct json *updates = json_get(body, "updates");
+    const struct json *removals = json_get(body, "removals");
 
     if (removals && json_kind(removals) != JSON_ARRAY)
         return error_set(err, STATUS_INVALID, "removals must be a list");
@@ -102,6 +117,11 @@ enum status namespace_update(struct call *call, struct error *err)
     }
     for (struct json_member member = {0}; json_next(updates, &member);)
         json_put_text(updated, NULL, member.key);
+    const char *location = implied_location(call, before);
+
+    /* Flink sends back all that it has loaded when it changes one property. */
+    if (location && text_equal(json_get_text(updates, "location"), location))
+        json_remove(updates, "location");
     TRY(hosting_change_properties(&call->hosting, call->name.namespace, updates, removed, err));
     return reply_json(call->request, 200, reply);
 }
