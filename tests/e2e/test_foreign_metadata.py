@@ -1,14 +1,16 @@
 """Metadata as other and older writers leave it is read, and carried through a rewrite."""
 
-from datetime import date
+from datetime import date, datetime
 
 import pytest
-from pyiceberg.types import DateType, LongType
+from pyiceberg.types import DateType, LongType, TimestampType
 
 from harness import edits, files, tables
 from harness.audit import audit_rewrite
-from harness.checks import assert_compaction_keeps_rows, assert_reads, untouched
+from harness.checks import assert_compaction_keeps_rows, assert_reads, ids, untouched
 from harness.engines import Filter
+from harness.queries import select
+from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, ORPHANS, failure, run
 
 COUNTS = [f"{status}_{unit}_count" for status in ("added", "existing", "deleted") for unit in ("files", "rows")]
 
@@ -238,6 +240,78 @@ def test_a_day_stored_as_int_and_as_date_is_one_partition(sinter, catalog, engin
     job = assert_compaction_keeps_rows(sinter, engine, table, filter_on=["date"])
 
     assert job["result"]["files-added"] == 1
+
+
+def test_a_partition_value_in_milliseconds(sinter, catalog, pyiceberg):
+    def edit(avro):
+        in_millis = {"type": "long", "logicalType": "timestamp-millis"}
+        edits.field_of(avro.schema, "data_file", "partition", "at")["type"] = ["null", in_millis]
+
+    at = datetime(2026, 3, 4, 5, 6, 7)
+    table = tables.create(catalog, {"id": LongType(), "at": TimestampType()}, {"at": ("identity", "at")})
+    tables.append_twice(table, [{"at": at}])
+    edits.edit_manifests(table, edit)
+
+    assert select(sinter, f"""SELECT count(*) FROM db.t WHERE "at" = '{at}'""") == [[2]]
+    sinter.compact(table)
+    assert len(pyiceberg.rows(table, Filter("at", at))) == 2
+
+
+def null_partitions(table):
+    def edit(avro):
+        field = edits.field_of(avro.schema, "data_file", "partition")
+        field["type"] = ["null", field["type"]]
+        for entry in avro.records:
+            entry["data_file"]["partition"] = None
+
+    edits.edit_manifests(table, edit)
+
+
+def overstated_lengths(table):
+    def edit(avro):
+        for record in avro.records:
+            record["manifest_length"] += 46
+
+    edits.edit_manifest_lists(table, edit)
+
+
+@pytest.mark.parametrize("edit", [null_partitions, overstated_lengths])
+def test_manifests_of_big_query(sinter, disk, edit):
+    table = tables.fragmented(disk.catalog)
+    edit(table)
+
+    assert select(sinter, "SELECT count(*), sum(id)::INTEGER FROM db.t") == [[6, 15]]
+    assert run(sinter, table, MANIFESTS)["result"]["manifests-removed"] == 3
+    assert sinter.compact(table)["result"]["files-removed"] == 3
+    run(sinter, table, EXPIRE, **EVERYTHING)
+
+    disk.assert_tidy(table)
+    assert ids(table) == list(range(6))
+
+
+def test_a_null_partition_of_a_partitioned_table_is_not_guessed(sinter, catalog):
+    table = tables.with_bystanders(catalog)
+    null_partitions(table)
+
+    with untouched(table):
+        assert "lacks a path, a format or a partition" in failure(sinter, table, "compact")
+
+
+@pytest.mark.parametrize(("edit", "words"), [(overstated_lengths, "entries where"), (null_counts, "bytes where")])
+def test_a_manifest_cut_between_blocks_stops_deletions(sinter, disk, edit, words):
+    table = tables.with_bystanders(disk.catalog, version=1)
+    edits.edit_manifests(table)
+    edit(table)
+    path = tables.local(files.manifests(table)[-1]["manifest_path"])
+    content = path.read_bytes()
+    sync = content[-16:]
+    path.write_bytes(content[: content.rindex(sync, 0, -1) + len(sync)])
+    disk.age(table)
+    before = disk.files(table)
+
+    assert words in failure(sinter, table, ORPHANS, force=True)
+    assert words in failure(sinter, table, "compact")
+    assert disk.files(table) == before
 
 
 def test_stored_paths_are_taken_and_written_back_literally(sinter, catalog, pyiceberg):

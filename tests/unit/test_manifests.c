@@ -417,9 +417,9 @@ TEST(a_manifest_cut_between_blocks_is_found)
     struct entries found = {0};
 
     cut_last_block(manifest->path);
-    assert_fails(read_entries(table, manifest, &found), STATUS_CORRUPT, "bytes where");
-    manifest->length = 0;
     assert_fails(read_entries(table, manifest, &found), STATUS_CORRUPT, "entries where");
+    manifest->file_counts[ENTRY_ADDED] = UNSET;
+    assert_fails(read_entries(table, manifest, &found), STATUS_CORRUPT, "bytes where");
 }
 
 TEST(a_list_cut_between_blocks_is_found)

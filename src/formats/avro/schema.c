@@ -61,6 +61,9 @@ static bool parse_details(struct parser *parser, const struct json *json, struct
         return parse_members(parser, json, type);
     case AVRO_RECORD:
         return parse_members(parser, json_get(json, "fields"), type);
+    case AVRO_LONG:
+        type->in_millis = text_equal(json_get_text(json, "logicalType"), "timestamp-millis");
+        return true;
     case AVRO_FIXED:
         type->size = (size_t)json_get_int64(json, "size", -1);
         return type->size <= INT32_MAX;

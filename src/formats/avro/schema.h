@@ -34,6 +34,7 @@ struct avro_field {
 
 struct avro_type {
     enum avro_kind kind;
+    bool in_millis;                /* of a long whose logical type is timestamp-millis */
     size_t size;                   /* of a fixed */
     const struct avro_type *items; /* of an array or map */
     struct avro_field *fields;     /* of a record, or a union's branches */

@@ -157,6 +157,9 @@ enum status manifest_describe(struct manifest_reader *reader, const char *path, 
 typedef enum status entry_visitor(void *context, const struct manifest_entry *entry, struct error *err);
 
 enum entry_detail {
+    /* Also without the partition, so that the manifest is read by its own Avro schema alone. That suits every
+     * snapshot: a REPLACE can give a partition column another type and keep the ids of column and spec. */
+    WITHOUT_PARTITION,
     WITHOUT_METRICS,
     WITH_METRICS,
 };
@@ -165,8 +168,8 @@ enum entry_detail {
  * together. It is only a hint. The manifest's path must last as long as the reader. */
 void manifest_expect(struct manifest_reader *reader, const struct manifest *manifest);
 
-/* Visits every entry, DELETED ones too. The file is checked against the list's length and counts, since one
- * cut at the end of a block is valid Avro; so a failure can follow the last visit. */
+/* Visits every entry, DELETED ones too. The file is checked against the list's counts, or else its length,
+ * since one cut at the end of a block is valid Avro; so a failure can follow the last visit. */
 enum status manifest_read(struct manifest_reader *reader, const struct manifest *manifest,
                           enum entry_detail detail, entry_visitor *visit, void *context,
                           struct error *err) MUST_CHECK;

@@ -302,7 +302,7 @@ enum status manifest_complete(struct manifest_reader *reader, struct manifest *m
     if (complete)
         return STATUS_OK;
 
-    TRY(manifest_read(reader, manifest, WITHOUT_METRICS, count_entry, &counted, err));
+    TRY(manifest_read(reader, manifest, WITHOUT_PARTITION, count_entry, &counted, err));
     memcpy(manifest->file_counts, counted.file_counts, sizeof counted.file_counts);
     memcpy(manifest->row_counts, counted.row_counts, sizeof counted.row_counts);
     if (manifest->added_snapshot_id == NO_SNAPSHOT)

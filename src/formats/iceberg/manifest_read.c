@@ -14,7 +14,7 @@ struct decoder {
     uint64_t inherited_rows;
     struct arena entry_arena;
     const struct manifest *manifest;
-    const struct partition_spec *spec;
+    const struct partition_spec *spec; /* NULL where partitions are not read */
     enum entry_detail detail;
     struct cursor *in;
     struct buffer *key;
@@ -45,24 +45,6 @@ enum status manifest_reader_open(struct manifest_reader *reader, struct arena *s
                                         : error_set(err, STATUS_CORRUPT, "it does not hold records");
 }
 
-const struct metric *metrics_find(const struct metrics *metrics, int column_id)
-{
-    for (size_t i = 0; i < metrics->count; i++) {
-        if (metrics->items[i].column_id == column_id)
-            return &metrics->items[i];
-    }
-    return NULL;
-}
-
-struct metric *metrics_add_item(struct arena *arena, struct metrics *metrics, int column_id)
-{
-    struct metric *item = ARENA_PUSH(arena, metrics->items, metrics->count);
-
-    metrics->present = true;
-    item->column_id = column_id;
-    return item;
-}
-
 /* An empty text is a missing one. DuckDB writes it as the referenced_data_file of files that refer to none.
  */
 static const char *read_text(struct decoder *decoder, const struct avro_type *type, size_t slot)
@@ -83,7 +65,7 @@ static void read_metrics(struct decoder *decoder, const struct avro_type *type, 
 {
     struct cursor *in = decoder->in;
 
-    if (decoder->detail == WITHOUT_METRICS) {
+    if (decoder->detail != WITH_METRICS) {
         avro_skip(in, type);
         return;
     }
@@ -116,6 +98,8 @@ static struct value read_value(struct decoder *decoder, const struct avro_type *
         return value;
     if (type->kind == TYPE_INT || type->kind == TYPE_DATE)
         value.integer = avro_read_int32(in, stored);
+    else if (stored->in_millis && type_is_timestamp(type) && !type_is_in_nanos(type))
+        fits = !__builtin_mul_overflow(avro_read_integer(in, stored), 1000, &value.integer);
     else if (value_form(type) == FORM_INTEGER)
         value.integer = avro_read_integer(in, stored);
     else if (value_form(type) == FORM_REAL)
@@ -225,7 +209,10 @@ static void read_field(struct decoder *decoder, const struct avro_field *field, 
         file->referenced_data_file = read_text(decoder, type, 2);
         break;
     case ID_PARTITION:
-        file->partition = read_partition(decoder, type);
+        if (decoder->spec)
+            file->partition = read_partition(decoder, type);
+        else
+            avro_skip(in, type);
         break;
     case ID_RECORD_COUNT:
         file->record_count = avro_read_integer(in, type);
@@ -308,32 +295,13 @@ static void inherit_row_id(struct decoder *decoder, struct manifest_entry *entry
     }
 }
 
-bool data_file_is_foreign(const struct data_file *file)
-{
-    return strcasecmp(file->format, "orc") == 0 || strcasecmp(file->format, "avro") == 0;
-}
-
-struct planned_file planned_file_of(const struct manifest_entry *entry, const char *path,
-                                    struct bytes partition)
-{
-    const struct data_file *file = &entry->file;
-
-    return (struct planned_file){path,
-                                 partition,
-                                 file->content_size.present ? file->content_size.value : file->size_bytes,
-                                 file->record_count,
-                                 entry->sequence_number,
-                                 file->first_row_id,
-                                 data_file_is_foreign(file)};
-}
-
-static const char *entry_problem(const struct manifest *manifest, const struct manifest_entry *entry)
+static const char *entry_problem(const struct decoder *decoder, const struct manifest_entry *entry)
 {
     const struct data_file *file = &entry->file;
 
     if ((unsigned)entry->status >= ENTRY_STATUS_COUNT)
         return "a valid status";
-    if (!file->path || !file->format || !file->partition.data)
+    if (!file->path || !file->format || (decoder->spec && !file->partition.data))
         return "a path, a format or a partition";
     /* Some imports of Avro files record -1 rows. */
     if (file->size_bytes < 0 || file->size_bytes > MOST_FILE_FIGURE || file->record_count < -1 ||
@@ -345,7 +313,7 @@ static const char *entry_problem(const struct manifest *manifest, const struct m
          (file->content != CONTENT_POSITION_DELETES || !file->referenced_data_file)))
         return "a deletion vector's place or data file";
     if ((unsigned)file->content > CONTENT_EQUALITY_DELETES ||
-        (file->content != CONTENT_DATA) != manifest->holds_deletes)
+        (file->content != CONTENT_DATA) != decoder->manifest->holds_deletes)
         return "the kind of content that the manifest list states";
     return entry->status != ENTRY_DELETED && entry->sequence_number < 0 ? "a sequence number" : NULL;
 }
@@ -367,10 +335,15 @@ static enum status read_entry(struct decoder *decoder, const struct avro_type *t
     read_record(decoder, type, entry);
     if (decoder->in->failed)
         return error_set(err, STATUS_CORRUPT, "an entry does not match its schema or the partition spec");
+    /* BigQuery writes null for the partition of an unpartitioned table. */
+    if (!entry->file.partition.data && decoder->spec && decoder->spec->field_count == 0) {
+        partition_key_begin(decoder->key, decoder->spec);
+        entry->file.partition = buffer_bytes(decoder->key);
+    }
     inherit(decoder->manifest, entry);
     inherit_row_id(decoder, entry);
 
-    const char *problem = entry_problem(decoder->manifest, entry);
+    const char *problem = entry_problem(decoder, entry);
     return problem ? error_set(err, STATUS_CORRUPT, "an entry lacks %s", problem) : STATUS_OK;
 }
 
@@ -387,6 +360,35 @@ static enum status check_counts(const struct manifest *manifest, const int64_t *
     return STATUS_OK;
 }
 
+/* Java reads a manifest whatever length the list states, and some lists state a wrong one. The counts show
+ * any lost entry, so the length decides only where the list leaves one of them out. */
+static enum status check_length(const struct manifest *manifest, size_t size, struct error *err)
+{
+    for (size_t i = 0; i < ENTRY_STATUS_COUNT; i++) {
+        if (manifest->file_counts[i] == UNSET && (int64_t)size < manifest->length)
+            return error_set(err, STATUS_CORRUPT, "it has %zu bytes where the manifest list says %" PRId64,
+                             size, manifest->length);
+    }
+    return STATUS_OK;
+}
+
+static enum status bind_spec(struct decoder *decoder, const struct table *table, struct error *err)
+{
+    const struct partition_spec *spec = table_spec(table, decoder->manifest->spec_id);
+
+    if (!spec)
+        return error_set(err, STATUS_CORRUPT, "the table has no partition spec %d",
+                         decoder->manifest->spec_id);
+    if (spec_unknown_field(spec))
+        return error_set(err, STATUS_UNSUPPORTED, "its partition field %s is not understood",
+                         spec_unknown_field(spec)->name);
+    decoder->spec = spec;
+    decoder->key = buffer_in(decoder->scratch);
+    decoder->values = ARENA_ARRAY(decoder->scratch, struct value, spec->field_count);
+    decoder->slots = ARENA_ARRAY(decoder->scratch, size_t, spec->field_count);
+    return STATUS_OK;
+}
+
 static enum status open_manifest(struct manifest_reader *reader, struct decoder *decoder,
                                  struct avro_reader *file, const struct avro_type **type, struct error *err)
 {
@@ -394,24 +396,15 @@ static enum status open_manifest(struct manifest_reader *reader, struct decoder 
     struct arena *scratch = decoder->scratch;
     struct bytes content;
 
-    decoder->spec = table_spec(reader->table, manifest->spec_id);
-    if (!decoder->spec)
-        return error_set(err, STATUS_CORRUPT, "the table has no partition spec %d", manifest->spec_id);
-    if (spec_unknown_field(decoder->spec))
-        return error_set(err, STATUS_UNSUPPORTED, "its partition field %s is not understood",
-                         spec_unknown_field(decoder->spec)->name);
+    if (decoder->detail != WITHOUT_PARTITION)
+        TRY(bind_spec(decoder, reader->table, err));
     metrics_add(COUNT_MANIFESTS_READ, 1);
     TRY(manifest_content(reader, scratch, manifest, &content, err));
-    if ((int64_t)content.size < manifest->length)
-        return error_set(err, STATUS_CORRUPT, "it has %zu bytes where the manifest list says %" PRId64,
-                         content.size, manifest->length);
+    TRY(check_length(manifest, content.size, err));
 
     decoder->in = &file->record;
-    decoder->key = buffer_in(scratch);
     for (size_t i = 0; i < COUNT_OF(decoder->texts); i++)
         decoder->texts[i] = buffer_in(scratch);
-    decoder->values = ARENA_ARRAY(scratch, struct value, decoder->spec->field_count);
-    decoder->slots = ARENA_ARRAY(scratch, size_t, decoder->spec->field_count);
     return manifest_reader_open(reader, scratch, content, manifest_field_id, file, type, err);
 }
 

@@ -183,7 +183,7 @@ static enum status read_entries(void *context, struct manifest_reader *reader, s
 
     if (manifest->key_metadata.size > 0)
         return error_set(err, STATUS_UNSUPPORTED, "%s is encrypted", manifest->path);
-    enum status status = manifest_read(reader, manifest, WITHOUT_METRICS, gather_entry, &batch, err);
+    enum status status = manifest_read(reader, manifest, WITHOUT_PARTITION, gather_entry, &batch, err);
 
     if (status == STATUS_OK)
         status = hand_over(&batch, err);

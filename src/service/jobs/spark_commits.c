@@ -41,7 +41,7 @@ static enum status record(struct job *job, struct arena *arena, const struct tab
     TRY(manifest_list_read(&reader, snapshot, &list, err));
     for (const struct manifest *manifest = list.items; manifest < list.items + list.count; manifest++) {
         if (manifest->added_snapshot_id == snapshot->id && !manifest->holds_deletes)
-            TRY(manifest_read(&reader, manifest, WITHOUT_METRICS, list_entry, &listing, err));
+            TRY(manifest_read(&reader, manifest, WITHOUT_PARTITION, list_entry, &listing, err));
     }
     return intent_record_snapshot(job, *snapshot, false,
                                   &(struct job_change){.files = listing.files, .file_count = listing.count},
