@@ -143,11 +143,23 @@ static enum status local_publish(const struct storage *storage, const struct tra
     return STATUS_OK;
 }
 
+/* Hadoop's local file system keeps the checksums of NAME in ".NAME.crc". One that stays does no harm, and
+ * orphan removal takes it later. */
+static void remove_checksum_file(const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    struct arena arena = {0};
+
+    unlink(arena_printf(&arena, "%.*s.%s.crc", (int)(name - path), path, name));
+    arena_release(&arena);
+}
+
 static enum status local_remove(const struct storage *storage, const char *uri, struct error *err)
 {
     (void)storage;
     if (unlink(local_path(uri)) != 0 && errno != ENOENT && errno != ENOTDIR)
         return error_from_errno(err, "cannot remove %s", uri);
+    remove_checksum_file(local_path(uri));
     return STATUS_OK;
 }
 

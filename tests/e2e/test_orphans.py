@@ -41,7 +41,7 @@ def test_only_old_unreached_visible_files_go(unstarted, site):
             metadata[key] = [statistics | {"statistics-path": site.plant(table, f"metadata/{key}.bin")}]
 
     site.edit(table, edit)
-    for name in ("_SUCCESS", "_hidden/x.parquet", "data/.x.crc", "data/_p=a/_x", "metadata/version-hint.text"):
+    for name in ("_SUCCESS", "_hidden/x.parquet", "data/.x", "data/_p=a/_x", "metadata/version-hint.text"):
         site.plant(table, name)
     orphans = {site.plant(table, name) for name in ("data/_p=a/x.parquet", "metadata/x.avro", "top")} | {unlogged}
     site.age(table)
@@ -170,7 +170,8 @@ def test_links_are_not_followed_and_hide_no_live_file(sinter, disk, tmp_path):
 def test_the_age_and_the_share_are_limited(sinter, disk):
     table = rewritten(disk.catalog, 1, properties={"clean-orphan-file.min-existing-time-minutes": "5"})
     orphans = {disk.plant(table, f"data/{index}.parquet") for index in range(10)}
-    hidden = {disk.plant(table, f"data/.{index}.parquet.crc") for index in range(10)}
+    for index in range(10):
+        disk.plant(table, f"data/.{index}.parquet.crc")
     disk.age(table, days=0.9)
     assert "24h at least" in rejection(sinter, table, ORPHANS, force=True, **{"older-than": "23h"})
     assert run(sinter, table, ORPHANS)["result"]["files-removed"] == 0
@@ -184,7 +185,7 @@ def test_the_age_and_the_share_are_limited(sinter, disk):
     assert listed(sinter, dry, "to-delete").keys() == orphans <= disk.files(table)
 
     run(sinter, table, ORPHANS, force=True)
-    assert disk.files(table) == reachable(table) | hidden
+    disk.assert_tidy(table)
     tables.set_properties(table, {"gc.enabled": "false"})
     assert_refused(sinter, disk, table, "gc.enabled")
 

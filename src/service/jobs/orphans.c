@@ -58,6 +58,13 @@ static enum status note_pending(void *context, const struct manifest_entry *entr
     return STATUS_OK;
 }
 
+static bool is_gone(const struct search *search, const char *uri)
+{
+    struct error ignored;
+
+    return storage_stat(search->before->storage, uri, &(struct file_stamp){0}, &ignored) == STATUS_NOT_FOUND;
+}
+
 /* Flink commits a checkpoint's files from these after a restart, however late. One that is gone has been
  * committed, which the load after this shows; a young one may be half written. */
 static enum status read_flink_manifests(struct search *search, struct error *err)
@@ -67,15 +74,13 @@ static enum status read_flink_manifests(struct search *search, struct error *err
     for (size_t i = 0; i < search->flink_count; i++) {
         const struct listed_file *file = &search->flink_manifests[i];
         struct manifest manifest;
-        struct error ignored;
         enum status status = manifest_describe(&reader, file->uri, &manifest, err);
 
         if (status == STATUS_OK)
-            status = manifest_read(&reader, &manifest, WITHOUT_METRICS, note_pending, search, err);
+            status = manifest_read(&reader, &manifest, WITHOUT_PARTITION, note_pending, search, err);
         strings_add(&search->turn->arena, &search->pending, file->uri);
-        if (status == STATUS_CORRUPT && (file->modified_ms >= search->cutoff_ms ||
-                                         storage_stat(search->before->storage, file->uri,
-                                                      &(struct file_stamp){0}, &ignored) == STATUS_NOT_FOUND))
+        if (status == STATUS_CORRUPT &&
+            (file->modified_ms >= search->cutoff_ms || is_gone(search, file->uri)))
             continue;
         TRY_IN(status, "cannot tell which files Flink has yet to commit");
     }
@@ -123,14 +128,23 @@ static enum status spare_live(void *context, struct sieve *sieve, struct error *
     return reach_visit(search->reach, head, search->settled, reach_end(search->reach), spare, search, err);
 }
 
+/* A checksum file goes with its file, so it is an orphan only once that is gone. */
 static bool is_protected(const struct search *search, const char *uri)
 {
     struct arena arena = {0};
-    const char *path = path_within(search->location, storage_canonical(&arena, uri));
-    bool skipped = !path || stray_is_protected(search->head, path);
+    bool is_checksum = stray_is_checksum(uri);
+    const char *file = is_checksum ? stray_checksummed_file(&arena, uri) : uri;
+    const char *path = path_within(search->location, storage_canonical(&arena, file));
+    bool skipped = !path || stray_is_protected(search->head, path) || (is_checksum && !is_gone(search, file));
 
     arena_release(&arena);
     return skipped;
+}
+
+/* These pile up by design, and would hide the share of the others. */
+static bool is_outside_share(const char *uri)
+{
+    return stray_is_metadata(uri) || stray_is_checksum(uri);
 }
 
 static enum status note_unreached(void *context, const struct listed_file *file, struct error *err)
@@ -140,9 +154,7 @@ static enum status note_unreached(void *context, const struct listed_file *file,
     int64_t *again_ms = &job->chore_outcome.again_ms;
     bool skipped = is_protected(search, file->uri);
 
-    /* These pile up by design, and would hide the share of the others: Hadoop puts a hidden file beside each.
-     */
-    if (skipped || stray_is_metadata(file->uri)) {
+    if (skipped || is_outside_share(file->uri)) {
         search->all.files--;
         search->all.bytes -= (double)file->size;
     }
@@ -273,7 +285,7 @@ static enum status count_at_stake(void *context, const struct listed_file *file,
     struct amount *at_stake = context;
 
     (void)err;
-    if (!stray_is_metadata(file->uri)) {
+    if (!is_outside_share(file->uri)) {
         at_stake->files++;
         at_stake->bytes += (double)file->size;
     }

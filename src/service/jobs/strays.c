@@ -9,6 +9,7 @@
 
 /* Java refuses a commit from a clock that is further behind. */
 #define CLOCK_SKEW_MS MINUTE_MS
+#define CHECKSUM_SUFFIX ".crc"
 
 enum {
     FLINK_JOB_ID_DIGITS = 32,
@@ -40,6 +41,22 @@ bool stray_is_protected(const struct table *table, const char *path)
         if (!slash)
             return text_equal(name, "version-hint.text");
     }
+}
+
+bool stray_is_checksum(const char *uri)
+{
+    const char *name = name_of(uri);
+
+    return *name == '.' && text_ends_with(name, CHECKSUM_SUFFIX) &&
+           strlen(name) > 1 + strlen(CHECKSUM_SUFFIX) && !storage_is_remote(uri);
+}
+
+const char *stray_checksummed_file(struct arena *arena, const char *uri)
+{
+    const char *name = name_of(uri);
+    int name_size = (int)(strlen(name) - 1 - strlen(CHECKSUM_SUFFIX));
+
+    return arena_printf(arena, "%.*s%.*s", (int)(name - uri), uri, name_size, name + 1);
 }
 
 /* "<job id>-<operator id>-<subtask>-<attempt>-<checkpoint>-<count>.avro" */

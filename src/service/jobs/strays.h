@@ -6,6 +6,10 @@
 /* Whether it is never an orphan: hidden, or a version hint. `path` is relative to the location. */
 bool stray_is_protected(const struct table *table, const char *path);
 
+/* Whether it is a ".NAME.crc", which Hadoop writes beside each local file; and the URI of that file NAME. */
+bool stray_is_checksum(const char *uri);
+const char *stray_checksummed_file(struct arena *arena, const char *uri);
+
 /* Whether it is named as the manifests are in which Flink keeps a checkpoint's files until it commits them.
  */
 bool stray_is_flink_manifest(const char *uri);

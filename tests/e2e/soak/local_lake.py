@@ -40,10 +40,5 @@ class LocalLake(Lake):
         for folder, _, names in os.walk(self.folder(table)):
             for path in (os.path.join(folder, name) for name in names):
                 with suppress(FileNotFoundError):
-                    if not until - 86400 < os.stat(path).st_mtime < until:
-                        continue
-                    # Hadoop puts a checksum file beside each file, and no job removes hidden files.
-                    if path.endswith(".crc"):
-                        os.unlink(path)
-                    else:
+                    if until - 86400 < os.stat(path).st_mtime < until:
                         os.utime(path, (until - 10 * 86400,) * 2)
