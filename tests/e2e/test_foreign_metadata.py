@@ -267,6 +267,20 @@ def null_partitions(table):
     edits.edit_manifests(table, edit)
 
 
+def nullable_metrics(table):
+    def edit(avro):
+        for name in ("value_counts", "null_value_counts", "lower_bounds", "upper_bounds"):
+            array = edits.field_of(avro.schema, "data_file", name)["type"][1]
+            for field in array["items"]["fields"]:
+                field["type"] = ["null", field["type"]]
+            array["items"] = ["null", array["items"]]
+            for entry in avro.records:
+                items = entry["data_file"][name]
+                items += [None, items[0] | {"key": None}, items[0] | {"value": None}]
+
+    edits.edit_manifests(table, edit)
+
+
 def overstated_lengths(table):
     def edit(avro):
         for record in avro.records:
@@ -275,12 +289,12 @@ def overstated_lengths(table):
     edits.edit_manifest_lists(table, edit)
 
 
-@pytest.mark.parametrize("edit", [null_partitions, overstated_lengths])
+@pytest.mark.parametrize("edit", [null_partitions, nullable_metrics, overstated_lengths])
 def test_manifests_of_big_query(sinter, disk, edit):
     table = tables.fragmented(disk.catalog)
     edit(table)
 
-    assert select(sinter, "SELECT count(*), sum(id)::INTEGER FROM db.t") == [[6, 15]]
+    assert select(sinter, "SELECT count(*), sum(id)::INTEGER FROM db.t WHERE id > 1") == [[4, 14]]
     assert run(sinter, table, MANIFESTS)["result"]["manifests-removed"] == 3
     assert sinter.compact(table)["result"]["files-removed"] == 3
     run(sinter, table, EXPIRE, **EVERYTHING)

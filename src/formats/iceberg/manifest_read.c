@@ -60,6 +60,30 @@ static const char *read_text(struct decoder *decoder, const struct avro_type *ty
     return buffer_text(decoder->texts[slot]);
 }
 
+/* False where the item, its key or its value is null, which says no more than a missing item. */
+static bool read_metric(struct cursor *in, const struct avro_type *type, enum metrics_kind kind,
+                        struct metric *item)
+{
+    bool has_key = true;
+
+    type = avro_resolve(in, type);
+    if (type && kind < SPLIT_OFFSETS && avro_expect(in, type, AVRO_RECORD) && type->field_count == 2) {
+        const struct avro_type *key_type = avro_resolve(in, type->fields[0].type);
+
+        has_key = key_type != NULL;
+        if (has_key)
+            item->column_id = avro_read_int32(in, key_type);
+        type = avro_resolve(in, type->fields[1].type);
+    }
+    if (!type)
+        return false;
+    if (kind == LOWER_BOUNDS || kind == UPPER_BOUNDS)
+        item->bound = avro_read_bytes(in, type);
+    else
+        item->count = avro_read_integer(in, type);
+    return has_key;
+}
+
 static void read_metrics(struct decoder *decoder, const struct avro_type *type, enum metrics_kind kind,
                          struct data_file *file)
 {
@@ -71,19 +95,10 @@ static void read_metrics(struct decoder *decoder, const struct avro_type *type, 
     }
     file->metrics[kind].present = avro_expect(in, type, AVRO_ARRAY);
     for (int64_t left = 0; avro_next_item(in, &left);) {
-        const struct avro_type *item_type = avro_resolve(in, type->items);
-        struct metric *item = metrics_add_item(&decoder->entry_arena, &file->metrics[kind], 0);
+        struct metric item = {0};
 
-        if (kind < SPLIT_OFFSETS && avro_expect(in, item_type, AVRO_RECORD) && item_type->field_count == 2) {
-            item->column_id = avro_read_int32(in, item_type->fields[0].type);
-            item_type = avro_resolve(in, item_type->fields[1].type);
-        }
-        if (!item_type) /* a null says no more than a missing item */
-            file->metrics[kind].count--;
-        else if (kind == LOWER_BOUNDS || kind == UPPER_BOUNDS)
-            item->bound = avro_read_bytes(in, item_type);
-        else
-            item->count = avro_read_integer(in, item_type);
+        if (read_metric(in, type->items, kind, &item))
+            *metrics_add_item(&decoder->entry_arena, &file->metrics[kind], item.column_id) = item;
     }
 }
 
