@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "formats/parquet/page_header.h"
 #include "formats/parquet/statistics.h"
 #include "formats/parquet/value_search.h"
 #include "storage/storage.h"
@@ -34,7 +35,8 @@ static struct range range_of_bits(int bits, bool is_unsigned)
     return is_unsigned ? (struct range){0, 2 * half - 1} : (struct range){-half, half - 1};
 }
 
-/* False where DuckDB keeps every value that the column can store. Otherwise it keeps those in the range. */
+/* False where DuckDB keeps every value that the column can store. Otherwise it keeps those in the range. An
+ * unsigned value beyond the signed range has no one meaning: Java refuses it or reads it as negative. */
 static bool has_exact_range(const struct parquet_node *leaf, struct range *range)
 {
     bool is_decimal = leaf->meaning == MEANS_DECIMAL;
@@ -43,6 +45,8 @@ static bool has_exact_range(const struct parquet_node *leaf, struct range *range
         return false;
     if (leaf->meaning == MEANS_INTEGER && (leaf->bits == 8 || leaf->bits == 16))
         *range = range_of_bits(leaf->bits, leaf->is_unsigned);
+    else if (parquet_is_wide_unsigned(leaf))
+        *range = (struct range){0, leaf->physical == PARQUET_INT32 ? INT32_MAX : INT64_MAX};
     else if (is_decimal && leaf->precision <= MAX_INT16_DIGITS)
         *range = range_of_bits(16, false);
     else if (is_decimal && leaf->precision <= MAX_INT32_DIGITS && leaf->physical == PARQUET_INT64)
@@ -122,7 +126,17 @@ enum status column_flaws_in_pages(struct arena *arena, const char *uri, const ch
 /* DuckDB looks a binary value up by its escaped text, and a zero by one of its two signs. */
 static bool misreads_bloom_filter(const struct parquet_node *leaf)
 {
-    return (parquet_is_bytes(leaf) && leaf->meaning == MEANS_NOTHING) || parquet_is_real(leaf);
+    return (parquet_is_bytes(leaf) && parquet_is_opaque(leaf)) || parquet_is_real(leaf);
+}
+
+static bool lacks_decoder(const struct parquet_node *leaf, const struct parquet_chunk *chunk)
+{
+    /* Writers also list BIT_PACKED for the levels that a column does not have. */
+    bool has_packed_levels = leaf->has_levels && chunk->encodings & 1U << ENCODING_BIT_PACKED &&
+                             !(chunk->encodings & 1U << ENCODING_RLE);
+
+    return chunk->codec == PARQUET_LZ4_HADOOP || has_packed_levels ||
+           (chunk->encodings & 1U << ENCODING_BYTE_SPLIT && !parquet_is_real(leaf));
 }
 
 uint8_t *column_flaws_in_footer(struct arena *arena, const struct parquet_footer *footer)
@@ -138,8 +152,13 @@ uint8_t *column_flaws_in_footer(struct arena *arena, const struct parquet_footer
 
         if (may_leave_range || leaf->physical == PARQUET_INT96)
             flaws[i] |= FLAW_UNCHECKED;
-        if (statistics[i].has_false_bounds || (statistics[i].has_bloom_filter && misreads_bloom_filter(leaf)))
+        if (statistics[i].has_false_bounds || leaf->meaning == MEANS_FLOAT16 ||
+            (statistics[i].has_bloom_filter && misreads_bloom_filter(leaf)))
             flaws[i] |= FLAW_STATISTICS;
+        for (size_t j = 0; j < footer->row_group_count; j++) {
+            if (lacks_decoder(leaf, &footer->row_groups[j].chunks[i]))
+                flaws[i] |= FLAW_ENCODING;
+        }
     }
     return flaws;
 }

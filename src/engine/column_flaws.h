@@ -8,6 +8,7 @@ enum column_flaw {
     FLAW_NANOSECONDS = 2, /* an INT96 has digits beyond the microsecond */
     FLAW_RANGE = 4,       /* a value lies outside the range of its type, and would be read as another */
     FLAW_UNCHECKED = 8,   /* only the pages can tell whether it has either of the last two */
+    FLAW_ENCODING = 16,   /* it lacks the codec or an encoding of the pages */
 };
 
 /* A byte of flaws for each of the footer's leaves, as far as the footer shows them. */

@@ -37,15 +37,14 @@ static enum status mismatch(const struct field *field, struct error *err)
 
 static bool is_integer(const struct parquet_node *node, enum parquet_physical physical)
 {
-    return node->physical == physical &&
-           (node->meaning == MEANS_NOTHING ||
-            (node->meaning == MEANS_INTEGER && (!node->is_unsigned || node->bits < 32)));
+    return node->physical == physical && (parquet_is_opaque(node) || node->meaning == MEANS_INTEGER);
 }
 
 /* The function that turns the stored values into the type's: "" for none, and NULL where none is exact. */
 static const char *conversion(const struct type *type, const struct parquet_node *node)
 {
-    bool plain = node->meaning == MEANS_NOTHING, zoned = type->kind == TYPE_TIMESTAMPTZ;
+    bool plain = parquet_is_opaque(node) || node->meaning == MEANS_UUID,
+         zoned = type->kind == TYPE_TIMESTAMPTZ;
 
     switch (type->kind) {
     case TYPE_BOOLEAN:
@@ -57,7 +56,7 @@ static const char *conversion(const struct type *type, const struct parquet_node
                    : NULL;
     case TYPE_FLOAT:
     case TYPE_DOUBLE:
-        return node->physical == PARQUET_FLOAT ||
+        return node->physical == PARQUET_FLOAT || node->meaning == MEANS_FLOAT16 ||
                        (type->kind == TYPE_DOUBLE && node->physical == PARQUET_DOUBLE)
                    ? ""
                    : NULL;
@@ -99,9 +98,7 @@ static const char *conversion(const struct type *type, const struct parquet_node
     case TYPE_FIXED: /* DuckDB writes one as a byte array, and such a file is read again to be cut */
         return (node->physical == PARQUET_FIXED || node->physical == PARQUET_BYTE_ARRAY) && plain ? "" : NULL;
     case TYPE_UUID:
-        return node->physical == PARQUET_FIXED && node->length == 16 && (plain || node->meaning == MEANS_UUID)
-                   ? ""
-                   : NULL;
+        return node->physical == PARQUET_FIXED && node->length == 16 && plain ? "" : NULL;
     default:
         return NULL;
     }
@@ -227,12 +224,18 @@ static enum status project_struct(const struct projector *projector, const struc
     return STATUS_OK;
 }
 
+static void note_loss(const struct projector *projector, const struct field *field, const char *loss)
+{
+    if (!projector->notes->loss)
+        projector->notes->loss =
+            arena_printf(projector->columns->arena, "its column %s %s", field->full_name, loss);
+}
+
 /* The repeated node inside a list or map, or NULL. */
 static const struct parquet_node *repeated_child(const struct parquet_node *node,
                                                  enum parquet_meaning meaning)
 {
-    return node->meaning == meaning && node->has_converted_type && node->child_count == 1 &&
-                   node->children[0].repeated
+    return node->meaning == meaning && node->child_count == 1 && node->children[0].repeated
                ? &node->children[0]
                : NULL;
 }
@@ -256,15 +259,11 @@ static enum status project_list(const struct projector *projector, const struct 
     const struct parquet_node *node = repeated_child(source.node, MEANS_LIST);
     const char *variable = arena_printf(arena, "item%d", field->id), *item = NULL;
 
-    /* Of the two-level forms (parquet-format, "Lists"), readers agree only on a repeated primitive. */
-    if (node && node->physical == PARQUET_GROUP) {
-        bool three_levels = node->child_count == 1 && !node->children[0].repeated &&
-                            !text_equal(node->name, "array") && !text_ends_with(node->name, "_tuple");
-        node = three_levels ? &node->children[0] : NULL;
-    }
-    if (!node)
+    if (!node || node->child_count != 1 || node->children->repeated)
         return mismatch(field, err);
-    TRY(project_item(projector, element, inner(source, element, node, variable), &item, err));
+    if (source.node->is_disputed)
+        note_loss(projector, field, "is a two-level list within a list or map, on which readers disagree");
+    TRY(project_item(projector, element, inner(source, element, node->children, variable), &item, err));
     *sql = item == variable
                ? source.sql
                : arena_printf(arena, "list_transform(%s, lambda %s: %s)", source.sql, variable, item);
@@ -328,13 +327,6 @@ static const char *convert(const struct projector *projector, const struct field
                         type, stored, function);
 }
 
-static void note_loss(const struct projector *projector, const struct field *field, const char *loss)
-{
-    if (!projector->notes->loss)
-        projector->notes->loss =
-            arena_printf(projector->columns->arena, "its column %s %s", field->full_name, loss);
-}
-
 static enum status project_primitive(const struct projector *projector, const struct field *field,
                                      struct source source, const char **sql, struct error *err)
 {
@@ -348,6 +340,9 @@ static enum status project_primitive(const struct projector *projector, const st
         return mismatch(field, err);
     unsigned flaws = projector->flaws[source.node->leaf];
 
+    projector->notes->reads_bytes[source.node->leaf] |=
+        (field->type.kind == TYPE_FIXED || field->type.kind == TYPE_BINARY) &&
+        (source.node->meaning == MEANS_FLOAT16 || source.node->meaning == MEANS_UUID);
     if (flaws & FLAW_RANGE) {
         note_loss(projector, field, OUT_OF_RANGE);
         *sql = refusal(projector, field);

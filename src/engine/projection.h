@@ -15,6 +15,7 @@
 struct projection_notes {
     bool uses_partition; /* the SQL has one of the partition's values */
     const char *loss;    /* unless NULL, why the SQL does not give all that a column stores */
+    bool *reads_bytes;   /* by leaf: the SQL needs its bytes, where DuckDB would give a float or a UUID */
 };
 
 struct projector {

@@ -1,7 +1,5 @@
 #include "engine/scan.h"
 
-#include "base/files.h"
-#include "base/random.h"
 #include "base/wire.h"
 #include "engine/column_flaws.h"
 #include "engine/row_source.h"
@@ -9,7 +7,6 @@
 #include "formats/parquet/statistics.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* What DuckDB holds for each value beside its bytes. */
 enum {
@@ -20,6 +17,7 @@ struct layout {
     size_t number; /* in order of first use */
     const char *select_list;
     size_t column_count;
+    const bool *reads_bytes; /* as in projection_notes */
     const char *loss; /* unless NULL, why a rewrite would lose values; there may then be no select list */
 };
 
@@ -108,7 +106,10 @@ static enum status find_layout(const struct scan *scan, const struct scan_input 
         layout = map_get(layouts, layout_key(scratch, footer, &projector, true));
     if (!layout) {
         layout = ARENA_NEW(arena, struct layout);
-        *layout = (struct layout){.number = map_size(layouts), .column_count = footer->root.child_count};
+        notes.reads_bytes = ARENA_ARRAY(arena, bool, footer->leaf_count);
+        *layout = (struct layout){.number = map_size(layouts),
+                                  .column_count = footer->root.child_count,
+                                  .reads_bytes = notes.reads_bytes};
         projector.notes = &notes;
         TRY(make_layout(scan, input, &projector, footer, layout, err));
         map_put(arena, layouts,
@@ -116,23 +117,6 @@ static enum status find_layout(const struct scan *scan, const struct scan_input 
     }
     *out = layout;
     return STATUS_OK;
-}
-
-static void remove_copy(void *path)
-{
-    unlink(path);
-}
-
-/* DuckDB cuts nanoseconds in UTC to microseconds, so it gets a copy in which they have no zone. */
-static enum status hide_zones(struct arena *arena, const char *folder, const struct parquet_footer *footer,
-                              struct scan_file *file, struct error *err)
-{
-    char *copy = arena_printf(arena, "%s/copy-%s.parquet", folder, random_uuid().text);
-
-    arena_defer(arena, remove_copy, copy);
-    TRY(files_copy(file->path, copy, err));
-    file->path = copy;
-    return parquet_hide_nanos_zones(copy, footer, err);
 }
 
 static enum status is_leaf_used(const struct scan_input *input, const struct projector *projector,
@@ -157,11 +141,13 @@ static enum status find_flaws(const struct scan_input *input, struct projector *
     uint8_t *flaws = column_flaws_in_footer(scratch, footer);
 
     for (size_t i = 0; i < footer->leaf_count; i++) {
-        bool must_check = false;
+        bool used = false;
 
-        if (flaws[i] & FLAW_UNCHECKED)
-            TRY(is_leaf_used(input, projector, &footer->root, i, &must_check, err));
-        if (must_check)
+        if (flaws[i] & (FLAW_UNCHECKED | FLAW_ENCODING))
+            TRY(is_leaf_used(input, projector, &footer->root, i, &used, err));
+        if (!used)
+            flaws[i] &= (uint8_t)~FLAW_ENCODING;
+        if (used && flaws[i] & FLAW_UNCHECKED)
             TRY(column_flaws_in_pages(scratch, projector->uri, path, footer, i, &flaws[i], err));
         flaws[i] &= (uint8_t)~FLAW_UNCHECKED;
         if (input->hides_real_bounds && parquet_is_real(footer->leaves[i]))
@@ -185,8 +171,6 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
         TRY(parquet_check_pages(file->path, &footer, err));
     projector.uri = file->uri;
     TRY(find_flaws(input, &projector, scratch, file->path, &footer, err));
-    if (parquet_has_nanos_in_utc(&footer))
-        TRY(hide_zones(scan->columns->arena, input->copies_folder, &footer, file, err));
     for (size_t i = 0; i < footer.row_group_count; i++) {
         const struct parquet_row_group *group = &footer.row_groups[i];
 
@@ -196,7 +180,10 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
                                   (double)group->chunks[j].value_count * VALUE_OVERHEAD_BYTES;
         }
     }
-    return find_layout(scan, input, projector, scratch, &footer, layouts, &file->layout, err);
+    TRY(find_layout(scan, input, projector, scratch, &footer, layouts, &file->layout, err));
+    struct original original = {scratch, &footer, projector.flaws, file->layout->reads_bytes};
+
+    return readable_copy_make(&scan->copies, &original, &file->path, err);
 }
 
 /* DuckDB resolves links before it decides whether a file may be read, so this does too. */
@@ -277,8 +264,11 @@ enum status scan_open(struct scan *scan, const struct scan_input *input, struct 
     struct projector projector;
     size_t count = input->count;
 
-    *scan = (struct scan){
-        .columns = input->columns, .keys = input->keys, .keys_are_stored = input->keys_are_stored};
+    *scan = (struct scan){.columns = input->columns,
+                          .keys = input->keys,
+                          .keys_are_stored = input->keys_are_stored,
+                          .copies = {input->columns->arena, input->copies_folder, input->max_copies_bytes,
+                                     input->cancel, 0, false}};
     if (count == 0)
         return STATUS_OK;
     TRY(projector_init(&projector, input->columns, input->table, err));
@@ -286,13 +276,14 @@ enum status scan_open(struct scan *scan, const struct scan_input *input, struct 
     for (size_t i = 0; i < count; i++) {
         struct arena scratch = {0};
 
-        TRY(cancel_check(input->cancel, err));
         projector.partition = files[i].partition;
         enum status status = inspect(scan, projector, &scratch, layouts, input, &scan->files[i], err);
         arena_release(&scratch);
+        TRY(cancel_check(input->cancel, err));
+        if (status == STATUS_UNAVAILABLE || scan->copies.is_full)
+            return error_wrap(err, "file %s", files[i].path);
         if (status != STATUS_OK)
-            return status == STATUS_UNAVAILABLE ? error_wrap(err, "file %s", files[i].path)
-                                                : scan_blame(scan, files[i].path, err);
+            return scan_blame(scan, files[i].path, err);
     }
     TRY(refuse_lossy_files(scan, err));
     qsort(scan->files, count, sizeof *scan->files, by_layout);

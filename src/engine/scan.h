@@ -4,6 +4,7 @@
 #include "base/cancel.h"
 #include "engine/delete_keys.h"
 #include "engine/duck.h"
+#include "engine/readable_copy.h"
 #include "evaluator/left_alone.h"
 #include "formats/iceberg/manifest.h"
 
@@ -34,6 +35,7 @@ struct scan {
     const char *culprit;            /* after a failure, the file that is damaged or not understood, if any */
     struct lossy_file *lossy_files; /* all those that made it fail for `keeps_values` */
     size_t lossy_count;
+    struct readable_copies copies;
 };
 
 /* Tells whether a statement may use the top-level column with that id. */
@@ -67,6 +69,7 @@ struct scan_input {
 
     /* Where copies of files may be made; they are removed with the arena. */
     const char *copies_folder;
+    int64_t max_copies_bytes; /* 0 for no limit */
 
     /* Unless NULL, further columns to read. In a delete file they have to be stored. */
     const struct delete_keys *keys;

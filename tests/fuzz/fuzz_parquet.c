@@ -1,10 +1,13 @@
 /* Parquet files: Thrift, footers, schemas and pages. */
+#include "base/map.h"
 #include "engine/column_flaws.h"
 #include "engine/projection.h"
 #include "formats/iceberg/manifest.h"
 #include "formats/iceberg/name_mapping.h"
 #include "formats/parquet/join.h"
 #include "formats/parquet/splice.h"
+#include "formats/parquet/transcode.h"
+#include "formats/parquet/value_search.h"
 #include "support/columns.h"
 #include "support/target.h"
 
@@ -134,7 +137,8 @@ static void project(const char *path, struct parquet_footer *footer)
                                   .partition = buffer_bytes(partition),
                                   .flaws = flaws,
                                   .uri = path,
-                                  .notes = &(struct projection_notes){0}};
+                                  .notes = &(struct projection_notes){
+                                      .reads_bytes = ARENA_ARRAY(&fuzz_arena, bool, footer->leaf_count)}};
 
     ACCEPTS(projection_make(&projector, &footer->root, buffer_in(&fuzz_arena), &fuzz_error));
 }
@@ -159,6 +163,42 @@ static void check_and_join(const char *path, const struct parquet_footer *footer
     }
 }
 
+static void digest_values(void *digest, const struct values *values)
+{
+    *(uint64_t *)digest = hash_bytes(values_range(values, 0, values->count), *(uint64_t *)digest);
+}
+
+/* Every second column is encoded anew. Those have to read as they did. */
+static void transcode(const char *path, struct parquet_footer *footer)
+{
+    struct transcoding transcoding = {.from = path, .footer = footer, .to = fuzz_path("transcoded")};
+    bool *recodes = ARENA_ARRAY(&fuzz_arena, bool, footer->leaf_count);
+    struct parquet_footer copy;
+    int64_t size;
+
+    for (size_t i = 0; i < footer->leaf_count; i++) {
+        if (parquet_width(footer->leaves[i]) > MOST_WIDTH)
+            return;
+        recodes[i] = i % 2 == 0;
+    }
+    transcoding.recodes = recodes;
+    remove(transcoding.to);
+    if (count_entries(footer) > MOST_ENTRIES ||
+        !ACCEPTS(parquet_transcode(&fuzz_arena, &transcoding, &size, &fuzz_error)) ||
+        !ACCEPTS(parquet_read_footer(&fuzz_arena, transcoding.to, &copy, &fuzz_error)))
+        return;
+    REQUIRE(copy.row_count == footer->row_count && copy.leaf_count == footer->leaf_count);
+    for (size_t i = 0; i < footer->leaf_count; i += 2) {
+        uint64_t before = 0, after = 0;
+
+        REQUIRE(
+            ACCEPTS(parquet_visit_values(&fuzz_arena, path, footer, i, digest_values, &before, &fuzz_error)));
+        REQUIRE(ACCEPTS(
+            parquet_visit_values(&fuzz_arena, transcoding.to, &copy, i, digest_values, &after, &fuzz_error)));
+        REQUIRE(before == after);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes content = bytes_of(data, size);
@@ -170,6 +210,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         project(path, &footer);
         check_and_join(path, &footer);
+        transcode(path, &footer);
         splice_twice(path, content, &footer);
     }
     arena_release(&fuzz_arena);

@@ -112,7 +112,7 @@ static void project(const struct table *table, struct bytes partition)
     if (!ACCEPTS(projector_init(&projector, &columns, table, &fuzz_error)))
         return;
     projector.partition = partition;
-    projector.notes = ARENA_NEW(&fuzz_arena, struct projection_notes);
+    projector.notes = &(struct projection_notes){.reads_bytes = &(bool){false}};
     root.child_count = projector.name_mapping != NULL;
     ACCEPTS(projection_make(&projector, &root, buffer_in(&fuzz_arena), &fuzz_error));
 }

@@ -33,6 +33,7 @@ enum parquet_meaning {
     MEANS_INTEGER,
     MEANS_UUID,
     MEANS_NULL,
+    MEANS_FLOAT16,
     MEANS_OTHER,
 };
 
@@ -50,6 +51,7 @@ enum {
     PARQUET_NO_ID = -1
 };
 
+/* In a footer's tree every list has three levels, even if the file stores it in two. */
 struct parquet_node {
     const char *name;
     int field_id;
@@ -58,7 +60,13 @@ struct parquet_node {
     enum parquet_physical physical;
     int length; /* of a fixed */
     enum parquet_meaning meaning;
-    bool has_converted_type; /* some readers know a list or map only by that */
+    bool is_irregular; /* the file describes it in a way that not every reader understands */
+    bool has_levels;   /* it is optional or repeated, or lies in a group that is */
+    bool in_repeated;  /* it is repeated, or lies in a group that is */
+
+    /* A list of two levels within another list or a map. Iceberg's Java readers, up to 1.12 at least, run the
+     * neighbouring lists together, and other readers do not. */
+    bool is_disputed;
     int precision;
     int scale;
     int bits;                /* of an integer */
@@ -72,6 +80,19 @@ struct parquet_node {
     size_t child_count;
     size_t leaf; /* its place among the leaves, if it is one */
 };
+
+/* Whether a leaf's values are just those of its physical type. Java reads them so where Iceberg has no type
+ * for the annotation. */
+static inline bool parquet_is_opaque(const struct parquet_node *leaf)
+{
+    return leaf->meaning == MEANS_NOTHING || leaf->meaning == MEANS_FLOAT16 || leaf->meaning == MEANS_OTHER;
+}
+
+/* Whether an integer can be too large for the signed type of its width. */
+static inline bool parquet_is_wide_unsigned(const struct parquet_node *leaf)
+{
+    return leaf->meaning == MEANS_INTEGER && leaf->is_unsigned && leaf->bits >= 32;
+}
 
 struct parquet_chunk {
     int64_t offset; /* of its first page */

@@ -53,10 +53,12 @@ static bool holds_decimal(const struct parquet_node *wanted, const struct parque
 
 static bool holds_values(const struct parquet_node *wanted, const struct parquet_node *stored)
 {
-    bool bare = stored->meaning == MEANS_NOTHING;
+    bool bare = parquet_is_opaque(stored);
 
     if (wanted->meaning == MEANS_DECIMAL)
         return holds_decimal(wanted, stored);
+    if (wanted->physical == PARQUET_FLOAT && stored->meaning == MEANS_FLOAT16)
+        return true;
     if (wanted->physical == PARQUET_FIXED && stored->physical == PARQUET_BYTE_ARRAY)
         return bare && wanted->meaning == MEANS_NOTHING;
     if (stored->physical != wanted->physical || parquet_width(stored) != parquet_width(wanted))
@@ -64,11 +66,13 @@ static bool holds_values(const struct parquet_node *wanted, const struct parquet
     if (wanted->physical == PARQUET_BYTE_ARRAY)
         return bare || stored->meaning == MEANS_TEXT;
     if (stored->meaning == MEANS_INTEGER)
-        return wanted->meaning == MEANS_NOTHING && (!stored->is_unsigned || stored->bits < 32);
+        return wanted->meaning == MEANS_NOTHING;
     if (stored->meaning == MEANS_TIME || stored->meaning == MEANS_TIMESTAMP)
         return stored->meaning == wanted->meaning && stored->in_nanos == wanted->in_nanos &&
                !stored->in_millis;
-    return stored->meaning == wanted->meaning || (bare && wanted->meaning == MEANS_UUID);
+    if (wanted->meaning == MEANS_NOTHING || wanted->meaning == MEANS_UUID)
+        return bare || stored->meaning == MEANS_UUID;
+    return stored->meaning == wanted->meaning;
 }
 
 /* The repeated level of a list or map has no id, and says nothing by its annotation. */
@@ -87,7 +91,7 @@ static const struct parquet_node *counterpart(const struct parquet_node *group,
 
 static bool is_alike(const struct parquet_node *wanted, const struct parquet_node *stored)
 {
-    if (stored->repeated != wanted->repeated)
+    if (stored->repeated != wanted->repeated || stored->is_disputed)
         return false;
     if (wanted->physical != PARQUET_GROUP)
         return holds_values(wanted, stored);
@@ -147,7 +151,8 @@ static enum status match_group(const struct matcher *matcher, const struct parqu
                                                                    stored->physical,
                                                                    parquet_width(stored),
                                                                    levels.stored,
-                                                                   levels.differ ? levels.definitions : NULL};
+                                                                   levels.differ ? levels.definitions : NULL,
+                                                                   parquet_is_wide_unsigned(stored)};
     }
     return STATUS_OK;
 }

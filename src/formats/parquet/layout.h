@@ -37,6 +37,7 @@ struct column_match {
     size_t width;
     uint32_t most_definition;
     const uint32_t *definitions; /* the layout's level for each stored one; NULL where they are the same */
+    bool must_fit_signed;        /* it is an unsigned integer, whose highest bit must be clear */
 };
 
 static inline bool match_converts(const struct column_match *match, const struct parquet_column *column)
@@ -45,8 +46,9 @@ static inline bool match_converts(const struct column_match *match, const struct
 }
 
 /* Finds every column by its field id. The file may have further columns, other names, optional fields for
- * required ones and the reverse, decimals in other forms, and byte arrays for fixeds. Anything else is
- * STATUS_UNSUPPORTED. */
+ * required ones and the reverse, decimals in other forms, byte arrays for fixeds, unsigned integers,
+ * half-precision floats, and annotations that Iceberg has no type for. Anything else is STATUS_UNSUPPORTED.
+ */
 enum status parquet_match(struct arena *arena, const struct parquet_layout *layout,
                           const struct parquet_node *stored, const struct column_match **matches,
                           struct error *err) MUST_CHECK;

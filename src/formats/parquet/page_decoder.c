@@ -5,6 +5,8 @@
 #include "formats/parquet/encodings.h"
 #include "formats/parquet/hybrid.h"
 
+#include <math.h>
+
 __extension__ typedef __int128 wide;
 __extension__ typedef unsigned __int128 unsigned_wide;
 
@@ -26,8 +28,15 @@ static enum status decompress(const struct page_decoder *decoder, const struct p
                            &decoder->reader->plain, plain, err);
 }
 
-static struct bytes take_levels(struct cursor *in, uint32_t most_level)
+static bool are_levels_known(int encoding, uint32_t most_level)
 {
+    return most_level == 0 || encoding == ENCODING_RLE || encoding == ENCODING_BIT_PACKED;
+}
+
+static struct bytes take_levels(struct cursor *in, int encoding, uint32_t most_level, uint64_t count)
+{
+    if (encoding == ENCODING_BIT_PACKED)
+        return cursor_take(in, (count * bit_width(most_level) + 7) / 8);
     struct bytes length = cursor_take(in, most_level > 0 ? LENGTH_BYTES : 0);
 
     return cursor_take(in, bytes_read_le(length.data, length.size));
@@ -40,14 +49,16 @@ static enum status divide_first_version(const struct page_decoder *decoder, cons
     uint32_t most_repetition = decoder->column->most_repetition;
     struct bytes plain;
 
-    if ((most_repetition > 0 && header->repetition_encoding != ENCODING_RLE) ||
-        (decoder->match->most_definition > 0 && header->definition_encoding != ENCODING_RLE))
-        return error_set(err, STATUS_UNSUPPORTED, "its levels have another encoding than RLE");
+    if (!are_levels_known(header->repetition_encoding, most_repetition) ||
+        !are_levels_known(header->definition_encoding, decoder->match->most_definition))
+        return error_set(err, STATUS_UNSUPPORTED, "its levels have an unknown encoding");
     TRY(decompress(decoder, page, page->stored, (size_t)header->plain_bytes, &plain, err));
     struct cursor in = cursor_over(plain);
 
-    sections->repetitions = take_levels(&in, most_repetition);
-    sections->definitions = take_levels(&in, decoder->match->most_definition);
+    sections->repetitions =
+        take_levels(&in, header->repetition_encoding, most_repetition, (uint64_t)header->count);
+    sections->definitions = take_levels(&in, header->definition_encoding, decoder->match->most_definition,
+                                        (uint64_t)header->count);
     sections->values = bytes_of(in.at, cursor_left(&in));
     return in.failed ? malformed("levels", err) : STATUS_OK;
 }
@@ -67,23 +78,43 @@ static enum status divide_second_version(const struct page_decoder *decoder, con
                       &sections->values, err);
 }
 
-static uint32_t *read_levels(struct bytes encoded, uint32_t most, size_t count, struct buffer *buffer)
+/* BIT_PACKED fills each byte from its highest bit. The bytes have room for so many levels. */
+static bool unpack_levels(struct bytes packed, uint32_t most, uint32_t *levels, size_t count)
 {
-    uint32_t *levels = numbers_in(buffer, count);
+    unsigned width = bit_width(most);
 
-    return hybrid_decode(encoded, bit_width(most), most + 1, levels, count) ? levels : NULL;
+    for (size_t i = 0; i < count; i++) {
+        levels[i] = 0;
+        for (size_t bit = i * width; bit < (i + 1) * width; bit++)
+            levels[i] = levels[i] << 1 | (packed.data[bit / 8] >> (7 - bit % 8) & 1);
+        if (levels[i] > most)
+            return false;
+    }
+    return true;
 }
 
-static enum status read_definitions(const struct page_decoder *decoder, struct bytes encoded,
+static uint32_t *read_levels(struct bytes encoded, int encoding, uint32_t most, size_t count,
+                             struct buffer *buffer)
+{
+    uint32_t *levels = numbers_in(buffer, count);
+    bool valid = encoding == ENCODING_BIT_PACKED
+                     ? unpack_levels(encoded, most, levels, count)
+                     : hybrid_decode(encoded, bit_width(most), most + 1, levels, count);
+
+    return valid ? levels : NULL;
+}
+
+static enum status read_definitions(const struct page_decoder *decoder, struct bytes encoded, int encoding,
                                     struct entries *entries, struct error *err)
 {
     const struct column_match *match = decoder->match;
     uint32_t most = match->most_definition, value_count = 0;
 
     entries->value_count = entries->count;
-    if (most == 0 || hybrid_is_run_of(encoded, bit_width(most), most, entries->count))
+    if (most == 0 ||
+        (encoding != ENCODING_BIT_PACKED && hybrid_is_run_of(encoded, bit_width(most), most, entries->count)))
         return STATUS_OK;
-    uint32_t *levels = read_levels(encoded, most, entries->count, &decoder->reader->definitions);
+    uint32_t *levels = read_levels(encoded, encoding, most, entries->count, &decoder->reader->definitions);
 
     if (!levels)
         return malformed("levels", err);
@@ -118,6 +149,54 @@ static bool convert_decimal(const struct page_decoder *decoder, struct bytes fro
     return width > 0 && number >> (8 * width - 1) == -(number < 0);
 }
 
+/* IEEE 754's binary16 has a sign, 5 bits of exponent and 10 of fraction. */
+static float widen_half(uint64_t half)
+{
+    int exponent = half >> 10 & 0x1F;
+    float fraction = (float)(half & 0x3FF), magnitude;
+
+    if (exponent == 0x1F)
+        magnitude = fraction == 0 ? INFINITY : NAN;
+    else if (exponent == 0)
+        magnitude = ldexpf(fraction, -24);
+    else
+        magnitude = ldexpf(fraction + 0x400, exponent - 25);
+    return half & 0x8000 ? -magnitude : magnitude;
+}
+
+static bool convert_value(const struct page_decoder *decoder, struct bytes value, struct buffer *out)
+{
+    const struct parquet_column *column = decoder->column;
+    uint8_t decimal[sizeof(wide)];
+
+    if (column->node->meaning == MEANS_DECIMAL) {
+        if (!convert_decimal(decoder, value, decimal))
+            return false;
+        buffer_add(out, decimal, column->width);
+    } else if (column->node->physical == PARQUET_FLOAT) {
+        buffer_add(out, &(float){widen_half(bytes_read_le(value.data, value.size))}, sizeof(float));
+    } else if (value.size == column->width) {
+        buffer_add(out, value.data, value.size);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static enum status does_not_fit(struct error *err)
+{
+    return error_set(err, STATUS_UNSUPPORTED, "it holds a value that does not fit the column's type");
+}
+
+static bool has_highest_bit(const struct values *integers)
+{
+    uint8_t highest_bytes = 0;
+
+    for (size_t i = 1; i <= integers->count; i++)
+        highest_bytes |= integers->data[i * integers->width - 1];
+    return highest_bytes & 0x80;
+}
+
 static enum status convert(const struct page_decoder *decoder, struct values *values, struct error *err)
 {
     const struct parquet_column *column = decoder->column;
@@ -126,13 +205,8 @@ static enum status convert(const struct page_decoder *decoder, struct values *va
     buffer_resize(out, 0);
     buffer_reserve(out, 1);
     for (size_t i = 0; i < values->count; i++) {
-        struct bytes value = values_content(values, i);
-        uint8_t decimal[sizeof(wide)];
-        bool is_decimal = column->node->meaning == MEANS_DECIMAL;
-
-        if (is_decimal ? !convert_decimal(decoder, value, decimal) : value.size != column->width)
-            return error_set(err, STATUS_UNSUPPORTED, "it holds a value that does not fit the column's type");
-        buffer_add(out, is_decimal ? decimal : value.data, column->width);
+        if (!convert_value(decoder, values_content(values, i), out))
+            return does_not_fit(err);
     }
     *values = (struct values){out->data, values->count, column->width, NULL};
     return STATUS_OK;
@@ -167,6 +241,8 @@ static enum status read_values(const struct page_decoder *decoder, struct page *
         return malformed("values", err);
     if (decoder->column->node->meaning == MEANS_TEXT && !is_text(values))
         return error_set(err, STATUS_CORRUPT, "it holds a string that is not UTF-8");
+    if (match->must_fit_signed && has_highest_bit(values))
+        return does_not_fit(err);
     return match_converts(match, decoder->column) ? convert(decoder, values, err) : STATUS_OK;
 }
 
@@ -217,12 +293,16 @@ enum status page_decode(struct page_decoder *decoder, struct page *page, struct 
         return read_dictionary(decoder, page, err);
     TRY((header->type == PAGE_DATA ? divide_first_version : divide_second_version)(decoder, page, &sections,
                                                                                    err));
+    /* A copied page gets a header that says RLE. */
+    page->intact &=
+        (most_repetition == 0 || header->repetition_encoding != ENCODING_BIT_PACKED) &&
+        (decoder->match->most_definition == 0 || header->definition_encoding != ENCODING_BIT_PACKED);
     entries->count = (size_t)header->count;
     if (most_repetition > 0 &&
-        !(entries->repetitions = read_levels(sections.repetitions, most_repetition, entries->count,
-                                             &decoder->reader->repetitions)))
+        !(entries->repetitions = read_levels(sections.repetitions, header->repetition_encoding,
+                                             most_repetition, entries->count, &decoder->reader->repetitions)))
         return malformed("levels", err);
-    TRY(read_definitions(decoder, sections.definitions, entries, err));
+    TRY(read_definitions(decoder, sections.definitions, header->definition_encoding, entries, err));
     if (header->encoding == ENCODING_DICTIONARY || header->encoding == ENCODING_PLAIN_DICTIONARY)
         return read_indices(decoder, sections.values, entries, err);
     return read_values(decoder, page, header->encoding, sections.values, entries->value_count,

@@ -7,6 +7,10 @@
 #include "formats/parquet/source.h"
 #include "formats/parquet/values.h"
 
+enum {
+    MAX_READ_PAGE_BYTES = 1024 * MIB /* for a reader that has no share of memory of its own */
+};
+
 /* Levels and values. An entry is a value, a null or an empty list. */
 struct entries {
     size_t count;

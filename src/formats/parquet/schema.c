@@ -1,5 +1,7 @@
 #include "formats/parquet/schema.h"
 
+#include "base/text.h"
+
 enum {
     MOST_NESTING = 200
 };
@@ -56,13 +58,17 @@ static void read_logical_details(struct cursor *in, struct parquet_node *node)
 static void read_logical_type(struct cursor *in, struct parquet_node *node)
 {
     static const enum parquet_meaning meanings[] = {
-        MEANS_OTHER,   MEANS_TEXT, MEANS_MAP,  MEANS_LIST,      MEANS_TEXT,
-        MEANS_DECIMAL, MEANS_DATE, MEANS_TIME, MEANS_TIMESTAMP, MEANS_OTHER,
-        MEANS_INTEGER, MEANS_NULL, MEANS_TEXT, MEANS_OTHER,     MEANS_UUID,
+        MEANS_OTHER, MEANS_TEXT,  MEANS_MAP,       MEANS_LIST,    MEANS_TEXT,    MEANS_DECIMAL,
+        MEANS_DATE,  MEANS_TIME,  MEANS_TIMESTAMP, MEANS_OTHER,   MEANS_INTEGER, MEANS_NULL,
+        MEANS_TEXT,  MEANS_OTHER, MEANS_UUID,      MEANS_FLOAT16,
     };
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field) && thrift_enter_struct(in, &field);) {
-        node->meaning = (size_t)field.id < COUNT_OF(meanings) ? meanings[field.id] : MEANS_OTHER;
+        /* Writers of a newer logical type may add a converted type for readers that do not know it. */
+        if ((size_t)field.id < COUNT_OF(meanings))
+            node->meaning = meanings[field.id];
+        else if (node->meaning == MEANS_NOTHING)
+            node->meaning = MEANS_OTHER;
         read_logical_details(in, node);
     }
 }
@@ -73,8 +79,17 @@ static void set_repetition(struct parquet_node *node, int repetition)
     node->optional = repetition == REPETITION_OPTIONAL;
 }
 
+/* Some readers know these meanings only by the older converted type. */
+static bool needs_converted_type(enum parquet_meaning meaning)
+{
+    return meaning == MEANS_TEXT || meaning == MEANS_MAP || meaning == MEANS_LIST ||
+           meaning == MEANS_DECIMAL || meaning == MEANS_DATE;
+}
+
 static void read_element(struct arena *arena, struct cursor *in, struct parquet_node *node)
 {
+    bool has_converted_type = false, has_scale = false;
+
     *node = (struct parquet_node){.field_id = PARQUET_NO_ID, .physical = PARQUET_GROUP};
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
         switch (field.id) {
@@ -95,10 +110,11 @@ static void read_element(struct arena *arena, struct cursor *in, struct parquet_
             break;
         case 6:
             apply_converted_type(node, thrift_int32(in, &field));
-            node->has_converted_type = true;
+            has_converted_type = true;
             break;
         case 7:
             node->scale = thrift_int32(in, &field);
+            has_scale = true;
             break;
         case 8:
             node->precision = thrift_int32(in, &field);
@@ -118,6 +134,45 @@ static void read_element(struct arena *arena, struct cursor *in, struct parquet_
         node->physical = PARQUET_GROUP;
     if (!node->name || (unsigned)node->physical > PARQUET_GROUP)
         cursor_fail(in);
+    if (node->meaning == MEANS_FLOAT16 && (node->physical != PARQUET_FIXED || node->length != 2))
+        node->meaning = MEANS_OTHER;
+    node->is_irregular = (needs_converted_type(node->meaning) && !has_converted_type) ||
+                         (node->meaning == MEANS_DECIMAL && !has_scale) ||
+                         (node->meaning == MEANS_OTHER && node->physical != PARQUET_GROUP);
+}
+
+/* Whether the list's repeated node is itself the element (parquet-format, "LogicalTypes.md", Lists). */
+static bool has_two_levels(const struct parquet_node *list)
+{
+    const struct parquet_node *repeated = list->children;
+
+    if (list->meaning != MEANS_LIST || list->child_count != 1 || !repeated->repeated)
+        return false;
+    return repeated->child_count != 1 || repeated->children->repeated ||
+           text_equal(repeated->name, "array") ||
+           (text_starts_with(repeated->name, list->name) &&
+            text_equal(repeated->name + strlen(list->name), "_tuple"));
+}
+
+/* A repeated element has the same levels as a required one in a repeated group, so the pages fit both. */
+static void add_middle_level(struct arena *arena, struct parquet_node *list)
+{
+    struct parquet_node *element = list->children;
+
+    list->is_disputed = list->in_repeated;
+    element->repeated = false;
+    /* Some readers take a struct of one field for the middle level. */
+    element->is_irregular |= element->child_count == 1 && element->meaning == MEANS_NOTHING;
+    list->children = ARENA_NEW(arena, struct parquet_node);
+    *list->children = (struct parquet_node){.name = "list",
+                                            .field_id = PARQUET_NO_ID,
+                                            .repeated = true,
+                                            .has_levels = true,
+                                            .in_repeated = true,
+                                            .physical = PARQUET_GROUP,
+                                            .children = element,
+                                            .child_count = 1,
+                                            .leaf = element->leaf};
 }
 
 struct tree_reader {
@@ -128,20 +183,25 @@ struct tree_reader {
 };
 
 /* The elements list the tree depth first. */
-static void read_node(struct tree_reader *reader, struct parquet_node *node, int depth)
+static void read_node(struct tree_reader *reader, const struct parquet_node *parent,
+                      struct parquet_node *node, int depth)
 {
     read_element(reader->arena, reader->in, node);
     if (node->child_count > reader->unclaimed || depth > MOST_NESTING)
         cursor_fail(reader->in);
     if (reader->in->failed)
         return;
+    node->has_levels = parent && (parent->has_levels || node->optional || node->repeated);
+    node->in_repeated = parent && (parent->in_repeated || node->repeated);
     node->leaf = reader->footer->leaf_count;
     if (node->physical != PARQUET_GROUP)
         *ARENA_PUSH(reader->arena, reader->footer->leaves, reader->footer->leaf_count) = node;
     reader->unclaimed -= node->child_count;
     node->children = ARENA_ARRAY(reader->arena, struct parquet_node, node->child_count);
     for (size_t i = 0; i < node->child_count && !reader->in->failed; i++)
-        read_node(reader, &node->children[i], depth + 1);
+        read_node(reader, node, &node->children[i], depth + 1);
+    if (!reader->in->failed && has_two_levels(node))
+        add_middle_level(reader->arena, node);
 }
 
 void parquet_read_schema(struct arena *arena, struct cursor *in, const struct thrift_field *field,
@@ -152,7 +212,7 @@ void parquet_read_schema(struct arena *arena, struct cursor *in, const struct th
     struct tree_reader reader = {arena, in, footer, count - 1};
 
     if (count > 0 && !footer->encoded_schema.data)
-        read_node(&reader, &footer->root, 0);
+        read_node(&reader, NULL, &footer->root, 0);
     if (reader.unclaimed > 0 || footer->encoded_schema.data || footer->root.physical != PARQUET_GROUP)
         cursor_fail(in);
     footer->encoded_schema = bytes_of(start, (size_t)(in->at - start));

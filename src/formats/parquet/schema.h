@@ -35,5 +35,6 @@ enum {
 void parquet_read_schema(struct arena *arena, struct cursor *in, const struct thrift_field *field,
                          struct parquet_footer *footer);
 
-/* Writes that list as field 2 of a footer. The tree has only the meanings that Iceberg's types need. */
+/* Writes that list as field 2 of a footer. A meaning that none of Iceberg's types can be read from is left
+ * out, and so is the width of an integer. */
 void parquet_write_schema(struct thrift_struct *footer, const struct parquet_node *root);

@@ -13,7 +13,22 @@ static const struct {
     [MEANS_TIME] = {7, CONVERTED_TIME_MICROS},
     [MEANS_TIMESTAMP] = {8, CONVERTED_TIMESTAMP_MICROS},
     [MEANS_UUID] = {14, NOT_CONVERTED},
+    [MEANS_FLOAT16] = {15, NOT_CONVERTED},
 };
+
+static int unit_of(const struct parquet_node *node)
+{
+    if (node->in_millis)
+        return UNIT_MILLIS;
+    return node->in_nanos ? UNIT_NANOS : UNIT_MICROS;
+}
+
+static int converted_type_of(const struct parquet_node *node)
+{
+    if (node->in_millis)
+        return node->meaning == MEANS_TIME ? CONVERTED_TIME_MILLIS : CONVERTED_TIMESTAMP_MILLIS;
+    return node->in_nanos ? NOT_CONVERTED : annotations[node->meaning].converted;
+}
 
 static void write_logical_type(struct thrift_struct *element, const struct parquet_node *node)
 {
@@ -27,7 +42,7 @@ static void write_logical_type(struct thrift_struct *element, const struct parqu
         thrift_put_bool(&type, 1, node->in_utc);
         struct thrift_struct unit = thrift_put_struct(&type, 2);
 
-        thrift_write_stop(thrift_put_struct(&unit, node->in_nanos ? UNIT_NANOS : UNIT_MICROS).out);
+        thrift_write_stop(thrift_put_struct(&unit, unit_of(node)).out);
         thrift_write_stop(unit.out);
     }
     thrift_write_stop(type.out);
@@ -51,8 +66,8 @@ static void write_element(struct buffer *out, const struct parquet_node *node, b
     thrift_put_bytes(&element, 4, bytes_of_text(node->name));
     if (node->physical == PARQUET_GROUP)
         thrift_put_int32(&element, 5, (int64_t)node->child_count);
-    if (annotated && annotations[node->meaning].converted != NOT_CONVERTED && !node->in_nanos)
-        thrift_put_int32(&element, 6, annotations[node->meaning].converted);
+    if (annotated && converted_type_of(node) != NOT_CONVERTED)
+        thrift_put_int32(&element, 6, converted_type_of(node));
     if (node->meaning == MEANS_DECIMAL) {
         thrift_put_int32(&element, 7, node->scale);
         thrift_put_int32(&element, 8, node->precision);

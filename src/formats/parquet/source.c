@@ -31,3 +31,22 @@ enum status parquet_source_init(struct arena *arena, struct parquet_source *sour
     }
     return STATUS_OK;
 }
+
+enum status parquet_source_as_stored(struct arena *arena, struct parquet_source *source, const char *path,
+                                     struct parquet_footer *footer, struct parquet_layout *layout,
+                                     struct error *err)
+{
+    *layout = parquet_layout_of(arena, &footer->root);
+    struct column_match *matches = ARENA_ARRAY(arena, struct column_match, layout->column_count);
+
+    for (size_t i = 0; i < layout->column_count; i++) {
+        const struct parquet_column *column = &layout->columns[i];
+
+        matches[i] = (struct column_match){.found = true,
+                                           .leaf = i,
+                                           .physical = column->node->physical,
+                                           .width = column->width,
+                                           .most_definition = column->most_definition};
+    }
+    return parquet_source_init(arena, source, path, footer, layout, matches, err);
+}

@@ -33,6 +33,11 @@ enum status parquet_source_init(struct arena *arena, struct parquet_source *sour
                                 const struct parquet_footer *footer, const struct parquet_layout *layout,
                                 const struct column_match *matches, struct error *err) MUST_CHECK;
 
+/* Likewise, for reading the file in its own layout, which this sets. */
+enum status parquet_source_as_stored(struct arena *arena, struct parquet_source *source, const char *path,
+                                     struct parquet_footer *footer, struct parquet_layout *layout,
+                                     struct error *err) MUST_CHECK;
+
 /* Adjacent rows of one row group, counted from its start. */
 struct parquet_slice {
     const struct source_group *group;

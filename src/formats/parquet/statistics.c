@@ -155,8 +155,11 @@ static void add_chunk(const struct parquet_node *leaf, int64_t value_count,
     } else if (!is_sound(leaf, pair, deprecated)) {
         distrust(out);
     } else if (leaf->physical == PARQUET_INT32 || leaf->physical == PARQUET_INT64) {
-        out->least = MIN(out->least, integer_of(leaf, pair.min));
-        out->greatest = MAX(out->greatest, integer_of(leaf, pair.max));
+        int64_t min = integer_of(leaf, pair.min), max = integer_of(leaf, pair.max);
+
+        /* Unsigned values of 64 bits may wrap around between the two. */
+        out->least = MIN(out->least, min <= max ? min : INT64_MIN);
+        out->greatest = MAX(out->greatest, min <= max ? max : INT64_MAX);
     }
 }
 

@@ -211,7 +211,8 @@ static enum status open_scan(struct query *query, size_t index, const struct jso
                                            .count = pruned->file_count,
                                            .hides_real_bounds = query->guarded.has_min_or_max,
                                            .column_use = &column_use,
-                                           .copies_folder = query->worker->options.folder},
+                                           .copies_folder = query->worker->options.folder,
+                                           .max_copies_bytes = query->worker->options.spill_bytes},
                        &pruned->deletes, false, err));
     query->sources[index] = (struct row_source){.columns = &bound->columns,
                                                 .row_count = (size_t)pruned->wal_rows,

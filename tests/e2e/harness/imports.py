@@ -45,6 +45,14 @@ def commit(table, path, partition=()):
     return tables.commit_file(table.refresh(), path, pq.read_metadata(path).num_rows, partition)
 
 
+def upload(table, path):
+    """Copies a file with field ids into the table's storage, and commits it."""
+    location = f"{table.location()}/data/{path.name}"
+    with table.io.new_output(location).create() as file:
+        file.write(path.read_bytes())
+    tables.commit_file(table.refresh(), path, pq.read_metadata(path).num_rows, location=location)
+
+
 def write_int96(folder, id_, julian_day, nanoseconds):
     """A file of one row, with the columns `id` and `at`."""
     data = pa.table({"id": [id_], "at": pa.array([datetime(1970, 1, 1)], pa.timestamp("us"))})

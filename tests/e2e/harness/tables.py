@@ -82,10 +82,10 @@ def append_file(table, data, *, name=None, partition=(), prefix="file://", **par
     return commit_file(table, path, len(data), partition, prefix)
 
 
-def commit_file(table, path, row_count, partition=(), prefix="file://"):
+def commit_file(table, path, row_count, partition=(), prefix="file://", location=None):
     data_file = DataFile.from_args(
         content=DataFileContent.DATA,
-        file_path=f"{prefix}{path}",
+        file_path=location or f"{prefix}{path}",
         file_format={".orc": FileFormat.ORC, ".avro": FileFormat.AVRO}.get(path.suffix, FileFormat.PARQUET),
         partition=Record(*partition),
         record_count=row_count,

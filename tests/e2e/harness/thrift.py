@@ -3,6 +3,10 @@
 import itertools
 
 
+class Byte(int):
+    pass
+
+
 class Short(int):
     pass
 
@@ -11,7 +15,7 @@ class Long(int):
     pass
 
 
-KINDS = {Short: 4, int: 5, Long: 6, bytes: 8, list: 9, dict: 12}
+KINDS = {Byte: 3, Short: 4, int: 5, Long: 6, bytes: 8, list: 9, dict: 12}
 
 
 def varint(source):
@@ -27,6 +31,8 @@ def varint(source):
 def read_value(source, kind):
     if kind in (1, 2):
         return source.read(1) == b"\1"
+    if kind == 3:
+        return Byte(source.read(1)[0])
     if kind in (4, 5, 6):
         number = varint(source)
         return {4: Short, 5: int, 6: Long}[kind]((number >> 1) ^ -(number & 1))
@@ -62,6 +68,8 @@ def encode_varint(number):
 
 
 def encode(value):
+    if isinstance(value, Byte):
+        return bytes([value])
     if isinstance(value, int):
         return encode_varint(value << 1 ^ value >> 63)
     if isinstance(value, bytes):

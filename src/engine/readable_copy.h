@@ -1,0 +1,27 @@
+/* Scratch copies of the data files that DuckDB cannot read as they are. A copy has the same rows in the same
+ * order, so positions stay valid. One thread at a time. */
+#pragma once
+
+#include "base/cancel.h"
+#include "formats/parquet/footer.h"
+
+struct readable_copies {
+    struct arena *arena; /* they are removed with it */
+    const char *folder;
+    int64_t max_bytes; /* of all that are transcoded; 0 for no limit */
+    struct cancel *cancel;
+
+    int64_t bytes;
+    bool is_full; /* a copy was refused for that limit, which is no file's fault */
+};
+
+struct original {
+    struct arena *arena;           /* the footer's */
+    struct parquet_footer *footer; /* its tree may be changed into the copy's */
+    const uint8_t *flaws;          /* by leaf, as in column_flaws.h */
+    const bool *reads_bytes;       /* by leaf, as in projection.h */
+};
+
+/* If the file at *path needs a copy, makes it and sets *path to that. */
+enum status readable_copy_make(struct readable_copies *copies, const struct original *original,
+                               const char **path, struct error *err) MUST_CHECK;

@@ -1,0 +1,18 @@
+/* A temporary copy of a file, for a reader that lacks one of its codecs, encodings or forms of schema. It has
+ * the same row groups and values, and no statistics or indexes. Only one page is in memory at a time. */
+#pragma once
+
+#include "base/cancel.h"
+#include "formats/parquet/footer.h"
+
+struct transcoding {
+    const char *from;
+    struct parquet_footer *footer; /* its tree is the copy's schema */
+    const bool *recodes; /* by leaf: its pages become plain or dictionary pages in LZ4_RAW; others stay */
+    const char *to;      /* a new file, which the caller removes even after a failure */
+    struct cancel *cancel;
+};
+
+/* Gives the copy's size. Fails as page_reader_visit() does. */
+enum status parquet_transcode(struct arena *arena, const struct transcoding *transcoding, int64_t *size,
+                              struct error *err) MUST_CHECK;
