@@ -71,7 +71,7 @@ static enum status make_chunk(struct writing *writing, struct shredding *shreddi
         TRY(shredder_visit(writing->shredder, shredding, sample_take, &sample, err));
     double entry_count =
         sample.entry_count * (double)shredding->row_count / (double)MAX(shredding->rows_done, 1);
-    enum column_mode mode = sample_choose(&sample, entry_count, &(double){0});
+    struct column_plan plan = sample_choose(&sample, entry_count).best;
 
     if (column->bloom_error_rate > 0) {
         size_t value_count = 0;
@@ -79,7 +79,7 @@ static enum status make_chunk(struct writing *writing, struct shredding *shreddi
         TRY(shredder_visit(writing->shredder, shredding, count_values, &value_count, err));
         bloom_start(&chunk->bloom_filter, (double)value_count, (size_t)writer->options->bloom_filter_bytes);
     }
-    column_writer_start(writer, column, mode, chunk);
+    column_writer_start(writer, column, plan, chunk);
     TRY(shredder_visit(writing->shredder, shredding, encode_page, writer, err));
     column_writer_finish(writer);
     if (column->bloom_error_rate > 0)

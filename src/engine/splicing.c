@@ -1,6 +1,7 @@
 /* Dealing a group's rows out to spliced files of the target size. How many bytes a row takes shows only when
  * it has been written: so a file that is still too small is given more, and one that is too large is begun
  * again. */
+#include "engine/input_encodings.h"
 #include "engine/splice_inputs.h"
 
 #include <math.h>
@@ -131,8 +132,10 @@ enum status output_spliced(struct rewrite *rewrite, struct scan_input *input, st
     struct splice_inputs inputs;
     enum status status = splice_inputs_open(rewrite, &arena, input, &inputs, err);
 
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        input_encodings_allow_groups(inputs.groups, inputs.group_count, &rewrite->layout);
         status = write_files(rewrite, input, &inputs, err);
+    }
     arena_release(&arena);
     if (status == STATUS_OK || !inputs.culprit)
         return status;

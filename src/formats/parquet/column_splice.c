@@ -1,8 +1,9 @@
-/* A column is encoded as a sample of it suggests. A plain page is then copied if it is large, or compressed
- * about as well as the sample. */
+/* A column is encoded as a sample of it suggests. A page without a dictionary is then copied if it is large,
+ * or compressed about as well as the sample. */
 #include "formats/parquet/column_splice.h"
 
 #include "formats/parquet/bloom.h"
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/sample.h"
 
 enum {
@@ -13,9 +14,9 @@ enum {
 
 struct choice {
     struct column_splicer *splicer;
-    enum column_mode mode;
-    double plain_ratio; /* stored to plain bytes, in a page of full size */
-    bool split_a_row;   /* a page was copied that ends within a row, so none may be */
+    struct column_plan plan;
+    double ratio;     /* stored to uncompressed bytes, in a page of full size in the plan's encoding */
+    bool split_a_row; /* a page was copied that ends within a row, so none may be */
 };
 
 void column_splicer_init(struct column_splicer *splicer, const struct parquet_options *options,
@@ -54,16 +55,22 @@ static enum status visit_pages(struct column_splicer *splicer, const struct parq
     return STATUS_OK;
 }
 
-static enum status choose(struct choice *choice, const struct parquet_column *column,
-                          const struct spliced_group *group, double entry_count, struct error *err)
+static enum status take_sample(struct column_splicer *splicer, const struct parquet_column *column,
+                               const struct spliced_group *group, double entry_count,
+                               struct sample_result *result, struct error *err)
 {
-    struct column_splicer *splicer = choice->splicer;
     struct sample sample = sample_begin(&splicer->writer, column, &splicer->reader.stop);
 
     if (sample_is_needed(column))
         TRY(visit_pages(splicer, column, group, sample_take, &sample, err));
-    choice->mode = sample_choose(&sample, entry_count, &choice->plain_ratio);
+    *result = sample_choose(&sample, entry_count);
     return STATUS_OK;
+}
+
+/* Spark's vectorized reader refuses run-length booleans. */
+static bool may_keep_encoding(const struct parquet_column *column, int encoding)
+{
+    return encoding != ENCODING_RLE && !(encoding_bit(encoding) & ADVANCED_ENCODINGS & ~column->encodings);
 }
 
 static bool is_worth_copying(const struct choice *choice, const struct page *page)
@@ -71,19 +78,20 @@ static bool is_worth_copying(const struct choice *choice, const struct page *pag
     const struct column_writer *writer = &choice->splicer->writer;
     const struct page_header *header = &page->header;
 
-    /* Not every reader has these two encodings. */
-    if (!page->intact || header->encoding == ENCODING_BYTE_SPLIT || header->encoding == ENCODING_RLE)
+    if (!page->intact || !may_keep_encoding(writer->column, header->encoding))
         return false;
     if (choice->split_a_row || !entries_begin_row(&page->entries, 0))
         return false;
-    if (writer->mode != COLUMN_PLAIN)
+    if (writer->mode != COLUMN_DIRECT)
         return writer->mode == COLUMN_COPY;
     if (page->codec != writer->options->codec || !page_is_data(header) || page->entries.indices)
+        return false;
+    if (header->encoding == ENCODING_PLAIN && writer->encoding != ENCODING_PLAIN)
         return false;
     return header->plain_bytes >= LARGE_PAGE_BYTES || header->count >= writer->options->page_rows / 2 ||
            (header->plain_bytes >= SMALL_PAGE_BYTES &&
             header->stored_bytes + PAGE_OVERHEAD_BYTES <=
-                header->plain_bytes * choice->plain_ratio * SIZE_TOLERANCE);
+                header->plain_bytes * choice->ratio * SIZE_TOLERANCE);
 }
 
 static enum status take_page(void *context, const struct page *page, struct error *err)
@@ -113,14 +121,10 @@ static enum status make_chunk(struct choice *choice, const struct parquet_column
                               struct column_chunk *chunk, struct error *err)
 {
     struct column_splicer *splicer = choice->splicer;
-    const struct parquet_options *options = splicer->writer.options;
 
-    if (choice->split_a_row || !group->as_stored ||
-        !can_be_copied(column, group->slices->group, options->codec))
-        TRY(choose(choice, column, group, entry_count, err));
     if (column->bloom_error_rate > 0)
-        bloom_start(&chunk->bloom_filter, entry_count, (size_t)options->bloom_filter_bytes);
-    column_writer_start(&splicer->writer, column, choice->mode, chunk);
+        bloom_start(&chunk->bloom_filter, entry_count, (size_t)splicer->writer.options->bloom_filter_bytes);
+    column_writer_start(&splicer->writer, column, choice->plan, chunk);
     TRY(visit_pages(splicer, column, group, take_page, choice, err));
     column_writer_finish(&splicer->writer);
     if (column->bloom_error_rate > 0)
@@ -128,22 +132,76 @@ static enum status make_chunk(struct choice *choice, const struct parquet_column
     return STATUS_OK;
 }
 
-/* A chunk with a row across two pages can have no index, and some readers refuse a file in which only some
- * chunks have one. That a page ends within a row shows only in the next, so the chunk is then begun again. */
-enum status column_splice(struct column_splicer *splicer, const struct parquet_column *column,
-                          const struct spliced_group *group, struct column_chunk *chunk, struct error *err)
+static void discard_chunk(struct column_splicer *splicer, struct column_chunk *chunk)
 {
-    struct choice choice = {splicer, COLUMN_COPY, 0, false};
-    double entry_count = 0;
-
-    for (const struct parquet_slice *slice = group->slices; slice < group->slices + group->slice_count;
-         slice++)
-        entry_count += (double)slice->group->chunks[column->node->leaf].value_count * slice_share(slice);
-    TRY(make_chunk(&choice, column, group, entry_count, chunk, err));
-    if (!choice.split_a_row)
-        return STATUS_OK;
     *splicer->writer.room += column_chunk_held_bytes(chunk);
     column_chunk_free(chunk);
     *chunk = (struct column_chunk){0};
-    return make_chunk(&choice, column, group, entry_count, chunk, err);
+}
+
+/* A chunk with a row across two pages can have no index, and some readers refuse a file in which only some
+ * chunks have one. That a page ends within a row shows only in the next, so the chunk is then begun again. */
+static enum status make_indexed_chunk(struct choice *choice, const struct parquet_column *column,
+                                      const struct spliced_group *group, double entry_count,
+                                      struct column_chunk *chunk, struct error *err)
+{
+    bool had_split_a_row = choice->split_a_row;
+
+    TRY(make_chunk(choice, column, group, entry_count, chunk, err));
+    if (choice->split_a_row == had_split_a_row)
+        return STATUS_OK;
+    discard_chunk(choice->splicer, chunk);
+    return make_chunk(choice, column, group, entry_count, chunk, err);
+}
+
+/* Replaces the chunk if the choice makes a smaller one. */
+static enum status try_smaller_chunk(struct choice *choice, const struct parquet_column *column,
+                                     const struct spliced_group *group, double entry_count,
+                                     struct column_chunk *chunk, struct error *err)
+{
+    struct column_chunk other = {0};
+    enum status status = make_indexed_chunk(choice, column, group, entry_count, &other, err);
+
+    if (status == STATUS_OK && other.stored_bytes < chunk->stored_bytes) {
+        discard_chunk(choice->splicer, chunk);
+        *chunk = other;
+    } else {
+        discard_chunk(choice->splicer, &other);
+    }
+    return status;
+}
+
+enum status column_splice(struct column_splicer *splicer, const struct parquet_column *column,
+                          const struct spliced_group *group, struct column_chunk *chunk, struct error *err)
+{
+    struct choice choice = {splicer, {COLUMN_COPY, default_encoding(column)}, 0, false};
+    struct sample_result sampled;
+    double entry_count = 0, input_bytes = 0;
+
+    for (const struct parquet_slice *slice = group->slices; slice < group->slices + group->slice_count;
+         slice++) {
+        const struct parquet_chunk *input = &slice->group->chunks[column->node->leaf];
+
+        entry_count += (double)input->value_count * slice_share(slice);
+        input_bytes += (double)input->stored_bytes * slice_share(slice);
+    }
+    if (group->as_stored && can_be_copied(column, group->slices->group, splicer->writer.options->codec)) {
+        TRY(make_chunk(&choice, column, group, entry_count, chunk, err));
+        if (!choice.split_a_row)
+            return STATUS_OK;
+        discard_chunk(splicer, chunk);
+    }
+    TRY(take_sample(splicer, column, group, entry_count, &sampled, err));
+    choice.plan = sampled.best;
+    choice.ratio = sampled.ratio;
+    TRY(make_indexed_chunk(&choice, column, group, entry_count, chunk, err));
+
+    /* The start of a column may be unlike the rest, and with deltas a wrong choice costs many times the
+     * bytes. So a sample is not believed where it speaks against them, or where the column has grown. */
+    bool has_grown = input_bytes > 0 && (double)chunk->stored_bytes > input_bytes * SIZE_TOLERANCE;
+
+    if (!column->encodings || (plan_is_advanced(sampled.best) && !has_grown))
+        return STATUS_OK;
+    choice.plan = sampled.alternative;
+    return try_smaller_chunk(&choice, column, group, entry_count, chunk, err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/codec.h"
 #include "formats/parquet/bloom.h"
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/hybrid.h"
 
 enum {
@@ -50,10 +51,11 @@ static void clear_page(struct column_writer *writer)
 }
 
 void column_writer_start(struct column_writer *writer, const struct parquet_column *column,
-                         enum column_mode mode, struct column_chunk *chunk)
+                         struct column_plan plan, struct column_chunk *chunk)
 {
     writer->column = column;
-    writer->mode = mode;
+    writer->mode = plan.mode;
+    writer->encoding = plan.encoding;
     writer->chunk = chunk;
     dictionary_reset(&writer->dictionary, column->width);
     clear_page(writer);
@@ -192,25 +194,12 @@ static void write_levels(struct buffer *out, uint32_t most, const uint32_t *leve
     memcpy(out->data + start, &(uint32_t){(uint32_t)(out->size - start - LENGTH_BYTES)}, LENGTH_BYTES);
 }
 
-static void write_values(struct buffer *out, const struct parquet_node *leaf, const struct entries *entries)
+static void write_indices(struct buffer *out, const struct entries *entries)
 {
-    struct bytes plain = values_range(&entries->values, 0, entries->values.count);
+    unsigned width = bit_width(MAX(entries->values.count, 2) - 1);
 
-    if (entries->indices) {
-        unsigned width = bit_width(MAX(entries->values.count, 2) - 1);
-
-        buffer_add_byte(out, (uint8_t)width);
-        hybrid_encode(out, width, entries->indices, entries->value_count);
-    } else if (leaf->physical == PARQUET_BOOLEAN) {
-        size_t bytes = (plain.size + 7) / 8;
-        uint8_t *bits = memset(buffer_reserve(out, bytes), 0, bytes);
-
-        for (size_t i = 0; i < plain.size; i++)
-            bits[i / 8] |= (uint8_t)(plain.data[i] << (i % 8));
-        buffer_resize(out, out->size + bytes);
-    } else {
-        buffer_add(out, plain.data, plain.size);
-    }
+    buffer_add_byte(out, (uint8_t)width);
+    hybrid_encode(out, width, entries->indices, entries->value_count);
 }
 
 static void end_page(struct column_writer *writer)
@@ -220,7 +209,7 @@ static void end_page(struct column_writer *writer)
     struct page page = {
         .header = {.type = PAGE_DATA,
                    .count = (int32_t)writer->entry_count,
-                   .encoding = numbered ? ENCODING_DICTIONARY : ENCODING_PLAIN},
+                   .encoding = numbered ? ENCODING_DICTIONARY : (int)writer->encoding},
         .entries = {writer->entry_count,
                     column->most_repetition > 0 ? numbers_of(&writer->repetitions) : NULL,
                     writer->has_nulls ? numbers_of(&writer->definitions) : NULL,
@@ -234,7 +223,11 @@ static void end_page(struct column_writer *writer)
     buffer_resize(&writer->body, 0);
     write_levels(&writer->body, column->most_repetition, page.entries.repetitions, writer->entry_count);
     write_levels(&writer->body, column->most_definition, page.entries.definitions, writer->entry_count);
-    write_values(&writer->body, column->node, &page.entries);
+    if (numbered)
+        write_indices(&writer->body, &page.entries);
+    else
+        parquet_encode(&writer->body, writer->encoding, column->node->physical, &page.entries.values,
+                       &writer->marked);
     add_encoded(writer, &page, buffer_bytes(&writer->body));
     clear_page(writer);
 }
@@ -248,7 +241,7 @@ static void end_dictionary(struct column_writer *writer)
         return;
     add_encoded(writer, &(struct page){.header = {.type = PAGE_DICTIONARY, .count = (int32_t)store->count}},
                 buffer_bytes(&store->data));
-    writer->mode = COLUMN_PLAIN;
+    writer->mode = COLUMN_DIRECT;
 }
 
 /* Gathering entries for a page */

@@ -48,10 +48,21 @@ static inline int64_t column_chunk_held_bytes(const struct column_chunk *chunk)
 }
 
 enum column_mode {
-    COLUMN_PLAIN,
+    COLUMN_DIRECT,     /* its pages hold the values themselves */
     COLUMN_DICTIONARY, /* of its own, until that is full */
     COLUMN_COPY,       /* the pages of one stored chunk are copied, its dictionary too */
 };
+
+/* How a chunk is written. */
+struct column_plan {
+    enum column_mode mode;
+    enum page_encoding encoding; /* of the new pages that have no dictionary */
+};
+
+static inline bool plan_is_advanced(struct column_plan plan)
+{
+    return plan.mode == COLUMN_DIRECT && plan.encoding != ENCODING_PLAIN;
+}
 
 /* It starts zeroed but for its first members, and keeps its memory from chunk to chunk. One thread at a time.
  */
@@ -64,6 +75,7 @@ struct column_writer {
     const struct parquet_column *column;
     struct column_chunk *chunk;
     enum column_mode mode;
+    enum page_encoding encoding;
     struct dictionary dictionary;
     struct buffer renumbering; /* from the input's dictionary to that one; empty until it is needed */
 
@@ -81,7 +93,7 @@ struct column_writer {
 void column_writer_free(struct column_writer *writer);
 
 void column_writer_start(struct column_writer *writer, const struct parquet_column *column,
-                         enum column_mode mode, struct column_chunk *chunk);
+                         struct column_plan plan, struct column_chunk *chunk);
 
 /* Takes any page that the reader gives. STATUS_UNSUPPORTED for a row that is too large, and with no room
  * left. */

@@ -1,5 +1,6 @@
 #include "formats/parquet/sample.h"
 
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/hybrid.h"
 
 #include <math.h>
@@ -98,22 +99,68 @@ static double dictionary_cost(struct column_writer *writer, struct values sample
            cost_of(writer, buffer_bytes(&writer->body)) * scale * (1 + log2(growth) / width);
 }
 
-enum column_mode sample_choose(const struct sample *sample, double entry_count, double *plain_ratio)
+enum page_encoding default_encoding(const struct parquet_column *column)
+{
+    return column->encodings ? (enum page_encoding)__builtin_ctz(column->encodings) : ENCODING_PLAIN;
+}
+
+/* The sample in an encoding that has no dictionary. */
+struct trial {
+    enum page_encoding encoding;
+    double cost, ratio;
+};
+
+static struct trial trial_of(struct column_writer *writer, enum page_encoding encoding, struct bytes encoded)
+{
+    double stored = compressed_bytes(writer, encoded), size = (double)encoded.size;
+
+    return (struct trial){encoding, stored + PLAIN_BYTE_COST * size, stored / size};
+}
+
+static struct trial best_advanced_trial(const struct sample *sample)
+{
+    struct column_writer *writer = sample->writer;
+    struct values values = value_store_values(&writer->values);
+    struct trial best = {ENCODING_PLAIN, INFINITY, 0};
+
+    for (unsigned left = sample->column->encodings; left; left &= left - 1) {
+        enum page_encoding encoding = (enum page_encoding)__builtin_ctz(left);
+
+        buffer_resize(&writer->body, 0);
+        parquet_encode(&writer->body, encoding, sample->column->node->physical, &values, &writer->marked);
+        struct trial trial = trial_of(writer, encoding, buffer_bytes(&writer->body));
+
+        if (trial.cost < best.cost)
+            best = trial;
+    }
+    return best;
+}
+
+/* Where the costs are close, the column stays as its writers have it. */
+struct sample_result sample_choose(const struct sample *sample, double entry_count)
 {
     struct column_writer *writer = sample->writer;
 
     if (writer->values.count == 0)
-        return COLUMN_PLAIN;
-    struct bytes plain = buffer_bytes(&writer->values.data);
+        return (struct sample_result){.best = {COLUMN_DIRECT, default_encoding(sample->column)}};
+    struct bytes values = buffer_bytes(&writer->values.data);
     double scale = MAX(entry_count / sample->entry_count, 1);
-    bool has_huge_value = (int64_t)plain.size > SAMPLE_BYTES + writer->options->dictionary_bytes;
-    double with_dictionary = shuns_dictionary(sample->column) || has_huge_value
-                                 ? INFINITY
-                                 : dictionary_cost(writer, value_store_values(&writer->values), scale);
-
-    *plain_ratio = compressed_bytes(writer, plain) / (double)plain.size;
-    double without = (*plain_ratio + PLAIN_BYTE_COST) * (double)plain.size * scale;
+    bool has_huge_value = (int64_t)values.size > SAMPLE_BYTES + writer->options->dictionary_bytes;
+    bool may_have_dictionary = !shuns_dictionary(sample->column) && !has_huge_value;
+    double with_dictionary =
+        may_have_dictionary ? dictionary_cost(writer, value_store_values(&writer->values), scale) : INFINITY;
+    struct trial plain = trial_of(writer, ENCODING_PLAIN, values), advanced = best_advanced_trial(sample);
+    struct trial direct = advanced.cost < plain.cost * SIZE_TOLERANCE ? advanced : plain;
+    double without = direct.cost * scale;
     double to_beat = sample->was_dictionary ? without * SIZE_TOLERANCE : without / SIZE_TOLERANCE;
+    struct sample_result result = {
+        .best = {with_dictionary < to_beat ? COLUMN_DICTIONARY : COLUMN_DIRECT, direct.encoding},
+        .ratio = direct.ratio,
+        .alternative = {COLUMN_DIRECT, advanced.encoding},
+    };
 
-    return with_dictionary < to_beat ? COLUMN_DICTIONARY : COLUMN_PLAIN;
+    if (plan_is_advanced(result.best))
+        result.alternative =
+            (struct column_plan){may_have_dictionary ? COLUMN_DICTIONARY : COLUMN_DIRECT, ENCODING_PLAIN};
+    return result;
 }

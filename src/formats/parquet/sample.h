@@ -1,5 +1,6 @@
-/* Chooses a chunk's encoding by measuring. A sample from the start of the column is compressed both plain and
- * with a dictionary, and the sizes are projected to the whole chunk. */
+/* Chooses a chunk's encoding by measuring. A sample from the start of the column is compressed plain, with a
+ * dictionary and in each advanced encoding that the column may have, and the sizes are projected to the whole
+ * chunk. */
 #pragma once
 
 #include "formats/parquet/column_writer.h"
@@ -35,6 +36,16 @@ struct sample sample_begin(struct column_writer *writer, const struct parquet_co
 /* Its context is the sample. */
 page_visitor sample_take;
 
-/* For a chunk of so many entries. Unless the sample is empty, *plain_ratio gets its stored to its plain
- * bytes. */
-enum column_mode sample_choose(const struct sample *sample, double entry_count, double *plain_ratio);
+struct sample_result {
+    struct column_plan best;
+    double ratio; /* of stored to uncompressed bytes in its encoding; 0 for an empty sample */
+
+    /* For a column with advanced encodings: the best plan with one if `best` is without, and the reverse. */
+    struct column_plan alternative;
+};
+
+/* For a chunk of so many entries. */
+struct sample_result sample_choose(const struct sample *sample, double entry_count);
+
+/* The column's first advanced encoding, or else plain: the choice where there is no sample. */
+enum page_encoding default_encoding(const struct parquet_column *column);

@@ -284,3 +284,25 @@ enum status parquet_splice(struct splice *splice, const struct parquet_slice *sl
     }
     return run_groups(&run, err);
 }
+
+enum status parquet_splice_in_order(struct splice *splice, const struct parquet_source *source,
+                                    int64_t max_group_bytes, struct error *err)
+{
+    struct run run = {.splice = splice, .growth = 1};
+    struct parquet_slice *slices = ARENA_ARRAY(&run.arena, struct parquet_slice, source->group_count);
+    double filled = 0;
+
+    for (size_t i = 0; i < source->group_count; i++) {
+        slices[i] = (struct parquet_slice){&source->groups[i], 0, source->groups[i].row_count};
+        double share = share_of(splice, &slices[i], (double)max_group_bytes);
+
+        if (i == 0 || filled + share > 1) {
+            *ARENA_PUSH(&run.arena, run.groups, run.group_count) =
+                (struct spliced_group){&slices[i], 0, false};
+            filled = 0;
+        }
+        run.groups[run.group_count - 1].slice_count++;
+        filled += share;
+    }
+    return run_groups(&run, err);
+}

@@ -22,3 +22,8 @@ enum status parquet_splice(struct splice *splice, const struct parquet_slice *sl
 /* Likewise, but every row group of the source stays as it is. */
 enum status parquet_splice_whole(struct splice *splice, const struct parquet_source *source,
                                  struct error *err) MUST_CHECK;
+
+/* Keeps the order of the source's rows, and chooses each column's encoding anew. Adjacent row groups are
+ * joined while they have no more than `max_group_bytes` in the source. */
+enum status parquet_splice_in_order(struct splice *splice, const struct parquet_source *source,
+                                    int64_t max_group_bytes, struct error *err) MUST_CHECK;

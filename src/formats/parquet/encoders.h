@@ -1,0 +1,23 @@
+/* Writing the encodings that have no dictionary (parquet-format, "Encodings.md"). */
+#pragma once
+
+#include "formats/parquet/page_header.h"
+#include "formats/parquet/values.h"
+
+/* A set of encodings has one bit for each. */
+static inline unsigned encoding_bit(int encoding)
+{
+    return 1U << encoding;
+}
+
+/* Not every reader has these, so a column gets one only where its inputs have it. */
+#define ADVANCED_ENCODINGS                                                                                   \
+    (1U << ENCODING_DELTA | 1U << ENCODING_DELTA_LENGTHS | 1U << ENCODING_DELTA_BYTES |                      \
+     1U << ENCODING_BYTE_SPLIT)
+
+/* Those of them that Sinter writes for the type. */
+unsigned parquet_advanced_encodings(enum parquet_physical physical);
+
+/* Appends the values, which may be none, as plain or in one of their type's advanced encodings. */
+void parquet_encode(struct buffer *out, enum page_encoding encoding, enum parquet_physical physical,
+                    const struct values *values, struct buffer *scratch);
