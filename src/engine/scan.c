@@ -167,8 +167,10 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
     if (footer.row_count != file->row_count)
         return error_set(err, STATUS_CORRUPT, "it has %lld rows, and its manifest says %lld",
                          (long long)footer.row_count, (long long)file->row_count);
-    if (input->folder)
+    if (input->folder) {
         TRY(parquet_check_pages(file->path, &footer, err));
+        input_encodings_add(scan->columns->arena, &scan->encodings, projector.name_mapping, &footer);
+    }
     projector.uri = file->uri;
     TRY(find_flaws(input, &projector, scratch, file->path, &footer, err));
     for (size_t i = 0; i < footer.row_group_count; i++) {

@@ -4,6 +4,7 @@
 #include "base/cancel.h"
 #include "engine/delete_keys.h"
 #include "engine/duck.h"
+#include "engine/input_encodings.h"
 #include "engine/readable_copy.h"
 #include "evaluator/left_alone.h"
 #include "formats/iceberg/manifest.h"
@@ -35,6 +36,7 @@ struct scan {
     const char *culprit;            /* after a failure, the file that is damaged or not understood, if any */
     struct lossy_file *lossy_files; /* all those that made it fail for `keeps_values` */
     size_t lossy_count;
+    struct input_encodings encodings; /* of the files of a rewrite */
     struct readable_copies copies;
 };
 
