@@ -4,11 +4,14 @@
 
 #include "base/clock.h"
 #include "base/fault.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/creation.h"
+#include "formats/iceberg/locations.h"
+#include "formats/iceberg/resend.h"
 
 enum {
     MOST_SWAPS = 32,
@@ -151,6 +154,17 @@ static enum status create(struct hosting *hosting, struct table_name name, const
     return status;
 }
 
+/* DuckDB writes the manifests of CREATE TABLE AS into this folder, and does not make it. */
+static enum status make_local_metadata_folder(struct arena *arena, const struct table *staged,
+                                              struct error *err)
+{
+    const char *uri = location_of_metadata(arena, staged, "manifest");
+
+    if (!storage_supports(uri) || storage_is_remote(uri))
+        return STATUS_OK;
+    return files_make_folder(files_parent(arena, storage_canonical(arena, uri)), err);
+}
+
 enum status hosting_create(struct hosting *hosting, struct table_name name, const struct json *request,
                            bool staged, struct table **table, struct error *err)
 {
@@ -165,19 +179,22 @@ enum status hosting_create(struct hosting *hosting, struct table_name name, cons
         return create(hosting, name, commit, table, err);
     TRY(apply(hosting, hosting->arena, NULL, commit, table, err));
     (*table)->metadata_location = NULL;
-    return STATUS_OK;
+    return make_local_metadata_folder(hosting->arena, *table, err);
 }
 
 /* Sets *raced where only the swap was lost, so that the commit may still apply to the newer metadata. */
 static enum status try_commit(struct hosting *hosting, struct arena *arena, struct table_name name,
                               const struct json *commit, struct table **table, bool *raced, struct error *err)
 {
-    struct table *base, *next;
+    struct table *base, *next = NULL;
     const char *uri;
 
     *raced = false;
     TRY(load_in(hosting, arena, name, NO_VERSION, &base, err));
-    TRY(apply(hosting, arena, base, commit, &next, err));
+    /* DuckDB sends a commit again when its reply is lost, and deletes the commit's files if that is refused.
+     */
+    if (!commit_is_applied(commit, base))
+        TRY(apply(hosting, arena, base, commit, &next, err));
     *table = next ? next : base;
     if (!next)
         return STATUS_OK;
@@ -218,7 +235,12 @@ enum status hosting_commit(struct hosting *hosting, struct table_name name, cons
             status = create(hosting, name, commit, table, err);
         if (hosting->cause != CAUSE_EXISTS)
             return status;
+        bool is_resent = load_in(hosting, hosting->arena, name, NO_VERSION, table, err) == STATUS_OK &&
+                         commit_is_applied(commit, *table);
+
         hosting->cause = CAUSE_USUAL;
+        if (is_resent)
+            return STATUS_OK;
         return error_set(err, STATUS_CONFLICT, "Requirement failed: table already exists");
     }
     struct arena *attempt = ARENA_NEW(hosting->arena, struct arena);
