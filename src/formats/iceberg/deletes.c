@@ -4,16 +4,23 @@
 #include "base/text.h"
 
 /* Wider bounds are not used: they may spell a path otherwise than the data file's manifest does. */
-static const char *only_target(struct arena *arena, const struct data_file *file)
+struct bytes delete_only_target(const struct data_file *file)
 {
-    const struct metric *lower = metrics_find(&file->metrics[LOWER_BOUNDS], ID_DELETED_PATH);
-    const struct metric *upper = metrics_find(&file->metrics[UPPER_BOUNDS], ID_DELETED_PATH);
+    /* DuckDB keeps the bounds of the paths under the id of the metadata column _file. */
+    static const int ids[] = {ID_DELETED_PATH, ID_FILE_COLUMN};
 
+    if (file->content != CONTENT_POSITION_DELETES)
+        return (struct bytes){0};
     if (file->referenced_data_file)
-        return storage_canonical(arena, arena_strdup(arena, file->referenced_data_file));
-    if (lower && upper && bytes_equal(lower->bound, upper->bound))
-        return storage_canonical(arena, arena_strndup(arena, lower->bound.data, lower->bound.size));
-    return NULL;
+        return bytes_of_text(file->referenced_data_file);
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        const struct metric *lower = metrics_find(&file->metrics[LOWER_BOUNDS], ids[i]);
+        const struct metric *upper = metrics_find(&file->metrics[UPPER_BOUNDS], ids[i]);
+
+        if (lower && upper && bytes_equal(lower->bound, upper->bound))
+            return lower->bound;
+    }
+    return (struct bytes){0};
 }
 
 static bool is_unpartitioned(const struct partition_spec *spec)
@@ -34,6 +41,7 @@ struct delete_file *delete_file_of(struct arena *arena, const struct table *tabl
     const char *identity = arena_printf(arena, "%lld:%lld %s", (long long)entry->sequence_number,
                                         (long long)file->content_offset.value, file->path);
     bool by_position = file->content == CONTENT_POSITION_DELETES;
+    struct bytes target = delete_only_target(file);
 
     *deletes = (struct delete_file){
         .file = planned_file_of(entry, strchr(identity, ' ') + 1, arena_copy(arena, file->partition)),
@@ -42,7 +50,8 @@ struct delete_file *delete_file_of(struct arena *arena, const struct table *tabl
         .identity = identity,
         .content = file->content,
         .file_sequence_number = entry->file_sequence_number,
-        .target = by_position ? only_target(arena, file) : NULL,
+        .target =
+            target.size ? storage_canonical(arena, arena_strndup(arena, target.data, target.size)) : NULL,
         .global = !by_position && is_unpartitioned(table_spec(table, partition_key_spec_id(file->partition))),
     };
     for (size_t i = 0; !by_position && i < ids->count; i++)

@@ -3,10 +3,11 @@
 
 #include "formats/iceberg/manifest.h"
 
-/* The reserved ids of a position-delete file's columns. */
+/* The reserved ids of a position-delete file's columns, and of the metadata column _file. */
 enum {
     ID_DELETED_PATH = 2147483546,
     ID_DELETED_POSITION = 2147483545,
+    ID_FILE_COLUMN = 2147483646,
 };
 
 struct delete_file {
@@ -20,6 +21,9 @@ struct delete_file {
     struct optional_long offset; /* of a deletion vector, whose size is the file's above */
     const char *referenced;      /* its data file, as the manifest spells it */
 };
+
+/* The path of the one data file that a file's positions are in, or empty. The file must have its metrics. */
+struct bytes delete_only_target(const struct data_file *file);
 
 /* The entry must have been read with its metrics. */
 struct delete_file *delete_file_of(struct arena *arena, const struct table *table,
