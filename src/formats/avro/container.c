@@ -108,8 +108,21 @@ enum status avro_reader_next(struct avro_reader *reader, bool *more, struct erro
         TRY(read_block(reader, err));
     }
     reader->left_in_block--;
+    reader->record_offset = reader->block->size - cursor_left(&reader->record);
     *more = true;
     return STATUS_OK;
+}
+
+bool avro_reader_filled_block(const struct avro_reader *reader)
+{
+    /* The defaults of Avro's library for Rust and of fastavro, of its library for Java, and of Sinter. */
+    static const size_t block_sizes[] = {16000, 64000, BLOCK_BYTES};
+
+    for (size_t i = 0; i < COUNT_OF(block_sizes); i++) {
+        if (reader->record_offset < block_sizes[i] && block_sizes[i] <= reader->block->size)
+            return true;
+    }
+    return false;
 }
 
 void avro_write_bytes(struct buffer *out, struct bytes bytes)

@@ -18,6 +18,7 @@ struct avro_reader {
     enum codec codec;
     struct buffer *block;
     int64_t left_in_block;
+    size_t record_offset; /* where in the block the latest record starts */
 };
 
 /* The reader borrows `file` and lasts as long as the arena. */
@@ -30,6 +31,10 @@ struct bytes avro_reader_metadata(const struct avro_reader *reader, const char *
 /* Moves to the next record, which the caller then consumes from `record`. This call reports a failure to
  * decode the record before, and ends the life of bytes borrowed from it. */
 enum status avro_reader_next(struct avro_reader *reader, bool *more, struct error *err) MUST_CHECK;
+
+/* Whether the latest record is the one that took its block to a size at which writers start another. A file
+ * that was cut between two blocks ends so, and a whole one seldom does. */
+bool avro_reader_filled_block(const struct avro_reader *reader);
 
 struct avro_writer {
     struct buffer *record; /* where the caller encodes the next record */
