@@ -8,11 +8,6 @@
 
 #include <inttypes.h>
 
-/* The smallest block size that Avro's libraries use by default. */
-enum {
-    LEAST_FULL_BLOCK_BYTES = 16000
-};
-
 /* Keeps sums of row counts from overflowing. */
 #define MOST_MANIFEST_ROWS (INT64_C(1) << 50)
 
@@ -125,9 +120,17 @@ static void read_field(struct arena *arena, struct cursor *in, int id, const str
     }
 }
 
+/* Whether a list that has been read ends as a cut one would: with no block, or with a full one. DuckDB's
+ * lists are one block of any size, and are known by a header that names no snapshot. */
+static bool may_be_cut(const struct manifest_list *list, const struct avro_reader *file)
+{
+    return list->count == 0 ||
+           (avro_reader_filled_block(file) && avro_reader_metadata(file, "snapshot-id").data);
+}
+
 /* A list cut at the end of a block is valid Avro, and committing on top of it would drop the missing
- * manifests for good. The summary's totals are the only witness. Some writers get them wrong, so they are
- * heard only where the file ends as a cut one would: with no block, or with a full one. */
+ * manifests for good. The summary's totals are the only witness, but a poor one: DuckDB goes on counting the
+ * deletion vectors that it replaces, and later writers add to its totals. */
 static enum status check_totals(const struct snapshot *snapshot, const struct manifest_list *list,
                                 struct error *err)
 {
@@ -182,9 +185,7 @@ static enum status read_list(struct manifest_reader *reader, struct arena *arena
     for (bool more;;) {
         TRY(avro_reader_next(&file, &more, err));
         if (!more)
-            return list->count == 0 || file.block->size >= LEAST_FULL_BLOCK_BYTES
-                       ? check_totals(snapshot, list, err)
-                       : STATUS_OK;
+            return may_be_cut(list, &file) ? check_totals(snapshot, list, err) : STATUS_OK;
 
         struct manifest *manifest = ARENA_PUSH(arena, list->items, list->count);
         *manifest = blank;

@@ -2,6 +2,7 @@
 #include "formats/iceberg/manifest.h"
 
 #include "base/metrics.h"
+#include "formats/iceberg/deletes.h"
 #include "formats/iceberg/manifest_fields.h"
 
 #include <inttypes.h>
@@ -22,6 +23,7 @@ struct decoder {
     struct value *values;
     const struct avro_type *partition_type; /* the record that `slots` describes */
     size_t *slots;                          /* the spec's field for each of the record's */
+    bool has_other_spec;                    /* that record is not of the manifest's spec */
 };
 
 struct manifest_reader manifest_reader_in(struct arena *arena, const struct table *table)
@@ -151,11 +153,33 @@ static void match_partition_fields(struct decoder *decoder, const struct avro_ty
     decoder->partition_type = record;
 }
 
+static bool is_of_other_spec(const struct avro_type *record, const struct partition_spec *spec)
+{
+    bool differs = record->field_count != spec->field_count;
+
+    for (size_t i = 0; !differs && i < record->field_count; i++) {
+        differs = record->fields[i].id != AVRO_NO_ID;
+        for (size_t k = 0; k < spec->field_count; k++)
+            differs &= record->fields[i].id != spec->fields[k].id;
+    }
+    return differs;
+}
+
+/* DuckDB lists position deletes under the table's newest spec, but with their data file's partition. As in
+ * Java, such a partition is read as nulls. The deletes still apply to the file that they name. */
 static struct bytes read_partition(struct decoder *decoder, const struct avro_type *record)
 {
     const struct partition_spec *spec = decoder->spec;
 
     partition_key_begin(decoder->key, spec);
+    decoder->has_other_spec =
+        decoder->manifest->holds_deletes && record->kind == AVRO_RECORD && is_of_other_spec(record, spec);
+    if (decoder->has_other_spec) {
+        avro_skip(decoder->in, record);
+        for (size_t i = 0; i < spec->field_count; i++)
+            partition_key_add(decoder->key, spec->fields[i].type, &(struct value){.is_null = true});
+        return buffer_bytes(decoder->key);
+    }
     if (!avro_expect(decoder->in, record, AVRO_RECORD) || record->field_count != spec->field_count) {
         cursor_fail(decoder->in);
         return buffer_bytes(decoder->key);
@@ -327,6 +351,8 @@ static const char *entry_problem(const struct decoder *decoder, const struct man
         (file->content_offset.present &&
          (file->content != CONTENT_POSITION_DELETES || !file->referenced_data_file)))
         return "a deletion vector's place or data file";
+    if (decoder->has_other_spec && decoder->detail == WITH_METRICS && delete_only_target(file).size == 0)
+        return "a partition of its manifest's spec";
     if ((unsigned)file->content > CONTENT_EQUALITY_DELETES ||
         (file->content != CONTENT_DATA) != decoder->manifest->holds_deletes)
         return "the kind of content that the manifest list states";
