@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from harness import edits, rows, tables
-from harness.duckdb_client import DuckDb, DuckDbError
+from harness.duckdb_client import DuckDb
 from harness.iceberg import TABLE, ids
 from harness.posting import steady_posts
 from harness.server import expect
+from harness.sql_process import SqlError
 
 HOUR_MS = 3_600_000
 
@@ -80,7 +81,7 @@ def test_a_delete_that_has_read_an_earlier_snapshot_is_not_committed_on_a_later_
     rows.flush(sinter, table)
     table.refresh().delete("id = 1")
 
-    with pytest.raises(DuckDbError, match="409"):
+    with pytest.raises(SqlError, match="409"):
         duck.sql("DELETE FROM lake.db.t WHERE id = 0; COMMIT")
 
     assert ids(table.refresh()) == [0]

@@ -1,39 +1,20 @@
-"""DuckDB with its Iceberg extension, in a process of its own, as a client of /iceberg and /iceberg-fresh."""
+"""DuckDB with its Iceberg extension, as a client of /iceberg and /iceberg-fresh."""
 
-import json
-import subprocess
 from pathlib import Path
 
-from harness.server import ROOT
-from harness.waiting import DEADLINE_SECONDS
-
-PYTHON = ROOT / ".deps/duckdb-iceberg/bin/python"
-OPTIONS = "TYPE iceberg, AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none', DISABLE_MULTI_TABLE_COMMIT true"
+from harness import manual
+from harness.sql_process import SqlProcess
 
 
-class DuckDbError(Exception):
-    pass
+def properties(version):
+    """The clause of CREATE TABLE for a table that only requested jobs compact."""
+    return f"WITH ('format-version' = {version}, 'self-optimizing.enabled' = 'false')"
 
 
-class DuckDb:
-    """Has the catalogs `lake` and `fresh`."""
+class DuckDb(SqlProcess):
+    """Has the catalogs `lake` and `fresh`, as the manual attaches them unless other statements are given."""
 
-    def __init__(self, sinter):
-        assert PYTHON.exists(), "DuckDB's Iceberg extension is missing: run scripts/bootstrap test"
-        command = [PYTHON, "-I", Path(__file__).with_name("duckdb_shell.py")]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env={})
-        for name, path in ("lake", "iceberg"), ("fresh", "iceberg-fresh"):
-            self.sql(f"ATTACH 'default' AS {name} (ENDPOINT '{sinter.url}/{path}', {OPTIONS})")
-
-    def sql(self, statement):
-        print(json.dumps(statement), file=self._process.stdin, flush=True)
-        outcome = json.loads(self._process.stdout.readline())
-        if "error" in outcome:
-            raise DuckDbError(outcome["error"])
-        return outcome["rows"]
-
-    def ids(self, source):
-        return sorted(id_ for (id_,) in self.sql(f"SELECT id FROM {source}"))
-
-    def close(self):
-        self._process.communicate(timeout=DEADLINE_SECONDS)
+    def __init__(self, sinter, attach=None):
+        super().__init__("duckdb-iceberg", Path(__file__).with_name("duckdb_shell.py"))
+        for statement in manual.statements(attach or manual.blocks("DuckDB", sinter)[0]):
+            self.sql(statement)

@@ -19,7 +19,7 @@ def main():
             outcome = {"rows": connection.execute(json.loads(line)).fetchall()}
         except duckdb.Error as error:
             outcome = {"error": str(error)}
-        print(json.dumps(outcome), flush=True)
+        print(json.dumps(outcome, default=str), flush=True)
 
 
 if __name__ == "__main__":
