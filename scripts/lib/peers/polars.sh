@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+
+install_polars() {
+    venv_install polars
+}
