@@ -32,6 +32,7 @@ from pyiceberg.types import (
 
 from harness import files, imports, parquet_forms, tables
 from harness.deletes import MERGE_ON_READ, ON_REQUEST, delete_positions
+from harness.edits import edit_metadata
 from harness.engines import SparkEngine, exactly
 from harness.queries import as_parsed, json_form, refusal, select
 from harness.waiting import wait_until
@@ -232,6 +233,26 @@ def test_damage_in_a_file_that_is_copied(sinter, catalog, tmp_path):
     assert stored in message
     assert "does not decompress" in message
     wait_until(lambda: not list((sinter.data_dir / "sinter-scratch").rglob("copy-*")), "the copy to be removed")
+
+
+def test_a_copy_keeps_the_units_of_times(sinter, catalog, tmp_path):
+    columns = {"id": LongType(), "time": TimeType(), "millis": TimestamptzType(), "nanos": TimestamptzType()}
+    table = tables.create(catalog, columns, properties=ON_REQUEST)
+    stored = [pa.int64(), pa.time32("ms"), pa.timestamp("ms", "UTC"), pa.timestamp("ns", "UTC")]
+    schema = pa.schema(field.with_type(type_) for field, type_ in zip(table.schema().as_arrow(), stored, strict=True))
+    path = imports.write(tmp_path, pa.table([[7]] * 4, schema), compression="none", data_page_version="1.0")
+    parquet_forms.compress_with_old_lz4(path, framed=True)
+    imports.commit(table, path)
+
+    def use_nanoseconds(metadata):
+        metadata |= {"format-version": 3, "next-row-id": 0}
+        metadata["schemas"][0]["fields"][3]["type"] = "timestamptz_ns"
+
+    edit_metadata(table, use_nanoseconds)
+
+    assert select(sinter, "SELECT * FROM db.t") == [
+        [7, "00:00:00.007000", "1970-01-01T00:00:00.007000+00:00", "1970-01-01T00:00:00.000000007"]
+    ]
 
 
 def test_annotated_values_in_columns_of_bytes(sinter, catalog, tmp_path):

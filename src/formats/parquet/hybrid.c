@@ -198,3 +198,27 @@ void hybrid_encode(struct buffer *out, unsigned width, const uint32_t *numbers, 
     }
     write_packed(out, width, numbers + packed, count - packed);
 }
+
+void hybrid_encode_levels(struct buffer *out, uint32_t most, const uint32_t *levels, size_t count)
+{
+    size_t start = out->size;
+    uint32_t length = 0;
+
+    if (most == 0)
+        return;
+    buffer_add(out, &length, sizeof length);
+    if (levels)
+        hybrid_encode(out, bit_width(most), levels, count);
+    else
+        hybrid_encode_run(out, bit_width(most), most, count);
+    length = (uint32_t)(out->size - start - sizeof length);
+    memcpy(out->data + start, &length, sizeof length);
+}
+
+void hybrid_encode_indices(struct buffer *out, size_t dictionary_count, const uint32_t *indices, size_t count)
+{
+    unsigned width = bit_width(MAX(dictionary_count, 2) - 1);
+
+    buffer_add_byte(out, (uint8_t)width);
+    hybrid_encode(out, width, indices, count);
+}

@@ -2,6 +2,7 @@
 
 #include "base/codec.h"
 #include "base/files.h"
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/hybrid.h"
 #include "formats/parquet/page_reader.h"
 #include "formats/parquet/schema.h"
@@ -29,42 +30,6 @@ static enum status append(struct transcoder *transcoder, const struct buffer *by
                : error_from_errno(err, "cannot write %s", transcoder->task->to);
 }
 
-/* With no levels, each is the highest. */
-static void write_levels(struct buffer *out, uint32_t most, const uint32_t *levels, size_t count)
-{
-    size_t start = out->size;
-
-    if (most == 0)
-        return;
-    buffer_add_le(out, 0, LENGTH_BYTES);
-    if (levels)
-        hybrid_encode(out, bit_width(most), levels, count);
-    else
-        hybrid_encode_run(out, bit_width(most), most, count);
-    memcpy(out->data + start, &(uint32_t){(uint32_t)(out->size - start - LENGTH_BYTES)}, LENGTH_BYTES);
-}
-
-static void write_values(struct buffer *out, const struct parquet_node *leaf, const struct entries *entries)
-{
-    struct bytes plain = values_range(&entries->values, 0, entries->values.count);
-
-    if (entries->indices) {
-        unsigned width = bit_width(MAX(entries->values.count, 2) - 1);
-
-        buffer_add_byte(out, (uint8_t)width);
-        hybrid_encode(out, width, entries->indices, entries->value_count);
-    } else if (leaf->physical == PARQUET_BOOLEAN) {
-        size_t bytes = (plain.size + 7) / 8;
-        uint8_t *bits = memset(buffer_reserve(out, bytes), 0, bytes);
-
-        for (size_t i = 0; i < plain.size; i++)
-            bits[i / 8] |= (uint8_t)(plain.data[i] << (i % 8));
-        buffer_resize(out, out->size + bytes);
-    } else {
-        buffer_add(out, plain.data, plain.size);
-    }
-}
-
 static enum status recode_page(void *context, const struct page *page, struct error *err)
 {
     struct transcoder *transcoder = context;
@@ -76,13 +41,20 @@ static enum status recode_page(void *context, const struct page *page, struct er
 
     TRY(cancel_check(transcoder->task->cancel, err));
     buffer_resize(&transcoder->body, 0);
-    buffer_resize(&transcoder->stored, 0);
     buffer_resize(&transcoder->header, 0);
     if (header.type == PAGE_DATA) {
-        write_levels(&transcoder->body, column->most_repetition, entries->repetitions, entries->count);
-        write_levels(&transcoder->body, column->most_definition, entries->definitions, entries->count);
+        hybrid_encode_levels(&transcoder->body, column->most_repetition, entries->repetitions,
+                             entries->count);
+        hybrid_encode_levels(&transcoder->body, column->most_definition, entries->definitions,
+                             entries->count);
     }
-    write_values(&transcoder->body, column->node, entries);
+    if (entries->indices)
+        hybrid_encode_indices(&transcoder->body, entries->values.count, entries->indices,
+                              entries->value_count);
+    else
+        parquet_encode(&transcoder->body, ENCODING_PLAIN, column->node->physical, &entries->values,
+                       &transcoder->stored);
+    buffer_resize(&transcoder->stored, 0);
     page_compress(&transcoder->reader.codecs, PARQUET_LZ4_RAW, 0, buffer_bytes(&transcoder->body),
                   &transcoder->stored);
     header.plain_bytes = (int32_t)transcoder->body.size;
