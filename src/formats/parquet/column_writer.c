@@ -179,29 +179,6 @@ static void add_encoded(struct column_writer *writer, struct page *page, struct 
     add_page(writer, page);
 }
 
-/* With no levels, each is the highest. */
-static void write_levels(struct buffer *out, uint32_t most, const uint32_t *levels, size_t count)
-{
-    size_t start = out->size;
-
-    if (most == 0)
-        return;
-    buffer_add_le(out, 0, LENGTH_BYTES);
-    if (levels)
-        hybrid_encode(out, bit_width(most), levels, count);
-    else
-        hybrid_encode_run(out, bit_width(most), most, count);
-    memcpy(out->data + start, &(uint32_t){(uint32_t)(out->size - start - LENGTH_BYTES)}, LENGTH_BYTES);
-}
-
-static void write_indices(struct buffer *out, const struct entries *entries)
-{
-    unsigned width = bit_width(MAX(entries->values.count, 2) - 1);
-
-    buffer_add_byte(out, (uint8_t)width);
-    hybrid_encode(out, width, entries->indices, entries->value_count);
-}
-
 static void end_page(struct column_writer *writer)
 {
     const struct parquet_column *column = writer->column;
@@ -221,10 +198,13 @@ static void end_page(struct column_writer *writer)
     if (writer->entry_count == 0)
         return;
     buffer_resize(&writer->body, 0);
-    write_levels(&writer->body, column->most_repetition, page.entries.repetitions, writer->entry_count);
-    write_levels(&writer->body, column->most_definition, page.entries.definitions, writer->entry_count);
+    hybrid_encode_levels(&writer->body, column->most_repetition, page.entries.repetitions,
+                         writer->entry_count);
+    hybrid_encode_levels(&writer->body, column->most_definition, page.entries.definitions,
+                         writer->entry_count);
     if (numbered)
-        write_indices(&writer->body, &page.entries);
+        hybrid_encode_indices(&writer->body, page.entries.values.count, page.entries.indices,
+                              page.entries.value_count);
     else
         parquet_encode(&writer->body, writer->encoding, column->node->physical, &page.entries.values,
                        &writer->marked);
