@@ -3,7 +3,9 @@
  *     a load      GET with ?snapshots=    begins a statement, unless the engine has the table in its cache
  *     scans       POST of metrics         one for each scan that is planned
  *     a refresh   GET                     before each attempt to commit, and after the last
- *     a commit    POST                    even of a statement that has changed no row; none for a query */
+ *     a commit    POST                    even of a statement that has changed no row; none for a query
+ *
+ * Trino also refreshes when it begins to write, and does not commit if no row has changed. */
 #include "service/iceberg-rest/call.h"
 
 #include "base/text.h"
@@ -45,16 +47,19 @@ struct session call_session(struct call *call)
     return (struct session){statements_table_key(call->catalog->name, call_table_name(call)), client};
 }
 
-/* To change a row, a statement has to read which file it is in. */
-static bool is_row_level_scan(const struct json *report)
+/* To change a row, a statement has to read which file it is in. Trino reports all the table's columns
+ * and no other, whatever it reads. */
+static enum scan_purpose purpose_of(const struct json *report)
 {
     const struct json *columns = json_get(report, "projected-field-names");
 
+    if (text_equal(json_get_text(json_get(report, "metadata"), "engine-name"), "trino"))
+        return SCAN_TO_CHANGE_ROWS_IF_REFRESHED;
     for (size_t i = 0; i < json_length(columns); i++) {
         if (text_equal(json_text(json_at(columns, i)), "_file"))
-            return true;
+            return SCAN_TO_CHANGE_ROWS;
     }
-    return false;
+    return SCAN_TO_READ;
 }
 
 static void delay_compaction(struct call *call)
@@ -74,11 +79,12 @@ static void follow_report(struct call *call, bool accepted)
     if (call_body(call, &report, &err) != STATUS_OK ||
         !text_equal(json_get_text(report, "report-type"), "scan-report"))
         return;
-    bool is_row_level = is_row_level_scan(report);
+    enum scan_purpose purpose = purpose_of(report);
     bool may_write = call->forwarded ? accepted : request_has_role(call->request, ROLE_WRITE);
 
-    statements_note_scan(call->rest->statements, call_session(call), is_row_level);
-    if (is_row_level && may_write)
+    statements_note_scan(call->rest->statements, call_session(call), purpose);
+    /* Compaction waits an hour for the commit, and Trino makes none if no row has changed. */
+    if (purpose == SCAN_TO_CHANGE_ROWS && may_write)
         delay_compaction(call);
 }
 
@@ -93,6 +99,8 @@ void follow_statement(struct call *call, enum status outcome)
         return;
     if (handle == table_load && call->ticket != NO_TICKET)
         statements_note_load(call->rest->statements, call_session(call), succeeded);
+    else if (handle == table_load && succeeded && is_java_refresh(call->request))
+        statements_note_refresh(call->rest->statements, call_session(call));
     else if (handle == table_commit && succeeded)
         statements_note_commit(call->rest->statements, call_session(call));
     else if (handle == table_take_metrics)

@@ -20,13 +20,20 @@ enum {
     MAX_SESSIONS = 16384
 };
 
+/* What has been seen of the running statement. */
+struct progress {
+    bool changes_rows;
+    bool changes_rows_if_refreshed;
+    bool was_refreshed;
+};
+
 struct entry {
     struct map_entry by_table;
     struct link by_use;
     struct session session;
     int64_t ticket;
     int64_t running_until_ms;
-    bool changes_rows;
+    struct progress progress;
     int64_t open_loads; /* that no commit has followed */
     int64_t loaded_ms;
     int64_t flushed_snapshot_id;
@@ -107,7 +114,7 @@ int64_t statements_begin(struct statements *statements, struct session session)
     int64_t ticket = entry->ticket = ++statements->last_ticket;
 
     entry->running_until_ms = clock_now_ms() + AFTER_LOAD_MS;
-    entry->changes_rows = false;
+    entry->progress = (struct progress){0};
     pthread_mutex_unlock(&statements->mutex);
     return ticket;
 }
@@ -134,7 +141,13 @@ void statements_note_load(struct statements *statements, struct session session,
     pthread_mutex_unlock(&statements->mutex);
 }
 
-void statements_note_scan(struct statements *statements, struct session session, bool row_level)
+static void wait_for_commit(struct entry *entry, int64_t now_ms)
+{
+    entry->progress.changes_rows = true;
+    entry->running_until_ms = now_ms + MAX_STATEMENT_WAIT_MS;
+}
+
+void statements_note_scan(struct statements *statements, struct session session, enum scan_purpose purpose)
 {
     int64_t now_ms = clock_now_ms();
 
@@ -142,11 +155,27 @@ void statements_note_scan(struct statements *statements, struct session session,
     struct entry *entry = find(statements, session);
 
     if (entry && entry->open_loads > 0) {
-        entry->changes_rows |= row_level;
-        if (row_level)
-            entry->running_until_ms = now_ms + MAX_STATEMENT_WAIT_MS;
-        else if (!entry->changes_rows)
+        struct progress *progress = &entry->progress;
+
+        progress->changes_rows_if_refreshed = purpose == SCAN_TO_CHANGE_ROWS_IF_REFRESHED;
+        if (purpose == SCAN_TO_CHANGE_ROWS ||
+            (progress->changes_rows_if_refreshed && progress->was_refreshed))
+            wait_for_commit(entry, now_ms);
+        else if (!progress->changes_rows)
             entry->running_until_ms = MIN(entry->running_until_ms, now_ms + AFTER_READ_MS);
+    }
+    pthread_mutex_unlock(&statements->mutex);
+}
+
+void statements_note_refresh(struct statements *statements, struct session session)
+{
+    pthread_mutex_lock(&statements->mutex);
+    struct entry *entry = find(statements, session);
+
+    if (entry) {
+        entry->progress.was_refreshed = true;
+        if (entry->progress.changes_rows_if_refreshed)
+            wait_for_commit(entry, clock_now_ms());
     }
     pthread_mutex_unlock(&statements->mutex);
 }
@@ -158,6 +187,7 @@ void statements_note_commit(struct statements *statements, struct session sessio
 
     if (entry) {
         entry->running_until_ms = 0;
+        entry->progress = (struct progress){0};
         entry->open_loads = MAX(entry->open_loads - 1, 0);
         forget_old_loads(entry, clock_now_ms());
     }

@@ -31,8 +31,16 @@ int64_t statements_begin(struct statements *statements, struct session session);
 /* That request was a load, and has been answered or refused. */
 void statements_note_load(struct statements *statements, struct session session, bool answered);
 
-/* `row_level` is for the scan of a MERGE, UPDATE or DELETE that looks for rows to change. */
-void statements_note_scan(struct statements *statements, struct session session, bool row_level);
+enum scan_purpose {
+    SCAN_TO_READ,
+    SCAN_TO_CHANGE_ROWS, /* of a MERGE, UPDATE or DELETE */
+    /* Trino's report does not tell. But it refreshes a table when it begins to write, and never for a query.
+     */
+    SCAN_TO_CHANGE_ROWS_IF_REFRESHED,
+};
+
+void statements_note_scan(struct statements *statements, struct session session, enum scan_purpose purpose);
+void statements_note_refresh(struct statements *statements, struct session session);
 
 /* A commit has landed. */
 void statements_note_commit(struct statements *statements, struct session session);
