@@ -96,3 +96,8 @@ void json_remove_first(struct json *array, size_t count);
 /* Removes the elements for which `drops` is true. Does nothing to anything but an array. */
 void json_remove_if(struct json *array, bool (*drops)(const struct json *element, const void *context),
                     const void *context);
+
+typedef int json_comparison(const struct json *a, const struct json *b, const void *context);
+
+/* Writes nothing to an array that is sorted already, or to anything but an array. */
+void json_sort(struct json *array, json_comparison *compare, const void *context);

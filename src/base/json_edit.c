@@ -157,3 +157,26 @@ void json_remove_if(struct json *array, bool (*drops)(const struct json *element
     if (kept < count)
         array->size = kept;
 }
+
+struct sorting {
+    json_comparison *compare;
+    const void *context;
+};
+
+static int compare_items(const void *a, const void *b, void *context)
+{
+    const struct sorting *sorting = context;
+
+    return sorting->compare(*(struct json *const *)a, *(struct json *const *)b, sorting->context);
+}
+
+void json_sort(struct json *array, json_comparison *compare, const void *context)
+{
+    size_t count = json_length(array), sorted = 1;
+
+    while (sorted < count && compare(json_at(array, sorted - 1), json_at(array, sorted), context) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort_r(json_container_of(array)->items, count, sizeof(struct json *), compare_items,
+                &(struct sorting){compare, context});
+}

@@ -4,6 +4,7 @@
 #include "base/codec.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/iceberg/list_order.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -221,10 +222,12 @@ enum status table_from_json(struct arena *arena, const struct storage *storage, 
     if (table->format_version > NEWEST_PARSED_VERSION)
         return STATUS_OK;
     TRY(check_containers(json, err));
+    metadata_sort_by_ids(json);
     TRY(parse_scalars(arena, table, err));
     TRY(parse_schemas(arena, table, err));
     TRY(parse_specs(arena, table, err));
     TRY(parse_snapshots(arena, table, err));
+    table_sort_snapshots(arena, table);
     return find_current(table, err);
 }
 
@@ -323,6 +326,11 @@ int64_t table_current_id(const struct table *table)
     return table->current ? table->current->id : NO_SNAPSHOT;
 }
 
+bool table_is_in_nessie(const struct table *table)
+{
+    return table_property(table, NESSIE_COMMIT_PROPERTY, NULL) != NULL;
+}
+
 int64_t table_ref_id(const struct table *table, const char *name)
 {
     if (text_equal(name, "main"))
@@ -358,7 +366,7 @@ enum ancestry table_ancestry(const struct table *table, int64_t snapshot_id)
 
         if (id == snapshot_id)
             return ANCESTRY_FOUND;
-        /* A table lists its snapshots in the order of their commits. */
+        /* The snapshots are sorted in the order of their commits. */
         if (id == NO_SNAPSHOT ||
             (snapshot && wanted && snapshot < wanted && snapshot->timestamp_ms <= wanted->timestamp_ms))
             return ANCESTRY_ABSENT;

@@ -19,6 +19,9 @@ enum {
 /* The member of a summary that has the parent's id, once expiry has unlinked it; see upsert_history.h. */
 #define EXPIRED_PARENT_PROPERTY "sinter.expired-parent-id"
 
+/* The property in which Nessie names the commit, of its own, at which it has read the table. */
+#define NESSIE_COMMIT_PROPERTY "nessie.commit.id"
+
 /* The largest metadata file, manifest list or manifest that is read. */
 #define MOST_METADATA_BYTES (512 * MIB)
 
@@ -45,14 +48,14 @@ struct table {
     const struct json *sort_fields; /* of the default sort order, or NULL */
     bool has_sort_order;
 
-    struct schema *schemas;
+    struct schema *schemas; /* by id, as are the specs */
     size_t schema_count;
     const struct schema *schema;
 
     struct partition_spec *specs;
     size_t spec_count;
 
-    struct snapshot *snapshots;
+    struct snapshot *snapshots; /* in the order of their commits */
     size_t snapshot_count;
     struct map *snapshots_by_id;
     const struct snapshot *current; /* NULL for a table with no snapshot */
@@ -63,7 +66,8 @@ struct table {
 enum status table_read(struct arena *arena, const struct storage *storage, const char *metadata_location,
                        struct table **out, struct error *err) MUST_CHECK;
 
-/* The table borrows `json` and `metadata_location`. */
+/* The table borrows `json` and `metadata_location`. The lists in `json` get sorted (see list_order.h), so no
+ * other thread may be reading it. */
 enum status table_from_json(struct arena *arena, const struct storage *storage, const char *metadata_location,
                             const struct json *json, struct table **out, struct error *err) MUST_CHECK;
 
@@ -83,6 +87,10 @@ const struct partition_spec *table_default_spec(const struct table *table); /* N
 const struct snapshot *table_snapshot(const struct table *table, int64_t id);
 int64_t table_current_id(const struct table *table);
 int64_t table_next_row_id(const struct table *table); /* -1 where there is none */
+
+/* Nessie shows one snapshot of one of its own branches. Its other branches, tags and commits may use any file
+ * that the table ever had, and a branch that is reset takes its sequence numbers back. */
+bool table_is_in_nessie(const struct table *table);
 
 /* The snapshot of a branch or tag, or NO_SNAPSHOT. */
 int64_t table_ref_id(const struct table *table, const char *name);

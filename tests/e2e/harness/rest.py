@@ -37,6 +37,17 @@ def amend(change):
     return action
 
 
+def shuffle_lists(reply, random):
+    """For `amend`. Lakekeeper keeps these in hash maps, so that each reply has another order."""
+    metadata = reply.get("metadata", {})
+    for key in "snapshots", "schemas", "partition-specs", "sort-orders", "statistics", "partition-statistics":
+        random.shuffle(metadata.get(key, []))
+    for schema in metadata.get("schemas", []):
+        random.shuffle(schema.get("identifier-field-ids", []))
+    for key in {"refs", "properties"} & metadata.keys():
+        metadata[key] = dict(random.sample(list(metadata[key].items()), len(metadata[key])))
+
+
 def class_path():
     own = sorted((ROOT / ".deps/rest-server").glob("*.jar"))
     assert own, "the REST server is missing: run scripts/bootstrap spark"

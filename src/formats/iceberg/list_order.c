@@ -1,0 +1,125 @@
+#include "formats/iceberg/list_order.h"
+
+#include <stdlib.h>
+
+static int compare_numbers(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int by_member(const struct json *a, const struct json *b, const void *key)
+{
+    return compare_numbers(json_get_int64(a, key, 0), json_get_int64(b, key, 0));
+}
+
+static int by_value(const struct json *a, const struct json *b, const void *unused)
+{
+    int64_t first, second;
+
+    (void)unused;
+    return compare_numbers(json_int64(a, &first) ? first : 0, json_int64(b, &second) ? second : 0);
+}
+
+void metadata_sort_by_ids(const struct json *metadata)
+{
+    struct json *schemas = json_get(metadata, "schemas");
+
+    json_sort(schemas, by_member, "schema-id");
+    json_sort(json_get(metadata, "partition-specs"), by_member, "spec-id");
+    json_sort(json_get(metadata, "sort-orders"), by_member, "order-id");
+    for (size_t i = 0; i < json_length(schemas); i++)
+        json_sort(json_get(json_at(schemas, i), "identifier-field-ids"), by_value, NULL);
+}
+
+/* What decides a snapshot's place. */
+struct sort_key {
+    struct snapshot snapshot;
+    bool visited;
+    int64_t latest_ms; /* of it and its ancestors, since writers' clocks may disagree */
+    int64_t depth;     /* how many of those are listed */
+};
+
+static int by_commit(const void *first, const void *second)
+{
+    const struct sort_key *a = first, *b = second;
+
+    if (a->snapshot.sequence_number != b->snapshot.sequence_number)
+        return compare_numbers(a->snapshot.sequence_number, b->snapshot.sequence_number);
+    if (a->latest_ms != b->latest_ms)
+        return compare_numbers(a->latest_ms, b->latest_ms);
+    if (a->depth != b->depth)
+        return compare_numbers(a->depth, b->depth);
+    return compare_numbers(a->snapshot.id, b->snapshot.id);
+}
+
+static struct sort_key *key_of(const struct table *table, struct sort_key *keys, int64_t id)
+{
+    const struct snapshot *snapshot = table_snapshot(table, id);
+
+    return snapshot ? &keys[snapshot - table->snapshots] : NULL;
+}
+
+/* Each key is made from its parent's. `visited` also ends a chain that damaged metadata has made circular. */
+static struct sort_key *make_keys(struct arena *arena, const struct table *table)
+{
+    struct sort_key *keys = ARENA_ARRAY(arena, struct sort_key, table->snapshot_count);
+    struct sort_key **chain = ARENA_ARRAY(arena, struct sort_key *, table->snapshot_count);
+
+    for (size_t i = 0; i < table->snapshot_count; i++)
+        keys[i] = (struct sort_key){table->snapshots[i], false, table->snapshots[i].timestamp_ms, 1};
+    for (size_t i = 0; i < table->snapshot_count; i++) {
+        struct sort_key *ancestor = &keys[i];
+        size_t length = 0;
+
+        for (; ancestor && !ancestor->visited; ancestor = key_of(table, keys, ancestor->snapshot.parent_id)) {
+            ancestor->visited = true;
+            chain[length++] = ancestor;
+        }
+        while (length > 0) {
+            struct sort_key *key = chain[--length];
+
+            if (ancestor) {
+                key->latest_ms = MAX(key->latest_ms, ancestor->latest_ms);
+                key->depth = ancestor->depth + 1;
+            }
+            ancestor = key;
+        }
+    }
+    return keys;
+}
+
+static bool has_rising_sequence_numbers(const struct table *table)
+{
+    for (size_t i = 1; i < table->snapshot_count; i++) {
+        if (table->snapshots[i].sequence_number <= table->snapshots[i - 1].sequence_number)
+            return false;
+    }
+    return true;
+}
+
+static int by_position(const struct json *a, const struct json *b, const void *table)
+{
+    const struct snapshot *first = table_snapshot(table, json_get_int64(a, "snapshot-id", NO_SNAPSHOT));
+    const struct snapshot *second = table_snapshot(table, json_get_int64(b, "snapshot-id", NO_SNAPSHOT));
+
+    return compare_numbers((intptr_t)first, (intptr_t)second);
+}
+
+void table_sort_snapshots(struct arena *arena, struct table *table)
+{
+    if (has_rising_sequence_numbers(table))
+        return;
+    struct arena scratch = {0};
+    struct sort_key *keys = make_keys(&scratch, table);
+
+    qsort(keys, table->snapshot_count, sizeof *keys, by_commit);
+    table->snapshots_by_id = map_in(arena);
+    for (size_t i = 0; i < table->snapshot_count; i++) {
+        struct snapshot *snapshot = &table->snapshots[i];
+
+        *snapshot = keys[i].snapshot;
+        map_put(arena, table->snapshots_by_id, bytes_of(&snapshot->id, sizeof snapshot->id), snapshot);
+    }
+    arena_release(&scratch);
+    json_sort(json_get(table->json, "snapshots"), by_position, table);
+}
