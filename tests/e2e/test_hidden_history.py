@@ -11,6 +11,7 @@ from harness.rest import amend
 from harness.upkeep import EVERYTHING, EXPIRE, ORPHANS, QUIET, failure, reachable, rewritten
 
 TABLE = r"/tables/t$"
+NESSIE_HASH = 8 * "0123abcd"
 MERGING = {"commit.manifest-merge.enabled": "true", "commit.manifest.min-count-to-merge": "1"}
 
 
@@ -25,6 +26,11 @@ def without_parent(reply):
     only_current(reply)
     for snapshot in reply["metadata"]["snapshots"]:
         snapshot.pop("parent-snapshot-id", None)
+
+
+def as_nessie(reply):
+    without_parent(reply)
+    reply["metadata"]["properties"]["nessie.commit.id"] = NESSIE_HASH
 
 
 def resent_then_overtaken(table, refusal=None):
@@ -56,6 +62,38 @@ def test_a_commit_that_landed_is_found_by_its_manifest(rest_lake, refusal):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+def test_a_success_is_believed_where_the_next_commit_leaves_no_trace_of_it(rest_lake, version):
+    def then_overwritten(request, forward):
+        response = amend(as_nessie)(request, forward)
+        table.refresh().overwrite(tables.to_arrow(table, tables.simple_rows([9])))
+        return response
+
+    table = tables.fragmented(rest_lake.catalog, version=version, properties=QUIET)
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    rest_lake.proxy.on("POST", TABLE, then_overwritten)
+
+    job = rest_lake.sinter.start().compact(table)
+
+    assert job["result"]["snapshot-ids"] == [str(table.snapshots()[3].snapshot_id)]
+    assert_whole(table)
+
+
+def test_a_success_is_not_believed_where_the_table_disproves_it(rest_lake):
+    def dropped(request, forward):
+        snapshot = json.loads(request.body)["updates"][0]["snapshot"]
+        metadata = {"current-snapshot-id": snapshot["snapshot-id"], "snapshots": [snapshot]}
+        return answer(200, json.dumps({"metadata": metadata}))(request, forward)
+
+    table = tables.fragmented(rest_lake.catalog, properties=QUIET)
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    rest_lake.proxy.on("POST", TABLE, dropped, times=1)
+
+    rest_lake.sinter.start().compact(table)
+
+    assert (ids(table), len(files.data_files(table))) == (list(range(6)), 1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
 def test_nothing_is_deleted_while_the_outcome_is_not_proven(rest_lake, version):
     table = tables.fragmented(rest_lake.catalog, version=version, properties=QUIET | MERGING)
     tables.append_twice(table, [{"part": "a", "note": "more"}])
@@ -73,8 +111,9 @@ def test_nothing_is_deleted_while_the_outcome_is_not_proven(rest_lake, version):
     assert_whole(table)
 
 
-def test_a_first_flush_is_kept_where_parents_are_hidden_too(rest_lake):
-    table = rows.create(rest_lake.catalog, properties=MERGING)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_first_flush_is_kept_where_parents_are_hidden_too(rest_lake, version):
+    table = rows.create(rest_lake.catalog, version=version, properties=MERGING)
     rest_lake.proxy.on("GET", TABLE, amend(without_parent))
     rest_lake.proxy.on("POST", TABLE, resent_then_overtaken(table), times=1)
     sinter = rest_lake.sinter.start()
@@ -123,6 +162,67 @@ def test_a_race_that_is_really_lost_is_still_tried_again(rest_lake):
 
     assert (ids(table), len(files.data_files(table))) == ([*range(6), 8, 9], 3)
     assert_no_strays(table)
+
+
+def test_a_commit_that_a_reset_of_nessies_branch_has_hidden_keeps_its_files(rest_lake):
+    table = tables.fragmented(rest_lake.catalog, properties=QUIET)
+    before = table.metadata_location
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    gate = rest_lake.sinter.gate("job.started")
+    job = rest_lake.sinter.start(["catalog.committed=kill", gate.fault]).submit(table)
+    gate.open()
+    rest_lake.sinter.wait_until_killed()
+    on_other_branch = reachable(table)
+    rest_lake.catalog.drop_table("db.t")
+    table = rest_lake.catalog.register_table("db.t", before)
+    tables.append(table, tables.simple_rows([6]))
+
+    assert rest_lake.sinter.start().wait_for_job(job)["state"] == "succeeded"
+
+    assert ids(table) == list(range(7))
+    assert on_other_branch <= set(map(str, files.on_disk(table)))
+
+
+@pytest.mark.parametrize("landed", [False, True], ids=["lost", "landed"])
+def test_on_nessie_a_job_goes_on_where_the_outcome_leaves_no_trace(rest_lake, landed):
+    def overtaken(request, forward):
+        if landed:
+            forward()
+        for id_ in 6, 7:
+            tables.append(table.refresh(), tables.simple_rows([id_]))
+        return forward()
+
+    table = tables.fragmented(rest_lake.catalog, properties=QUIET | MERGING)
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    rest_lake.proxy.on("POST", TABLE, overtaken, times=1)
+
+    rest_lake.sinter.start().compact(table)
+
+    assert ids(table) == list(range(8))
+    assert len(files.data_files(table)) <= 3
+    assert_whole(table)
+
+
+def test_a_first_commit_to_nessie_names_the_version_and_none_names_a_schema(rest_lake):
+    """Nessie would otherwise let it undo another writer's first commit, or a change of the schema."""
+
+    def at_hash(request, forward):
+        request.target = request.target.removesuffix(f"%23{NESSIE_HASH}")
+        return forward()
+
+    table = rows.create(rest_lake.catalog)
+    rest_lake.proxy.on("GET", "/config", amend(HIDING["by its config"][1]))
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    pinned = rest_lake.proxy.on("POST", f"/tables/t%23{NESSIE_HASH}$", at_hash)
+    sinter = rest_lake.sinter.start()
+
+    for id_ in 1, 2:
+        rows.post_ids(sinter, table, [id_])
+        rows.flush(sinter, table)
+        assert pinned.hits == 1
+
+    assert ids(table) == [1, 2]
+    assert [snapshot.schema_id for snapshot in table.snapshots()] == [None, None]
 
 
 HIDING = {

@@ -31,6 +31,11 @@ static enum status compare_with_file(const struct rest_client *client, struct ar
     return STATUS_OK;
 }
 
+bool rest_is_nessie(const struct rest_config *config)
+{
+    return text_equal(json_get_text(config->properties, "nessie.is-nessie-catalog"), "true");
+}
+
 enum status rest_check_shows_all(struct catalog *catalog, const struct table *table, struct error *err)
 {
     struct rest_client *client = rest_client_of(catalog);
@@ -39,13 +44,12 @@ enum status rest_check_shows_all(struct catalog *catalog, const struct table *ta
 
     TRY(rest_client_config(client, false, &config, err));
     /* A proxy may answer for the configuration, but each table's properties still come from Nessie. */
-    if (text_equal(json_get_text(config->properties, "nessie.is-nessie-catalog"), "true") ||
-        table_property(table, "nessie.commit.id", NULL))
+    if (rest_is_nessie(config) || table_is_in_nessie(table))
         return error_set(
             err, STATUS_UNSUPPORTED,
             "catalog %s is Nessie, which hides a table's history and its other branches, " CANNOT_TELL
-            "; use Nessie's own garbage collector, or if the table has left Nessie, remove its property "
-            "nessie.commit.id",
+            "; use Nessie's own garbage collector, or if the table has left Nessie, remove its "
+            "property " NESSIE_COMMIT_PROPERTY,
             client->name);
     enum status status = compare_with_file(client, &arena, table, err);
 

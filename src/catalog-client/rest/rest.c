@@ -185,39 +185,77 @@ static enum status rest_load(struct catalog *catalog, struct arena *arena, struc
     return to_table(&resource, arena, result, table, err);
 }
 
-/* Files are deleted and rows trimmed on the strength of a commit's outcome, so the table has the last word. A
- * catalog may acknowledge what it drops, and a gateway's own resend turns a success into a refusal. */
-static enum status read_back(const struct resource *resource, struct arena *arena, const struct json *commit,
-                             enum status told, struct error *err)
+static enum status read_outcome(const struct resource *resource, struct arena *arena,
+                                const struct snapshot *sent, enum commit_outcome *outcome, struct error *err)
 {
-    struct snapshot sent = commit_sent_snapshot(commit);
-    const char *answer = told == STATUS_OK ? "it was accepted" : arena_strdup(arena, err->message);
     struct json *result;
     struct table *head;
+
+    TRY(fetch(resource, arena, arena, NO_VERSION, &result, err));
+    TRY(to_table(resource, arena, result, &head, err));
+    *outcome = commit_outcome(head, sent);
+    return STATUS_OK;
+}
+
+/* A CommitTableResponse has the metadata as the commit left it. */
+static bool reply_shows_snapshot(struct arena *arena, const struct http_reply *reply, int64_t snapshot_id)
+{
+    struct json *body;
+    struct error ignored;
+
+    return json_parse(arena, reply->body, METADATA_JSON_DEPTH, &body, &ignored) == STATUS_OK &&
+           json_get_int64(json_get(body, "metadata"), "current-snapshot-id", NO_SNAPSHOT) == snapshot_id;
+}
+
+/* A catalog may acknowledge what it drops, so the table has the last word. Where the table cannot tell, as
+ * once the next commit has hidden this one, the reply has it. To believe that reply deletes nothing. */
+static enum status confirm_success(const struct resource *resource, struct arena *arena,
+                                   const struct snapshot *sent, const struct http_reply *reply,
+                                   struct error *err)
+{
+    enum commit_outcome outcome = COMMIT_UNPROVEN;
+    enum status status = read_outcome(resource, arena, sent, &outcome, err);
+
+    if (outcome == COMMIT_LANDED ||
+        (outcome == COMMIT_UNPROVEN && reply_shows_snapshot(arena, reply, sent->id)))
+        return STATUS_OK;
+    if (status != STATUS_OK)
+        return error_recast(err, STATUS_OUTCOME_UNKNOWN, "it was accepted; reading the commit back");
+    return error_set(err, STATUS_OUTCOME_UNKNOWN, "catalog %s accepted the commit, and does not show it",
+                     resource->client->name);
+}
+
+/* Files are deleted on the strength of a refusal, which `err` has, and a gateway's own resend turns a success
+ * into one. */
+static enum status confirm_refusal(const struct resource *resource, struct arena *arena,
+                                   const struct snapshot *sent, struct error *err)
+{
+    enum commit_outcome outcome;
     struct error failure;
 
-    if (fetch(resource, arena, arena, NO_VERSION, &result, &failure) != STATUS_OK ||
-        to_table(resource, arena, result, &head, &failure) != STATUS_OK)
-        return error_set(err, STATUS_OUTCOME_UNKNOWN, "%s; reading the commit back: %s", answer,
-                         failure.message);
-    enum commit_outcome outcome = commit_outcome(head, &sent);
-
+    if (read_outcome(resource, arena, sent, &outcome, &failure) != STATUS_OK)
+        return error_set(err, STATUS_OUTCOME_UNKNOWN, "%s; reading the commit back: %s",
+                         arena_strdup(arena, err->message), failure.message);
     if (outcome == COMMIT_LANDED)
         return STATUS_OK;
-    if (told == STATUS_OK)
-        return error_set(err, STATUS_OUTCOME_UNKNOWN, "catalog %s accepted the commit, and does not show it",
-                         resource->client->name);
+    /* To Lakekeeper, and to Java's server before 1.11, a stale sequence number or row id is a bad request.
+     * One that is bad for another reason is refused again on the new head. */
+    if (outcome == COMMIT_OVERTAKEN && err->status == STATUS_INVALID)
+        err->status = STATUS_CONFLICT;
     /* A first send would have got the same answer, so none is under way. */
-    bool is_refused_as_such = told == STATUS_INVALID || err->denied;
+    bool is_refused_as_such = err->status == STATUS_INVALID || err->denied;
 
     if (outcome == COMMIT_OVERTAKEN || (outcome == COMMIT_OPEN && is_refused_as_such))
-        return told;
+        return err->status;
     return error_recast(err, STATUS_OUTCOME_UNKNOWN, "it may have been sent twice");
 }
 
-/* Only these codes say that the request was not applied. */
-static enum status status_of_refusal(int code)
+/* Only these codes say that the request was not applied. `type` is the error's, or NULL. */
+static enum status status_of_refusal(int code, const char *type)
 {
+    /* Polaris sends this with a 400. */
+    if (text_equal(type, "CommitStateUnknownException"))
+        return STATUS_OUTCOME_UNKNOWN;
     switch (code) {
     case 409:
         return STATUS_CONFLICT;
@@ -238,7 +276,22 @@ static enum status status_of_refusal(int code)
     }
 }
 
-static const char *commit_text(struct arena *arena, struct table_name name, const struct json *commit)
+/* Nessie does not check the requirement that a table has no snapshot, and would let this commit undo another
+ * writer's first. It does refuse a commit to `TABLE#HASH` if the table has changed since that commit of its
+ * own.
+ */
+static const char *commit_url(const struct resource *resource, struct arena *arena, const struct table *base)
+{
+    struct table_name name = resource->name;
+
+    if (!rest_is_nessie(resource->config) || base->current || !table_is_in_nessie(base))
+        return resource->url;
+    name.table = arena_printf(arena, "%s#%s", name.table, table_property(base, NESSIE_COMMIT_PROPERTY, NULL));
+    return rest_table_url(resource->config, arena, name);
+}
+
+static const char *commit_text(struct arena *arena, struct table_name name, const struct table *base,
+                               const struct json *commit)
 {
     struct json *body = json_copy(arena, commit), *identifier = json_put_object(body, "identifier");
     struct json *levels = json_put_array(identifier, "namespace");
@@ -247,11 +300,14 @@ static const char *commit_text(struct arena *arena, struct table_name name, cons
     while (rest)
         json_put_text(levels, NULL, strsep(&rest, (const char[]){NAMESPACE_SEPARATOR, '\0'}));
     json_put_text(identifier, "name", name.table);
+    /* Nessie makes a new snapshot's schema the current one, which would undo a change made since the load. */
+    if (table_is_in_nessie(base))
+        json_remove(commit_snapshot(body), "schema-id");
     return json_print(body);
 }
 
 static enum status commit_in(struct catalog *catalog, struct arena *arena, struct table_name name,
-                             const struct json *commit, struct error *err)
+                             const struct table *base, const struct json *commit, struct error *err)
 {
     struct resource resource;
     struct http_reply reply;
@@ -262,28 +318,29 @@ static enum status commit_in(struct catalog *catalog, struct arena *arena, struc
                          resource.client->name);
 
     struct rest_request request = {.method = "POST",
-                                   .url = resource.url,
-                                   .body = bytes_of_text(commit_text(arena, name, commit)),
+                                   .url = commit_url(&resource, arena, base),
+                                   .body = bytes_of_text(commit_text(arena, name, base, commit)),
                                    .token = memos_get(resource.client->memos, arena, resource.url).token};
     TRY(rest_call(resource.client, resource.config, arena, request, &reply, err));
 
-    enum status status = reply.code / 100 == 2 ? STATUS_OK : status_of_refusal(reply.code);
-    if (status != STATUS_OK) {
-        rest_explain(resource.client, arena, &reply, err);
-        err->status = status;
-    }
-    if (status != STATUS_OUTCOME_UNKNOWN && commit_snapshot(commit))
-        return read_back(&resource, arena, commit, status, err);
-    return status;
+    struct snapshot sent = commit_sent_snapshot(commit);
+
+    if (reply.code / 100 == 2)
+        return sent.json ? confirm_success(&resource, arena, &sent, &reply, err) : STATUS_OK;
+    const char *type = rest_explain(resource.client, arena, &reply, err);
+
+    err->status = status_of_refusal(reply.code, type);
+    if (err->status == STATUS_OUTCOME_UNKNOWN || !sent.json)
+        return err->status;
+    return confirm_refusal(&resource, arena, &sent, err);
 }
 
 static enum status rest_commit(struct catalog *catalog, struct table_name name, const struct table *base,
                                const struct json *commit, struct error *err)
 {
     struct arena arena = {0};
-    enum status status = commit_in(catalog, &arena, name, commit, err);
+    enum status status = commit_in(catalog, &arena, name, base, commit, err);
 
-    (void)base;
     arena_release(&arena);
     return status;
 }

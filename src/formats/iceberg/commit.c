@@ -167,7 +167,7 @@ const char *commit_property(const struct json *commit, const char *key)
     return value;
 }
 
-const struct json *commit_snapshot(const struct json *commit)
+struct json *commit_snapshot(const struct json *commit)
 {
     return json_get(commit_find_step(json_get(commit, "updates"), "action", "add-snapshot"), "snapshot");
 }

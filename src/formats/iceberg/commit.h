@@ -40,7 +40,7 @@ const struct json *commit_find_step(const struct json *steps, const char *key, c
 const char *commit_property(const struct json *commit, const char *key);
 
 /* The snapshot that the commit adds, or NULL. */
-const struct json *commit_snapshot(const struct json *commit);
+struct json *commit_snapshot(const struct json *commit);
 
 /* The next version of the metadata, with all that the commit does not change kept as it is.
  * STATUS_CONFLICT where a requirement does not hold. */

@@ -17,6 +17,17 @@ static bool precedes(const struct snapshot *a, const struct snapshot *b)
     return a->sequence_number < b->sequence_number || (a < b && a->timestamp_ms <= b->timestamp_ms);
 }
 
+/* A root that is not the table's first commit may have lost its parent, or have it hidden. Format version 1
+ * has no sequence numbers, but the summary counts the files that came before. */
+static bool is_late_root(const struct snapshot *snapshot)
+{
+    bool follows_files =
+        snapshot_counter(snapshot, "deleted-data-files", 0) > 0 ||
+        snapshot_counter(snapshot, "total-data-files", 0) > snapshot_counter(snapshot, "added-data-files", 0);
+
+    return snapshot->parent_id == NO_SNAPSHOT && (snapshot->sequence_number > 1 || follows_files);
+}
+
 /* The head's own line is not enough: after a rollback, a tag or a branch can descend from such a commit. */
 bool table_has_whole_history_since(const struct table *head, int64_t base_id)
 {
@@ -25,10 +36,8 @@ bool table_has_whole_history_since(const struct table *head, int64_t base_id)
     for (size_t i = 0; i < head->snapshot_count; i++) {
         const struct snapshot *snapshot = &head->snapshots[i];
         bool linked = snapshot->parent_id == base_id || table_snapshot(head, snapshot->parent_id);
-        /* A root that is not the table's first commit may have lost its parent, or have it hidden. */
-        bool is_late_root = snapshot->parent_id == NO_SNAPSHOT && snapshot->sequence_number > 1;
 
-        if (base_id == NO_SNAPSHOT && is_late_root)
+        if (base_id == NO_SNAPSHOT && is_late_root(snapshot))
             return false;
         if (!linked && snapshot != base && !(base && precedes(snapshot, base)))
             return false;
@@ -65,11 +74,16 @@ static enum commit_outcome outcome_by_manifests(const struct table *head, const 
     return outcome;
 }
 
-/* Another branch can take the sequence number without moving this one. */
+/* Another branch can take the sequence number and the row ids without moving this one. After an upgrade of
+ * the format, the snapshot has none. */
 static bool can_still_apply(const struct table *head, const struct snapshot *sent)
 {
-    return table_current_id(head) == sent->parent_id &&
-           (head->format_version == 1 || head->last_sequence_number < sent->sequence_number);
+    if (head->format_version > 1 && sent->sequence_number <= head->last_sequence_number)
+        return false;
+    if (head->format_version >= FIRST_VERSION_WITH_LINEAGE &&
+        json_get_int64(sent->json, "first-row-id", -1) < table_next_row_id(head))
+        return false;
+    return table_current_id(head) == sent->parent_id;
 }
 
 enum commit_outcome commit_outcome(const struct table *head, const struct snapshot *sent)

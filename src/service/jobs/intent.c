@@ -93,8 +93,15 @@ static enum status check_files(const struct table *head, const struct intent *in
     return STATUS_OK;
 }
 
-/* One look at the table. STATUS_OK: landed. STATUS_CONFLICT: never will. STATUS_UNAVAILABLE: look again.
- * Anything else: it cannot be told. */
+/* Takes files off the loose list, so that the job does not remove them. */
+static enum status keep_files(struct job *job, const struct strings *uris, struct error *err)
+{
+    return job_row_save(job->workshop->state, &job->row, &(struct job_change){.settled = uris},
+                        SURVIVES_POWER_LOSS, err);
+}
+
+/* One look at the table. STATUS_OK: landed. STATUS_CONFLICT: the job must build another commit.
+ * STATUS_UNAVAILABLE: look again. Anything else: it cannot be told. */
 static enum status look(struct turn *turn, struct arena *arena, const struct intent *intent,
                         struct error *err)
 {
@@ -111,6 +118,13 @@ static enum status look(struct turn *turn, struct arena *arena, const struct int
 
     if (outcome == COMMIT_LANDED)
         return STATUS_OK;
+    /* Nessie can never prove that the files are unused: the commit may have landed before a reset of the
+     * branch, and live on in another. To go on is safe even if it did land, since the next attempt is checked
+     * against the head's files and marks. */
+    if (outcome != COMMIT_OPEN && table_is_in_nessie(head)) {
+        TRY(keep_files(turn->job, &intent->uris, err));
+        return error_set(err, STATUS_CONFLICT, "another writer has committed");
+    }
     if (outcome == COMMIT_UNPROVEN)
         return error_set(err, STATUS_OUTCOME_UNKNOWN,
                          "the table's history since the commit's parent is no longer whole");
@@ -302,7 +316,7 @@ enum status intent_commit_from(struct turn *turn, const struct table *head, inte
  */
 static bool is_provably_uncommitted(const struct job *job, const struct table *head)
 {
-    if (head->format_version > NEWEST_PARSED_VERSION ||
+    if (head->format_version > NEWEST_PARSED_VERSION || table_is_in_nessie(head) ||
         !table_has_whole_history_since(head, job->row.anchor_id))
         return false;
     for (size_t i = 0; i < head->snapshot_count; i++) {
@@ -335,8 +349,7 @@ static enum status recover_loose_files(struct turn *turn, struct error *err)
         return STATUS_OK;
     log_warning("job %s keeps %zu files, since the table's history cannot show that they are unused",
                 job->row.id, uris.count);
-    return job_row_save(job->workshop->state, &job->row, &(struct job_change){.settled = &uris},
-                        SURVIVES_POWER_LOSS, err);
+    return keep_files(job, &uris, err);
 }
 
 enum status intent_recover(struct turn *turn, struct error *err)
