@@ -193,7 +193,8 @@ enum status product_describe(struct arena *arena, const struct product *product,
         .record_count = product->row_count,
         .size_bytes = product->writer->size,
         .block_size_bytes = UNSET,
-        .sort_order_id = UNSET,
+        /* The unsorted order, as Java writes it. Trino's $entries fails on a data file that has none. */
+        .sort_order_id = 0,
     };
     add_metrics(arena, product, file);
     return STATUS_OK;
@@ -220,7 +221,10 @@ enum status product_publish(struct rewrite *rewrite, const struct parquet_writer
 
     TRY(product_describe(arena, &product, &file, err));
     file.content = content;
-    file.sort_order_id = ordering ? ordering->by.id : UNSET;
+    if (content != CONTENT_DATA)
+        file.sort_order_id = UNSET;
+    else if (ordering && ordering->by.id != UNSET)
+        file.sort_order_id = ordering->by.id;
     TRY(storage_publish(table->storage, task->recorder, &(struct transfer){file.path, writer->path, 0}, err));
     *ARENA_PUSH(arena, rewrite->result->files, rewrite->result->count) = file;
     return STATUS_OK;

@@ -204,7 +204,8 @@ static enum status add_file(struct writing *writing, const struct filling *filli
     struct data_file file;
 
     TRY(product_describe(files->arena, &product, &file, err));
-    file.sort_order_id = writing->memory->order->count > 0 ? writing->memory->order->id : UNSET;
+    if (writing->memory->order->count > 0)
+        file.sort_order_id = writing->memory->order->id;
     *ARENA_PUSH(files->arena, files->items, files->count) = file;
     return STATUS_OK;
 }

@@ -16,6 +16,7 @@ from harness.audit import leaves, order
 from harness.checks import assert_compaction_keeps_rows, ids, untouched
 from harness.deletes import MERGE_ON_READ, ON_REQUEST, assert_compactions_keep, delete_keys, delete_positions
 from harness.engines import SparkEngine, is_nan
+from harness.rows import flush, post_ids
 from harness.server import expect, table_path
 
 SMALL_FILES = {"target-size": "6KB"}
@@ -182,7 +183,7 @@ def test_binpack_claims_no_order(sinter, catalog):
 
     sinter.compact(table, strategy="binpack")
 
-    assert [file.sort_order_id or 0 for file in files.data_files(table)] == [0]
+    assert [file.sort_order_id for file in files.data_files(table)] == [0]
 
 
 def test_sort_with_deletes(sinter, catalog, spark):
@@ -259,3 +260,11 @@ def test_a_strategy_that_cannot_be_applied_is_refused_at_once(sinter, catalog, f
 
     assert fields.get("zorder-by", "no sort order") in error["message"]
     assert sinter.jobs() == []
+
+
+def test_unsorted_files_have_the_order_0_which_trino_needs(sinter, catalog):
+    table = tables.fragmented(catalog)
+    sinter.compact(table, full=True)
+    post_ids(sinter, table, [100])
+    flush(sinter, table)
+    assert [file.sort_order_id for file in files.data_files(table)] == [0, 0]
