@@ -153,6 +153,18 @@ def test_each_view_has_a_metadata_name_of_its_own_in_the_usual_form(sinter):
     assert len(names) == 3
 
 
+def test_a_table_without_partition_folders_has_none_in_its_view(sinter):
+    """iceberg-go cannot open a local file whose folder has a percent sign."""
+    flat = {"write.object-storage.enabled": "true", "write.object-storage.partitioned-paths": "false"}
+    table = rows.create(sinter.catalog, partition=tables.BY_PART, properties=flat)
+    rows.post(sinter, table, tables.simple_rows([0], "b/c"))
+
+    view = iceberg.fresh_client(sinter).load_table("db.t")
+    (task,) = view.scan().plan_files()
+    assert re.search(r"/db/t/_sinter-fresh/[^%=]+$", task.file.file_path)
+    assert ids(view, "part = 'b/c'") == [0]
+
+
 def test_a_growing_tail_stays_in_few_files(sinter):
     table = rows.create(sinter.catalog)
     for id_ in range(15):

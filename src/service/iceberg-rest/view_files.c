@@ -87,7 +87,6 @@ static struct table *redirected(const struct writing *writing, const char *folde
 
     json_put_text(properties, "write.data.path", folder);
     json_put_text(properties, "write.metadata.path", folder);
-    json_put_text(properties, "write.object-storage.enabled", "false");
     *storage = *table->storage;
     storage->transient = true;
     table->properties = properties;
