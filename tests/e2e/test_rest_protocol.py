@@ -3,11 +3,9 @@
 import base64
 import json
 import ssl
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 import pytest
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from harness import rows, tables
@@ -16,6 +14,7 @@ from harness.checks import ids
 from harness.proxy import FaultProxy, Response, answer
 from harness.rest import amend, iceberg_error
 from harness.server import expect, table_path
+from harness.signatures import assert_signed
 from harness.waiting import wait_until
 
 CATALOG = "/api/v1/catalogs/default"
@@ -303,15 +302,7 @@ def test_signatures_are_those_of_botocore(rest_lake):
     sinter.listed(f"{CATALOG}/namespaces", "namespaces")
 
     for request in rest_lake.proxy.requests:
-        fields = dict(part.strip().split("=") for part in request.headers["Authorization"].split(" ", 1)[1].split(","))
-        headers = {header: request.headers[header] for header in fields["SignedHeaders"].split(";")}
-        url = urlsplit(rest_lake.proxy.url + request.target)
-        parameters = {key: value for key, (value,) in parse_qs(url.query, keep_blank_values=True).items()}
-        again = AWSRequest(request.method, url._replace(query="").geturl(), headers, request.body, parameters)
-        again.context["timestamp"] = headers["x-amz-date"]
-        signer = SigV4Auth(keys, "s3tables", "eu-test-1")
-        expected = signer.signature(signer.string_to_sign(again, signer.canonical_request(again)), again)
-        assert fields["Signature"] == expected, request.target
+        headers = assert_signed(request, keys.access_key, keys.secret_key, "s3tables", "eu-test-1")
         assert (headers["original-authorization"], headers["x-amz-security-token"]) == ("Bearer inner", "session")
     assert {request.method for request in rest_lake.proxy.requests} == {"GET", "HEAD", "POST"}
 

@@ -83,6 +83,48 @@ def test_a_profile_that_assumes_a_role(unstarted, bucket, table, tmp_path):
     assert checks.ids(table) == list(range(4))
 
 
+@pytest.mark.parametrize("named_by", ["AWS_PROFILE", "s3.profile-name"])
+def test_a_profile_with_only_a_region_leaves_the_keys_to_the_container(
+    unstarted, bucket, table, agent, tmp_path, named_by
+):
+    keys, properties = issue(bucket.server), unstarted.config["catalog"]["default"]
+    agent.on("GET", "/keys", answer(200, json.dumps(keys)))
+    (tmp_path / "config").write_text(f"[profile lake]\nregion = {properties.pop('s3.region')}\n")
+    del properties["client.region"]
+    unstarted.env |= {
+        "AWS_CONFIG_FILE": str(tmp_path / "config"),
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{agent.url}/keys",
+    }
+    (unstarted.env if named_by == "AWS_PROFILE" else properties)[named_by] = "lake"
+
+    assert_works_with(unstarted.start(), bucket, table, keys)
+
+
+def test_a_profile_that_cannot_give_its_identity_is_not_replaced_by_another(unstarted, table, agent, tmp_path):
+    (tmp_path / "config").write_text(
+        "[profile sso]\nsso_session = work\n[profile half]\naws_access_key_id = id\n"
+        "[profile role]\nrole_arn = arn:aws:iam::1:role/lake\nsource_profile = bare\n"
+        "[profile bare]\nregion = eu-west-1\n"
+    )
+    unstarted.env |= {
+        "AWS_CONFIG_FILE": str(tmp_path / "config"),
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI": agent.url,
+        "AWS_ENDPOINT_URL_STS": agent.url,
+    }
+    sinter = unstarted.start()
+
+    for profile, naming in {
+        "typo": "'typo' is in neither",
+        "sso": "'sso' needs keys",
+        "half": "'half' needs keys",
+        "role": "'bare' needs keys",
+    }.items():
+        sinter.config["catalog"]["default"]["s3.profile-name"] = profile
+        sinter.reload()
+        assert naming in queries.refusal(sinter, "FROM db.t", 503)
+    assert agent.requests == []
+
+
 def test_web_identity(unstarted, bucket, table, agent, tmp_path):
     keys = issue(bucket.server)
     members = "".join(f"<{name}>{value}</{name}>" for name, value in keys.items())

@@ -57,9 +57,9 @@ struct aws_source *aws_source_new(const struct aws_options *options)
 {
     struct aws_source *source = memory_zeroed(sizeof *source);
     struct aws_options *own = &source->options;
-    const char **texts[] = {&own->profile,          &own->role_arn,     &own->role_session_name,
-                            &own->role_external_id, &own->sts_endpoint, &own->region,
-                            &own->ca_file};
+    const char **texts[] = {&own->profile,          &own->role_arn,       &own->role_session_name,
+                            &own->role_external_id, &own->sts_endpoint,   &own->region,
+                            &own->ca_file,          &own->role_parameters};
 
     *own = *options;
     own->keys = copy_keys(&source->arena, &options->keys);

@@ -10,8 +10,9 @@ struct aws_source;
 typedef enum status aws_renewer(void *context, struct arena *arena, struct cancel *cancel,
                                 struct aws_keys *keys, struct error *err);
 
-/* All may be zero. Without keys, a renewer or a profile, the first of these that is set up serves: the
- * environment's keys, web identity, the profile files, the container's role, the instance's role. */
+/* All may be zero. Without keys or a renewer, the first of these that is set up serves: the environment's
+ * keys, web identity, the profile files, the container's role, the instance's role. With a profile, the first
+ * two are passed over. */
 struct aws_options {
     struct aws_keys keys;
     aws_renewer *renew; /* replaces `keys` when they run out */
@@ -21,9 +22,10 @@ struct aws_options {
     const char *role_arn; /* a role to assume with the keys found */
     const char *role_session_name;
     const char *role_external_id;
+    const char *role_parameters; /* further ones of AssumeRole, as an encoded form */
     const char *sts_endpoint;
-    const char *region; /* of STS */
-    const char *ca_file;
+    const char *region;  /* of STS */
+    const char *ca_file; /* for STS; else AWS_CA_BUNDLE */
 };
 
 /* Copies the options, and contacts nobody. */
@@ -39,6 +41,3 @@ bool aws_source_reject(struct aws_source *source, const struct aws_keys *keys);
 
 /* The region that the environment or the profile names, or NULL. `profile` may be NULL. */
 const char *aws_default_region(struct arena *arena, const char *profile);
-
-/* https://SERVICE.REGION.amazonaws.com, or its like in China. */
-const char *aws_service_url(struct arena *arena, const char *service, const char *region) NEVER_NULL;

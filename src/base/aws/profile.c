@@ -67,16 +67,41 @@ static const char *find_setting(struct arena *arena, char *text, const char *pro
     return found && *found ? found : NULL;
 }
 
+static bool has_section(struct arena *arena, char *text, const char *profile, bool prefixed)
+{
+    for (char *line; (line = strsep(&text, "\n"));) {
+        line += strspn(line, " \t\r");
+        if (*line == '[' && names_profile(arena, line + 1, profile, prefixed))
+            return true;
+    }
+    return false;
+}
+
+static char *read_credentials_file(struct arena *arena)
+{
+    return read_shared_file(arena, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
+}
+
+static char *read_config_file(struct arena *arena)
+{
+    return read_shared_file(arena, "AWS_CONFIG_FILE", "config");
+}
+
+bool aws_profile_exists(struct arena *arena, const char *profile)
+{
+    return has_section(arena, read_credentials_file(arena), profile, false) ||
+           has_section(arena, read_config_file(arena), profile, true);
+}
+
 const char *aws_profile_setting(struct arena *arena, const char *profile, const char *name)
 {
     profile = profile ? profile : aws_environment("AWS_PROFILE");
     profile = profile ? profile : "default";
 
-    char *text = read_shared_file(arena, "AWS_SHARED_CREDENTIALS_FILE", "credentials");
-    const char *found = find_setting(arena, text, profile, false, name);
+    const char *found = find_setting(arena, read_credentials_file(arena), profile, false, name);
     if (found)
         return found;
-    return find_setting(arena, read_shared_file(arena, "AWS_CONFIG_FILE", "config"), profile, true, name);
+    return find_setting(arena, read_config_file(arena), profile, true, name);
 }
 
 const char *aws_default_region(struct arena *arena, const char *profile)

@@ -2,6 +2,7 @@
  * so that a fault never makes Sinter act under another identity. */
 #include "base/aws/providers.h"
 
+#include "base/aws/partition.h"
 #include "base/calendar.h"
 #include "base/clock.h"
 #include "base/files.h"
@@ -28,13 +29,8 @@ struct role {
     const char *session_name;
     const char *external_id;
     const char *token_file; /* of a web identity; otherwise the keys found so far sign the request */
+    const char *parameters; /* see aws_options */
 };
-
-const char *aws_service_url(struct arena *arena, const char *service, const char *region)
-{
-    return arena_printf(arena, "https://%s.%s.amazonaws.com%s", service, region,
-                        text_starts_with(region, "cn-") ? ".cn" : "");
-}
 
 static enum status read_token(struct arena *arena, const char *path, const char **token, struct error *err)
 {
@@ -84,12 +80,13 @@ static enum status assume_role(struct search *search, struct role role, struct e
     struct arena *arena = search->arena;
     const struct aws_options *options = search->options;
     const char *region = options->region ? options->region : aws_default_region(arena, options->profile);
-    struct sigv4_scope scope = {region ? region : "us-east-1", "sts"};
+    struct sigv4_scope scope = {aws_region_for_arn(role.arn, region), "sts"};
     struct http_call call = {.method = "POST",
                              .url = options->sts_endpoint,
                              .cancel = search->cancel,
                              .deadline_ms = clock_now_ms() + 20 * SECOND_MS,
-                             .ca_file = options->ca_file};
+                             .ca_file =
+                                 options->ca_file ? options->ca_file : aws_environment("AWS_CA_BUNDLE")};
     struct buffer *form = buffer_in(arena);
     struct http_reply reply;
     const char *token;
@@ -107,6 +104,8 @@ static enum status assume_role(struct search *search, struct role role, struct e
     } else if (role.external_id) {
         url_add_parameter(form, "ExternalId", role.external_id);
     }
+    if (role.parameters)
+        buffer_printf(form, "&%s", role.parameters);
     call.body = buffer_bytes(form);
     http_add_header(arena, &call, "Content-Type", "application/x-www-form-urlencoded");
     if (!role.token_file)
@@ -129,10 +128,25 @@ static enum status from_environment(struct search *search, struct error *err)
 
 static enum status from_web_identity(struct search *search, struct error *err)
 {
-    struct role role = {aws_environment("AWS_ROLE_ARN"), aws_environment("AWS_ROLE_SESSION_NAME"), NULL,
-                        aws_environment("AWS_WEB_IDENTITY_TOKEN_FILE")};
+    struct role role = {.arn = aws_environment("AWS_ROLE_ARN"),
+                        .session_name = aws_environment("AWS_ROLE_SESSION_NAME"),
+                        .token_file = aws_environment("AWS_WEB_IDENTITY_TOKEN_FILE")};
 
     return role.arn && role.token_file ? assume_role(search, role, err) : STATUS_OK;
+}
+
+/* A profile may hold only settings such as a region, and leave the keys to the container or the instance. */
+static bool names_identity(struct arena *arena, const char *profile)
+{
+    static const char *const settings[] = {"aws_access_key_id",  "aws_secret_access_key", "role_arn",
+                                           "credential_process", "sso_session",           "sso_start_url",
+                                           "sso_account_id",     "login_session"};
+
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (aws_profile_setting(arena, profile, settings[i]))
+            return true;
+    }
+    return false;
 }
 
 static enum status from_named_profile(struct search *search, const char *profile, int links,
@@ -140,10 +154,10 @@ static enum status from_named_profile(struct search *search, const char *profile
 {
     struct arena *arena = search->arena;
     const char *source = aws_profile_setting(arena, profile, "source_profile");
-    struct role role = {aws_profile_setting(arena, profile, "role_arn"),
-                        aws_profile_setting(arena, profile, "role_session_name"),
-                        aws_profile_setting(arena, profile, "external_id"),
-                        aws_profile_setting(arena, profile, "web_identity_token_file")};
+    struct role role = {.arn = aws_profile_setting(arena, profile, "role_arn"),
+                        .session_name = aws_profile_setting(arena, profile, "role_session_name"),
+                        .external_id = aws_profile_setting(arena, profile, "external_id"),
+                        .token_file = aws_profile_setting(arena, profile, "web_identity_token_file")};
     struct aws_keys keys = {aws_profile_setting(arena, profile, "aws_access_key_id"),
                             aws_profile_setting(arena, profile, "aws_secret_access_key"),
                             aws_profile_setting(arena, profile, "aws_session_token"), 0};
@@ -159,8 +173,11 @@ static enum status from_named_profile(struct search *search, const char *profile
             TRY(from_named_profile(search, source, links + 1, err));
         return assume_role(search, role, err);
     }
-    if (profile || role.arn || aws_profile_setting(arena, profile, "credential_process") ||
-        aws_profile_setting(arena, profile, "sso_account_id"))
+    if (profile && !aws_profile_exists(arena, profile))
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "the AWS profile '%s' is in neither the credentials file nor the config file",
+                         profile);
+    if (links > 0 || names_identity(arena, profile))
         return error_set(err, STATUS_UNAVAILABLE,
                          "the AWS profile '%s' needs keys, or a role_arn with a source_profile or a "
                          "web_identity_token_file",
@@ -271,18 +288,22 @@ static enum status from_instance(struct search *search, struct error *err)
 
 static enum status find_own_keys(struct search *search, struct error *err)
 {
-    static enum status (*const chain[])(struct search *, struct error *) = {
-        from_environment, from_web_identity, from_profile, from_container, from_instance,
+    static const struct {
+        enum status (*find)(struct search *, struct error *);
+        bool yields_to_profile; /* one that the options name */
+    } chain[] = {
+        {from_environment, true}, {from_web_identity, true}, {from_profile, false},
+        {from_container, false},  {from_instance, false},
     };
     const struct aws_options *options = search->options;
 
     if (options->renew)
         return options->renew(options->renew_context, search->arena, search->cancel, search->keys, err);
     *search->keys = options->keys;
-    if (!search->keys->id && options->profile)
-        return from_profile(search, err);
-    for (size_t i = 0; i < COUNT_OF(chain) && !search->keys->id; i++)
-        TRY(chain[i](search, err));
+    for (size_t i = 0; i < COUNT_OF(chain) && !search->keys->id; i++) {
+        if (!options->profile || !chain[i].yields_to_profile)
+            TRY(chain[i].find(search, err));
+    }
     return STATUS_OK;
 }
 
@@ -290,7 +311,8 @@ enum status aws_find_keys(struct arena *arena, const struct aws_options *options
                           struct aws_keys *keys, struct error *err)
 {
     struct search search = {arena, options, cancel, keys};
-    struct role role = {options->role_arn, options->role_session_name, options->role_external_id, NULL};
+    struct role role = {options->role_arn, options->role_session_name, options->role_external_id, NULL,
+                        options->role_parameters};
 
     *keys = (struct aws_keys){0};
     enum status status = find_own_keys(&search, err);

@@ -1,6 +1,7 @@
 #include "catalog-client/rest/auth.h"
 
-#include "base/aws/credentials.h"
+#include "base/aws/partition.h"
+#include "base/aws/properties.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"
@@ -43,27 +44,20 @@ static enum status read_signing(struct arena *arena, const struct json *properti
     const char *enabled = json_get_text(properties, "rest.sigv4-enabled"),
                *service = json_get_text(properties, "rest.signing-name");
     bool signs = text_equal(json_get_text(properties, "rest.auth.type"), "sigv4");
-    struct aws_options options = {
-        .keys = {either(properties, "rest.access-key-id", "client.access-key-id"),
-                 either(properties, "rest.secret-access-key", "client.secret-access-key"),
-                 either(properties, "rest.session-token", "client.session-token"), 0},
-        .profile = json_get_text(properties, "client.profile-name"),
-        .role_arn = json_get_text(properties, "client.role-arn"),
-        .role_session_name = json_get_text(properties, "client.role-session-name"),
-        .region = either(properties, "rest.signing-region", "client.region"),
-    };
+    const char *region = either(properties, "rest.signing-region", "client.region");
+    struct aws_options options;
 
     if (enabled)
         TRY_IN(units_parse_bool(enabled, &signs, err), "rest.sigv4-enabled");
     if (!signs)
         return STATUS_OK;
-    if (!options.keys.id != !options.keys.secret)
-        return error_set(err, STATUS_INVALID, "give both client.access-key-id and client.secret-access-key");
-    if (!options.region)
-        options.region = aws_default_region(arena, options.profile);
-    if (!options.region)
+    TRY(aws_options_read(arena, properties, "rest", &options, err));
+    if (!region)
+        region = options.region ? options.region : aws_default_region(arena, options.profile);
+    if (!region || !aws_is_region(region))
         return error_set(err, STATUS_INVALID, "signed requests need rest.signing-region, such as eu-west-1");
-    auth->scope = (struct sigv4_scope){options.region, service ? service : "execute-api"};
+    options.region = options.region ? options.region : region;
+    auth->scope = (struct sigv4_scope){region, service ? service : "execute-api"};
     auth->aws = aws_source_new(&options);
     arena_defer(arena, release_source, auth->aws);
     return STATUS_OK;

@@ -28,7 +28,8 @@ struct s3_access {
 
 static bool is_s3_property(const char *key)
 {
-    return text_starts_with(key, "s3.") || text_starts_with(key, "client.");
+    return text_starts_with(key, "s3.") || text_starts_with(key, "client.") ||
+           text_equal(key, "rest.signing-region");
 }
 
 static bool has_keys(const struct json *properties)
@@ -104,7 +105,7 @@ static enum status renew_keys(void *context, struct arena *arena, struct cancel 
     TRY_IN(scope->access->renew(scope->access->renew_context, arena, cancel, &grant, err),
            "cannot renew the table's credentials");
     amend(properties, keys_for(arena, grant, scope->prefix));
-    TRY(s3_identity_read(properties, &options, &anonymous, err));
+    TRY(s3_identity_read(arena, properties, &options, &anonymous, err));
     *keys = options.keys;
     return keys->id
                ? STATUS_OK
@@ -139,15 +140,11 @@ static enum status add_scope(struct s3_access *access, const struct scope *paren
     amend(scope->properties, parent ? parent->properties : NULL);
     amend(scope->properties, changes);
     TRY(s3_settings_read(&access->arena, scope->properties, client, err));
-    TRY(s3_identity_read(scope->properties, &options, &anonymous, err));
-    if (!options.keys.id && text_equal(json_get_text(scope->properties, "s3.remote-signing-enabled"), "true"))
-        client->refusal =
-            "the catalog asks for remote signing, which Sinter lacks; have it vend credentials, "
-            "or set s3.access-key-id";
+    TRY(s3_identity_read(&access->arena, scope->properties, &options, &anonymous, err));
     if (parent && !names_identity(changes)) {
         client->source = parent->client.source;
     } else if (!anonymous) {
-        options.region = client->region;
+        options.region = options.region ? options.region : client->region;
         options.ca_file = client->ca_file;
         options.renew = access->renew && has_keys(changes) ? renew_keys : NULL;
         options.renew_context = scope;

@@ -1,6 +1,7 @@
 /* From an s3:// URI to a URL. */
 #include "storage/s3/client.h"
 
+#include "base/aws/partition.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/url.h"
@@ -8,14 +9,13 @@
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 enum {
-    MOST_LEARNED_REGIONS = 256,
-    MOST_REGION_BYTES = 63,
+    MOST_LEARNED_REGIONS = 256
 };
 
 /* Buckets that turned out to be in another region than was set; the oldest is replaced. */
 static struct {
     uint64_t bucket;
-    char region[MOST_REGION_BYTES + 1];
+    char region[AWS_MAX_REGION_BYTES + 1];
 } learned[MOST_LEARNED_REGIONS];
 static size_t learned_count;
 static pthread_mutex_t learned_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -32,6 +32,16 @@ const char *s3_bucket(struct arena *arena, const char *uri)
     const char *bucket = strstr(uri, "://") + 3;
 
     return arena_strndup(arena, bucket, strcspn(bucket, "/"));
+}
+
+/* AWS reserves the suffix. */
+bool s3_is_in_table_bucket(const char *uri)
+{
+    static const char suffix[] = "--table-s3";
+    const char *bucket = strstr(uri, "://") + 3;
+    size_t size = strcspn(bucket, "/");
+
+    return size > strlen(suffix) && text_starts_with(bucket + size - strlen(suffix), suffix);
 }
 
 const char *s3_peer(struct arena *arena, const struct s3_client *client, const char *bucket)
@@ -55,12 +65,6 @@ uint64_t s3_table_of(const char *uri)
         folder_end = slash;
     }
     return hash_bytes(bytes_of(path, (size_t)((table_end ? table_end : folder_end) - path)), 0) | 1;
-}
-
-bool s3_is_region(const char *text)
-{
-    return *text && strlen(text) <= MOST_REGION_BYTES &&
-           !text[strspn(text, HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")];
 }
 
 static uint64_t bucket_hash(struct arena *arena, const struct s3_client *client, const char *bucket)
@@ -95,7 +99,7 @@ bool s3_learn_region(struct arena *arena, const struct s3_client *client, const 
 {
     uint64_t hash = bucket_hash(arena, client, bucket);
 
-    if (!s3_is_region(region))
+    if (!aws_is_region(region))
         return false;
     pthread_mutex_lock(&learned_mutex);
     char *slot = find_learned(hash);

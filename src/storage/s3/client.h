@@ -17,7 +17,7 @@ struct s3_client {
     const char *region;
     bool path_style;
     struct aws_source *source; /* NULL where requests are not signed */
-    const char *refusal;       /* unless NULL, why no request can be made */
+    bool offers_signing;       /* the catalog would sign requests, and so vends no keys */
     enum s3_encryption encryption;
     struct strings encryption_headers;
     struct strings object_headers; /* for a new object */
@@ -38,8 +38,8 @@ struct s3_client {
 /* Reads all but the source. The client borrows from the properties, whose values are all text. */
 enum status s3_settings_read(struct arena *arena, const struct json *properties, struct s3_client *client,
                              struct error *err) MUST_CHECK;
-enum status s3_identity_read(const struct json *properties, struct aws_options *options, bool *anonymous,
-                             struct error *err) MUST_CHECK;
+enum status s3_identity_read(struct arena *arena, const struct json *properties, struct aws_options *options,
+                             bool *anonymous, struct error *err) MUST_CHECK;
 
 /* access.c */
 
@@ -93,6 +93,10 @@ bool s3_is_passing(const char *error_code);
 const char *s3_key(const char *uri);
 const char *s3_bucket(struct arena *arena, const char *uri);
 
+/* Whether it is in a bucket of Amazon S3 Tables, where objects can be read and written but not listed, tagged
+ * or deleted. The service removes unreferenced files itself. */
+bool s3_is_in_table_bucket(const char *uri);
+
 /* The name of the endpoint and bucket in base/peer.h. */
 const char *s3_peer(struct arena *arena, const struct s3_client *client, const char *bucket);
 
@@ -106,7 +110,6 @@ const char *s3_region(struct arena *arena, const struct s3_client *client, const
 /* Returns false for a text that is no region's name. */
 bool s3_learn_region(struct arena *arena, const struct s3_client *client, const char *bucket,
                      const char *region);
-bool s3_is_region(const char *text);
 
 enum status s3_url(struct arena *arena, const struct s3_client *client, const char *region,
                    const struct s3_request *request, const char **url, struct error *err) MUST_CHECK;

@@ -74,6 +74,10 @@ enum status s3_list(const struct storage *storage, const char *folder, file_visi
     struct listing listing = {storage, folder, visit, context, NULL};
     enum status status;
 
+    if (s3_is_in_table_bucket(folder))
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "cannot list %s: S3 Tables allows no listing, and removes unreferenced files itself",
+                         folder);
     do {
         struct arena arena = {0};
 

@@ -15,7 +15,7 @@ enum {
 
 bool s3_deletes(const struct storage *storage, const char *uri)
 {
-    return s3_client_for(storage, uri)->delete_enabled;
+    return s3_client_for(storage, uri)->delete_enabled && !s3_is_in_table_bucket(uri);
 }
 
 static void set_xml_body(struct arena *arena, struct s3_request *request, const struct buffer *body)
@@ -74,7 +74,7 @@ static enum status tag_object(const struct storage *storage, const char *uri, st
     const struct s3_client *client = s3_client_for(storage, uri);
     struct arena arena = {0};
 
-    if (client->delete_tags.count == 0)
+    if (client->delete_tags.count == 0 || s3_is_in_table_bucket(uri))
         return STATUS_OK;
     enum status status = put_tags(storage, &arena, uri, &client->delete_tags, err);
 

@@ -129,7 +129,10 @@ static enum status prepare(struct attempt *attempt, struct http_call *call, stru
     TRY(await_turn(attempt->storage, err));
     if (!client->source)
         return STATUS_OK;
-    TRY(aws_source_keys(client->source, arena, call->cancel, &attempt->keys, err));
+    if (aws_source_keys(client->source, arena, call->cancel, &attempt->keys, err) != STATUS_OK)
+        return client->offers_signing
+                   ? error_wrap(err, "the catalog offers remote signing, which Sinter lacks")
+                   : err->status;
     return sigv4_sign(arena, call, &attempt->keys, (struct sigv4_scope){attempt->region, "s3"},
                       clock_now_ms(), err);
 }
@@ -325,9 +328,7 @@ enum status s3_send(const struct storage *storage, struct arena *arena, const st
 
     attempt.peer = s3_peer(arena, attempt.client, attempt.bucket);
     *reply = (struct s3_reply){.error_code = ""};
-    enum status status = attempt.client->refusal
-                             ? error_set(err, STATUS_UNAVAILABLE, "%s", attempt.client->refusal)
-                             : persist(&attempt, err);
+    enum status status = persist(&attempt, err);
     if (status == STATUS_OK || status == STATUS_CANCELLED)
         return status;
     return error_wrap(err, "cannot %s %s", request->verb, request->uri);

@@ -2,6 +2,8 @@
  * may be secret. */
 #include "storage/s3/client.h"
 
+#include "base/aws/partition.h"
+#include "base/aws/properties.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/text.h"
@@ -140,6 +142,22 @@ static enum status read_deletion(struct arena *arena, const struct json *propert
     return read_switch(properties, "s3.delete-enabled", &client->delete_enabled, err);
 }
 
+/* S3 names a bucket's true region only within one partition, so even a guess must be in the right one. */
+static const char *find_region(struct arena *arena, const struct json *properties, const char *endpoint)
+{
+    const char *region =
+        either(shared_text(properties, "region"), text_of(properties, "client.assume-role.region"));
+    const char *role =
+        either(shared_text(properties, "role-arn"), text_of(properties, "client.assume-role.arn"));
+
+    if (!region)
+        region = aws_default_region(arena, shared_text(properties, "profile-name"));
+    if (region || endpoint)
+        return either(region, "us-east-1");
+    return aws_region_for_arn(either(role, getenv("AWS_ROLE_ARN")),
+                              text_of(properties, "rest.signing-region"));
+}
+
 static enum status read_address(struct arena *arena, const struct json *properties, struct s3_client *client,
                                 struct error *err)
 {
@@ -153,12 +171,8 @@ static enum status read_address(struct arena *arena, const struct json *properti
         TRY_IN(url_parse(arena, client->endpoint, &url, err), "s3.endpoint");
         client->endpoint = arena_printf(arena, "%s%s", url.origin, url.path);
     }
-    client->region =
-        either(shared_text(properties, "region"), text_of(properties, "client.assume-role.region"));
-    if (!client->region)
-        client->region =
-            either(aws_default_region(arena, shared_text(properties, "profile-name")), "us-east-1");
-    if (!s3_is_region(client->region))
+    client->region = find_region(arena, properties, client->endpoint);
+    if (!aws_is_region(client->region))
         return error_set(err, STATUS_INVALID, "s3.region must be a name such as eu-west-1");
     TRY(read_switch(properties, "s3.force-virtual-addressing", &virtual, err));
     client->path_style = client->endpoint && !virtual;
@@ -173,6 +187,7 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
     *client = (struct s3_client){
         .ca_file = either(text_of(properties, "s3.ca-file"), bundle && *bundle ? bundle : NULL),
         .proxy = text_of(properties, "s3.proxy-uri"),
+        .offers_signing = text_equal(text_of(properties, "s3.remote-signing-enabled"), "true"),
         .retries = 8,
         .least_wait_ms = 50,
         .most_wait_ms = 5 * SECOND_MS,
@@ -190,28 +205,11 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
     return read_count(properties, "s3.multipart.part-size-bytes", 5 * MIB, 2 * GIB, &client->part_bytes, err);
 }
 
-enum status s3_identity_read(const struct json *properties, struct aws_options *options, bool *anonymous,
-                             struct error *err)
+enum status s3_identity_read(struct arena *arena, const struct json *properties, struct aws_options *options,
+                             bool *anonymous, struct error *err)
 {
-    /* A token belongs to its key, so the three are never taken from different spellings. */
-    bool own = text_of(properties, "s3.access-key-id") || text_of(properties, "s3.secret-access-key");
-
-    *options = (struct aws_options){
-        .keys = {text_of(properties, own ? "s3.access-key-id" : "client.access-key-id"),
-                 text_of(properties, own ? "s3.secret-access-key" : "client.secret-access-key"),
-                 text_of(properties, own ? "s3.session-token" : "client.session-token"), 0},
-        .profile = shared_text(properties, "profile-name"),
-        .role_arn =
-            either(shared_text(properties, "role-arn"), text_of(properties, "client.assume-role.arn")),
-        .role_session_name = either(shared_text(properties, "role-session-name"),
-                                    text_of(properties, "client.assume-role.session-name")),
-        .role_external_id = text_of(properties, "client.assume-role.external-id"),
-        .sts_endpoint = text_of(properties, "client.sts-endpoint"),
-    };
     *anonymous = false;
-    if (!options->keys.id != !options->keys.secret)
-        return error_set(err, STATUS_INVALID, "%s.access-key-id and %s.secret-access-key go together",
-                         own ? "s3" : "client", own ? "s3" : "client");
+    TRY(aws_options_read(arena, properties, "s3", options, err));
     TRY(read_count(properties, "s3.session-token-expires-at-ms", 0, INT64_MAX, &options->keys.expires_ms,
                    err));
     return read_switch(properties, "s3.anonymous", anonymous, err);

@@ -90,9 +90,9 @@ class S3Server:
 class Bucket:
     """A new bucket. Sinter reaches it through `proxy`, and other programs directly."""
 
-    def __init__(self, server):
+    def __init__(self, server, suffix=""):
         self.server = server
-        self.name = f"test-{secrets.token_hex(6)}"
+        self.name = f"test-{secrets.token_hex(6)}{suffix}"
         self.uri = f"s3://{self.name}"
         self.proxy = FaultProxy(server.url)
         self._catalogs = []

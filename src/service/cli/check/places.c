@@ -101,10 +101,13 @@ enum status check_bucket(struct arena *arena, const struct storage *storage, con
     const char *uri = arena_printf(arena, "%s%s_sinter-check-%s", folder,
                                    text_ends_with(folder, "/") ? "" : "/", random_uuid().text);
     struct error removal;
+    enum status status = storage_list(storage, arena_printf(arena, "%s/", uri), ignore_file, NULL, err);
 
-    TRY(storage_list(storage, arena_printf(arena, "%s/", uri), ignore_file, NULL, err));
+    /* A table can do without listings where the service has none. The log cannot. */
+    if (status != STATUS_UNSUPPORTED || exclusive)
+        TRY(status);
     TRY(storage_write(storage, NULL, uri, bytes_of_text("written by sinter check\n"), err));
-    enum status status = use_probe(arena, storage, uri, exclusive, err);
+    status = use_probe(arena, storage, uri, exclusive, err);
 
     if (storage_remove(storage, uri, &removal) == STATUS_OK)
         return status;
