@@ -26,6 +26,9 @@ struct catalog_entry {
 struct catalog_page {
     struct catalog_entry *entries;
     size_t count;
+    /* Of a listing of all namespaces: those whose tables or inner namespaces may be missing from it. */
+    struct strings unlisted;
+    const char *failure; /* why the first of them could not be listed; NULL if there is none */
 };
 
 struct catalog;
@@ -75,7 +78,8 @@ enum status catalog_list_namespaces(struct catalog *catalog, struct arena *arena
                                     struct error *err) MUST_CHECK;
 
 /* Up to `limit` tables of a namespace, or of all for NULL. `after` is the last name of the page before, or
- * NULL. A catalog that cannot start a listing at a name gives all the rest, however many. */
+ * NULL. A catalog that cannot start a listing at a name gives all the rest, however many. A listing of all
+ * succeeds though some namespaces fail, so see the page's `failure` before relying on it to be whole. */
 enum status catalog_list_tables(struct catalog *catalog, struct arena *arena, const char *namespace,
                                 const struct table_name *after, size_t limit, struct catalog_page *page,
                                 struct error *err) MUST_CHECK;

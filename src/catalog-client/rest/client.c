@@ -1,9 +1,11 @@
 #include "catalog-client/rest/client.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/url.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     ERROR_JSON_DEPTH = 16
@@ -56,8 +58,9 @@ enum status rest_client_new(const char *name, const struct json *properties, str
     return status;
 }
 
-enum status rest_call(const struct rest_client *client, const struct rest_config *config, struct arena *arena,
-                      struct rest_request request, struct http_reply *reply, struct error *err)
+static enum status send_with_headers(const struct rest_client *client, const struct rest_config *config,
+                                     struct arena *arena, struct rest_request request,
+                                     struct http_reply *reply, struct error *err)
 {
     struct http_call call = {0};
 
@@ -67,10 +70,46 @@ enum status rest_call(const struct rest_client *client, const struct rest_config
         http_add_header(arena, &call, "Content-Type", "application/json");
     http_add_header(arena, &call, "Accept", "application/json");
     rest_add_headers(arena, config->properties, &call);
-    if (!http_header(&call.headers, "X-Iceberg-Access-Delegation"))
-        http_add_header(arena, &call, "X-Iceberg-Access-Delegation", "vended-credentials");
+    if (request.wants_credentials)
+        http_add_header(arena, &call, DELEGATION_HEADER, "vended-credentials");
     request.headers = call.headers;
     TRY_IN(rest_send(&client->transport, arena, &request, reply, err), "catalog %s", client->name);
+    return STATUS_OK;
+}
+
+static bool sets_delegation(const struct rest_config *config)
+{
+    for (struct json_member member = {0}; json_next(config->properties, &member);) {
+        if (strcasecmp(member.key, "header." DELEGATION_HEADER) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool rest_asks_for_credentials(const struct rest_client *client, const struct rest_config *config,
+                               const char *url)
+{
+    return !sets_delegation(config) && !memos_vending_was_refused(client->memos, url);
+}
+
+enum status rest_call(struct rest_client *client, const struct rest_config *config, struct arena *arena,
+                      struct rest_request request, struct http_reply *reply, struct error *err)
+{
+    request.wants_credentials =
+        request.wants_credentials && rest_asks_for_credentials(client, config, request.url);
+    TRY(send_with_headers(client, config, arena, request, reply, err));
+    if (!request.wants_credentials || !rest_may_refuse_vending(reply->code))
+        return STATUS_OK;
+    struct error refusal;
+
+    rest_explain(client, arena, reply, &refusal);
+    request.wants_credentials = false;
+    TRY(send_with_headers(client, config, arena, request, reply, err));
+    if (reply->code != 200 && reply->code != 304)
+        return STATUS_OK;
+    memos_note_vending_refused(client->memos, request.url);
+    if (!atomic_exchange(&client->has_refused_vending, true))
+        log_info("using Sinter's own storage credentials where none are vended: %s", refusal.message);
     return STATUS_OK;
 }
 
@@ -85,6 +124,8 @@ const char *rest_explain(const struct rest_client *client, struct arena *arena,
     const char *type = json_get_text(error, "type"),
                *message = json_get_text(error ? error : body, "message");
 
+    if (!message) /* as AWS spells it when it refuses a signature or a permission */
+        message = json_get_text(body, "Message");
     error_set(err, STATUS_UNAVAILABLE, "catalog %s answered %d%s%.100s%s%.500s%s", client->name, reply->code,
               type ? " " : "", type ? type : "", message ? ": " : "", message ? message : "",
               reply->code == 401 || reply->code == 419 ? "; check its token or credential"
@@ -145,8 +186,7 @@ static enum status locate(const struct rest_client *client, struct rest_config *
     return STATUS_OK;
 }
 
-static enum status fetch_config(const struct rest_client *client, struct rest_config *config,
-                                struct error *err)
+static enum status fetch_config(struct rest_client *client, struct rest_config *config, struct error *err)
 {
     struct arena *arena = &config->arena;
     const char *warehouse = json_get_text(client->properties, "warehouse");

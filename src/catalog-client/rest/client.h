@@ -12,6 +12,8 @@
 #define ENDPOINT_TABLES ENDPOINT_NAMESPACES "/{namespace}/tables"
 #define ENDPOINT_TABLE ENDPOINT_TABLES "/{table}"
 
+#define DELEGATION_HEADER "X-Iceberg-Access-Delegation"
+
 struct rest_config {
     struct arena arena;
     const struct json *properties; /* the catalog's defaults, then the operator's, then its overrides */
@@ -28,6 +30,7 @@ struct rest_client {
     const struct json *properties;
     struct rest_transport transport;
     struct memos *memos;
+    atomic_bool has_refused_vending;      /* so that it is logged once */
     _Atomic(struct rest_config *) config; /* NULL until it is first fetched, and then fixed */
 };
 
@@ -54,9 +57,23 @@ const char *rest_namespace_text(const struct rest_config *config, struct arena *
 /* NULL for a name that the protocol cannot express. */
 const char *rest_table_url(const struct rest_config *config, struct arena *arena, struct table_name name);
 
-/* rest_send(), with the headers that `config` calls for. */
-enum status rest_call(const struct rest_client *client, const struct rest_config *config, struct arena *arena,
+/* Whether a catalog may have given this answer only because it was asked to vend credentials. The protocol
+ * lets it ignore what it cannot do, but Polaris without STS and Gravitino without a credential provider
+ * answer 400. A 403 is no such case: it is the catalog's decision about the caller. */
+static inline bool rest_may_refuse_vending(int code)
+{
+    return code == 400;
+}
+
+/* rest_send(), with the headers that `config` calls for. A request that wants credentials is sent again
+ * without asking for them where the catalog refuses that, unless the properties set DELEGATION_HEADER. */
+enum status rest_call(struct rest_client *client, const struct rest_config *config, struct arena *arena,
                       struct rest_request request, struct http_reply *reply, struct error *err) MUST_CHECK;
+
+/* Whether rest_call() would now add DELEGATION_HEADER of its own accord to a load of the table at this URL.
+ */
+bool rest_asks_for_credentials(const struct rest_client *client, const struct rest_config *config,
+                               const char *url);
 
 /* The body of a 200. Any other reply is STATUS_UNAVAILABLE, with the catalog's own explanation. */
 enum status rest_reply_json(const struct rest_client *client, struct arena *arena,

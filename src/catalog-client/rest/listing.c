@@ -1,6 +1,7 @@
 /* The protocol lists one level of one namespace at a time, in no order, and cannot start at a name. */
 #include "catalog-client/rest/listing.h"
 
+#include "base/blocking.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "catalog-client/rest/client.h"
@@ -11,6 +12,7 @@ enum {
     MOST_PAGES = 100000,
     MOST_NAMES = 2000000,
     MOST_LEVELS = 32,
+    MAX_UNANSWERED = 4, /* namespaces in one listing; each may cost a time-out */
 };
 
 struct listing {
@@ -21,6 +23,14 @@ struct listing {
     struct arena *arena;
     struct strings names;
     int refusal; /* the code of a first page that was no success */
+};
+
+/* A listing of all tables, which goes on past the namespaces that fail. */
+struct survey {
+    struct rest_client *client;
+    struct arena *arena;
+    struct catalog_page *page;
+    int unanswered;
 };
 
 /* NULL for anything but a list of texts. */
@@ -63,6 +73,8 @@ static enum status read_page(struct listing *listing, struct arena *scratch, con
     }
 
     const char *next = json_get_text(body, "next-page-token");
+    if (!next) /* as S3 Tables spells it */
+        next = json_get_text(body, "nextPageToken");
     if (next && *next && text_equal(next, *token))
         return error_set(err, STATUS_UNAVAILABLE, "catalog %s repeats a page of a listing",
                          listing->client->name);
@@ -149,24 +161,54 @@ static enum status add_children(struct rest_client *client, const struct rest_co
         if (is_child(listing.names.items[i], parent))
             strings_add(arena, namespaces, listing.names.items[i]);
     }
-    return namespaces->count < MOST_NAMES ? STATUS_OK : too_long(client, err);
+    return STATUS_OK;
+}
+
+/* Takes the failure in `err`, and returns it only where the other namespaces would fail too. */
+static enum status pass_over(struct survey *survey, const char *namespace, struct error *err)
+{
+    struct catalog_page *page = survey->page;
+    const struct rest_config *config;
+
+    if (err->status != STATUS_UNAVAILABLE || blocking_is_interrupted())
+        return err->status;
+    error_wrap(err, "namespace %s", text_replace(survey->arena, namespace, NAMESPACE_SEPARATOR, '.'));
+    if (catalog_is_down(&survey->client->catalog) &&
+        (++survey->unanswered > MAX_UNANSWERED ||
+         rest_client_config(survey->client, true, &config, err) != STATUS_OK))
+        return err->status;
+    if (!strings_contain(&page->unlisted, namespace))
+        strings_add(survey->arena, &page->unlisted, namespace);
+    if (!page->failure)
+        page->failure = arena_strdup(survey->arena, err->message);
+    return STATUS_OK;
+}
+
+/* Without a survey, the first failure ends it. */
+static enum status find_namespaces(struct rest_client *client, struct arena *arena, struct survey *survey,
+                                   struct strings *namespaces, struct error *err)
+{
+    const struct rest_config *config;
+
+    TRY(rest_client_config(client, false, &config, err));
+    TRY(add_children(client, config, arena, NULL, namespaces, err));
+    for (size_t i = 0; i < namespaces->count; i++) {
+        if (namespaces->count >= MOST_NAMES)
+            return too_long(client, err);
+        if (add_children(client, config, arena, namespaces->items[i], namespaces, err) != STATUS_OK)
+            TRY(survey ? pass_over(survey, namespaces->items[i], err) : err->status);
+    }
+    sort_distinct(namespaces);
+    return STATUS_OK;
 }
 
 enum status rest_list_namespaces(struct catalog *catalog, struct arena *arena, struct strings *namespaces,
                                  struct error *err)
 {
-    struct rest_client *client = rest_client_of(catalog);
-    const struct rest_config *config;
-
-    TRY(rest_client_config(client, false, &config, err));
-    TRY(add_children(client, config, arena, NULL, namespaces, err));
-    for (size_t i = 0; i < namespaces->count; i++)
-        TRY(add_children(client, config, arena, namespaces->items[i], namespaces, err));
-    sort_distinct(namespaces);
-    return STATUS_OK;
+    return find_namespaces(rest_client_of(catalog), arena, NULL, namespaces, err);
 }
 
-/* One namespace that is closed to Sinter must not hide the tables of all others. */
+/* In a listing of all, a namespace that is closed to Sinter is no failure. */
 static enum status add_tables(struct rest_client *client, struct arena *arena, struct table_name after,
                               bool skip_forbidden, struct catalog_page *page, struct error *err)
 {
@@ -188,7 +230,7 @@ static enum status add_tables(struct rest_client *client, struct arena *arena, s
             *ARENA_PUSH(arena, page->entries, page->count) =
                 (struct catalog_entry){{after.namespace, listing.names.items[i]}, NO_VERSION};
     }
-    return page->count < MOST_NAMES ? STATUS_OK : too_long(client, err);
+    return STATUS_OK;
 }
 
 enum status rest_list_tables(struct catalog *catalog, struct arena *arena, const char *namespace,
@@ -196,20 +238,25 @@ enum status rest_list_tables(struct catalog *catalog, struct arena *arena, const
                              struct error *err)
 {
     struct table_name start = after ? *after : (struct table_name){"", ""};
+    struct rest_client *client = rest_client_of(catalog);
+    struct survey survey = {client, arena, page, 0};
     struct strings all = {0};
 
     (void)limit;
     if (namespace)
-        return add_tables(rest_client_of(catalog), arena, (struct table_name){namespace, start.table}, false,
-                          page, err);
-    TRY(rest_list_namespaces(catalog, arena, &all, err));
+        return add_tables(client, arena, (struct table_name){namespace, start.table}, false, page, err);
+    TRY(find_namespaces(client, arena, &survey, &all, err));
     for (size_t i = 0; i < all.count; i++) {
         int order = strcmp(all.items[i], start.namespace);
+        struct table_name from = {all.items[i], order == 0 ? start.table : ""};
 
-        if (order >= 0)
-            TRY(add_tables(rest_client_of(catalog), arena,
-                           (struct table_name){all.items[i], order == 0 ? start.table : ""}, true, page,
-                           err));
+        if (page->count >= MOST_NAMES)
+            return too_long(client, err);
+        if (order >= 0 && add_tables(client, arena, from, true, page, err) != STATUS_OK)
+            TRY(pass_over(&survey, all.items[i], err));
     }
+    if (page->unlisted.count > 1)
+        page->failure = arena_printf(arena, "%zu namespaces failed; the first is %s", page->unlisted.count,
+                                     page->failure);
     return STATUS_OK;
 }

@@ -1,5 +1,6 @@
 #include "catalog-client/rest/memos.h"
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/map.h"
 
@@ -7,12 +8,14 @@
 #include <stdlib.h>
 
 #define MOST_BYTES (16 * MIB)
+#define REFUSAL_KEPT_MS (10 * MINUTE_MS)
 
 struct entry {
     struct map_entry by_url;
     struct link by_use;
     size_t size;
     struct memo memo;
+    int64_t refused_until_ms;
     char texts[];
 };
 
@@ -80,19 +83,51 @@ static struct entry *entry_new(const char *url, uint64_t version, const char *et
     return entry;
 }
 
+static void add(struct memos *memos, const char *url, struct memo memo, int64_t refused_until_ms)
+{
+    struct entry *entry =
+        entry_new(url, memo.version, memo.etag ? memo.etag : "", memo.token ? memo.token : "");
+
+    entry->refused_until_ms = refused_until_ms;
+    map_add(&memos->by_url, &entry->by_url, bytes_of_text(entry->texts));
+    list_append(&memos->by_use, &entry->by_use);
+    memos->size += entry->size;
+    shrink(memos, MOST_BYTES);
+}
+
 void memos_put(struct memos *memos, const char *url, struct memo memo)
 {
     pthread_mutex_lock(&memos->mutex);
     struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
+    int64_t refused_until_ms = entry ? entry->refused_until_ms : 0;
 
     if (entry)
         forget(memos, entry);
-    if (memo.etag || memo.token) {
-        entry = entry_new(url, memo.version, memo.etag ? memo.etag : "", memo.token ? memo.token : "");
-        map_add(&memos->by_url, &entry->by_url, bytes_of_text(entry->texts));
-        list_append(&memos->by_use, &entry->by_use);
-        memos->size += entry->size;
-        shrink(memos, MOST_BYTES);
-    }
+    if (memo.etag || memo.token || refused_until_ms > clock_now_ms())
+        add(memos, url, memo, refused_until_ms);
     pthread_mutex_unlock(&memos->mutex);
+}
+
+void memos_note_vending_refused(struct memos *memos, const char *url)
+{
+    int64_t until_ms = clock_now_ms() + REFUSAL_KEPT_MS;
+
+    pthread_mutex_lock(&memos->mutex);
+    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
+
+    if (entry)
+        entry->refused_until_ms = until_ms;
+    else
+        add(memos, url, (struct memo){0}, until_ms);
+    pthread_mutex_unlock(&memos->mutex);
+}
+
+bool memos_vending_was_refused(struct memos *memos, const char *url)
+{
+    pthread_mutex_lock(&memos->mutex);
+    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
+    bool refused = entry && entry->refused_until_ms > clock_now_ms();
+
+    pthread_mutex_unlock(&memos->mutex);
+    return refused;
 }

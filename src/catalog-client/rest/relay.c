@@ -5,6 +5,8 @@
 #include "base/url.h"
 #include "catalog-client/rest/client.h"
 
+#include <strings.h>
+
 /* Without the user and password that a URL can hold, which libcurl would send. */
 static enum status find_base(struct rest_client *client, struct arena *arena, enum relay_base base,
                              const char **text, struct error *err)
@@ -23,6 +25,30 @@ static enum status find_base(struct rest_client *client, struct arena *arena, en
     return STATUS_OK;
 }
 
+static struct strings without_header(struct arena *arena, const struct strings *headers, const char *name)
+{
+    struct http_call rest = {0};
+
+    for (size_t i = 0; i < headers->count; i += 2) {
+        if (strcasecmp(headers->items[i], name) != 0)
+            http_add_header(arena, &rest, headers->items[i], headers->items[i + 1]);
+    }
+    return rest.headers;
+}
+
+/* Only a read is repeated: Polaris has made a table by the time that it refuses to vend credentials for it.
+ */
+static enum status send_call(struct arena *arena, struct http_call *call, struct http_reply *reply,
+                             struct error *err)
+{
+    TRY(http_send(arena, call, reply, err));
+    if (call->send_once || !rest_may_refuse_vending(reply->code) ||
+        !http_header(&call->headers, DELEGATION_HEADER))
+        return STATUS_OK;
+    call->headers = without_header(arena, &call->headers, DELEGATION_HEADER);
+    return http_send(arena, call, reply, err);
+}
+
 enum status relay_send(struct catalog *catalog, struct arena *arena, enum relay_base base,
                        struct http_call call, struct http_reply *reply, struct error *err)
 {
@@ -37,7 +63,7 @@ enum status relay_send(struct catalog *catalog, struct arena *arena, enum relay_
     call.stall_timeout_ms = NEVER;
     call.ca_file = client->transport.ca_file;
     call.send_once = !text_equal(call.method, "GET") && !text_equal(call.method, "HEAD");
-    if (http_send(arena, &call, reply, err) == STATUS_OK)
+    if (send_call(arena, &call, reply, err) == STATUS_OK)
         return STATUS_OK;
     return error_recast(err, call.send_once && reply->sends > 0 ? STATUS_OUTCOME_UNKNOWN : err->status,
                         "catalog %s", client->name);

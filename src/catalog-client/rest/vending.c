@@ -28,7 +28,8 @@ static const struct json *grant_of(const struct rest_client *client, struct aren
 static enum status ask(const struct renewal *renewal, struct arena *arena, const char *suffix,
                        const char *token, struct json **result, struct error *err)
 {
-    struct rest_request request = {.url = arena_printf(arena, "%s%s", renewal->url, suffix), .token = token};
+    struct rest_request request = {
+        .url = arena_printf(arena, "%s%s", renewal->url, suffix), .token = token, .wants_credentials = true};
     struct http_reply reply;
 
     TRY(rest_call(renewal->client, renewal->client->config, arena, request, &reply, err));
@@ -74,4 +75,13 @@ enum status rest_table_storage(struct rest_client *client, struct arena *arena, 
     if (storage_for_table(arena, client->catalog.storage, &vended, storage, err) != STATUS_OK)
         return error_recast(err, STATUS_UNAVAILABLE, "catalog %s", client->name);
     return STATUS_OK;
+}
+
+bool rest_would_vend(struct catalog *catalog, struct arena *arena, struct table_name name)
+{
+    const struct rest_client *client = rest_client_of(catalog);
+    const struct rest_config *config = client->config;
+    const char *url = config ? rest_table_url(config, arena, name) : NULL;
+
+    return url && rest_asks_for_credentials(client, config, url);
 }

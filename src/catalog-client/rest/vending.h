@@ -9,3 +9,7 @@
 enum status rest_table_storage(struct rest_client *client, struct arena *arena, const char *url,
                                const struct json *result, const struct storage **storage,
                                struct error *err) MUST_CHECK;
+
+/* Whether another client of this REST catalog should ask it for the credentials of a table that Sinter has
+ * just loaded, unless the properties say otherwise. Contacts nothing. */
+bool rest_would_vend(struct catalog *catalog, struct arena *arena, struct table_name name);

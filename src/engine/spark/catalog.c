@@ -1,5 +1,6 @@
 #include "engine/spark/catalog.h"
 
+#include "base/aws/partition.h"
 #include "base/digest.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -139,7 +140,9 @@ static void add_storage(struct arena *arena, struct json *java, const struct jso
         put_unless_set(java, "client.region", text_of(java, "client.assume-role.region"));
         put_unless_set(java, "client.region", getenv("AWS_REGION"));
         put_unless_set(java, "client.region", getenv("AWS_DEFAULT_REGION"));
-        put_unless_set(java, "client.region", "us-east-1");
+        put_unless_set(java, "client.region",
+                       aws_region_for_arn(text_of(java, "client.assume-role.arn"),
+                                          endpoint ? NULL : text_of(properties, "rest.signing-region")));
     }
     if (text_of(java, "client.assume-role.arn")) {
         put_unless_set(java, "client.factory", "org.apache.iceberg.aws.AssumeRoleAwsClientFactory");
@@ -168,7 +171,6 @@ static void add_rest(struct arena *arena, struct json *java, const struct json *
                        text_equal(auth, "noop") ? "none" : auth);
     if (signs)
         put_unless_set(java, "rest.signing-region", text_of(properties, "client.region"));
-    put_unless_set(java, "header.X-Iceberg-Access-Delegation", "vended-credentials");
 }
 
 /* libpq has a list of hosts, and one of ports or a single port for all. */

@@ -69,7 +69,7 @@ static void write_catalogs(const struct api *api, struct arena *arena, struct bu
                          "0 while the last call did not reach the catalog, or its last listing failed.");
     for (const struct catalog_report *catalog = catalogs; catalog < catalogs + count; catalog++)
         metrics_write_sample(out, "sinter_catalog_up", LABELS("catalog", catalog->view->name),
-                             !catalog->discovery_error && !catalog_is_down(catalog->view->client));
+                             !catalog->discovery_failed && !catalog_is_down(catalog->view->client));
 }
 
 static void write_peers(struct arena *arena, struct buffer *out)

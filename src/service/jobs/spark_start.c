@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog-client/rest/vending.h"
 #include "engine/spark/catalog.h"
 #include "engine/spark/passes.h"
 #include "engine/spark/run.h"
@@ -85,6 +86,10 @@ static enum status describe(struct turn *turn, const struct subject *subject, co
     /* Java's SQL catalog demands one, and uses it only for new tables. */
     if (text_equal(json_get_text(properties, "type"), "jdbc") && !json_get(properties, "warehouse"))
         json_put_text(properties, "warehouse", subject->table->location);
+    if (!catalog_applies_commits_here(turn->catalog->client) &&
+        !json_get(properties, "header." DELEGATION_HEADER) &&
+        rest_would_vend(turn->catalog->client, arena, job->row.name))
+        json_put_text(properties, "header." DELEGATION_HEADER, "vended-credentials");
     json_put_copy(out, "properties", properties);
     json_put_text(out, "catalog", job->row.catalog);
     for (const char *level; (level = strsep(&levels, (const char[]){NAMESPACE_SEPARATOR, 0}));)

@@ -39,9 +39,12 @@ static enum status no_such_catalog(const char *name, struct error *err)
 
 static struct catalog_report report_of(struct catalog_slot *slot, struct arena *arena)
 {
-    return (struct catalog_report){catalog_view_hold(slot->view, arena), slot->pool, slot->table_count,
+    return (struct catalog_report){catalog_view_hold(slot->view, arena),
+                                   slot->pool,
+                                   slot->table_count,
                                    slot->discovered_ms,
-                                   slot->discovery_error ? arena_strdup(arena, slot->discovery_error) : NULL};
+                                   slot->discovery_error ? arena_strdup(arena, slot->discovery_error) : NULL,
+                                   slot->discovery_failed};
 }
 
 enum status catalogs_get(struct registry *registry, struct arena *arena, const char *name,

@@ -17,6 +17,7 @@ struct catalog_report {
     size_t table_count;
     int64_t discovered_ms; /* 0 before the first listing */
     const char *discovery_error;
+    bool discovery_failed; /* as a whole; an error may also be of some namespaces only */
 };
 
 /* STATUS_NOT_FOUND for an unknown name. */

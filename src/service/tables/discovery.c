@@ -42,10 +42,32 @@ static void note_page(struct catalog_slot *catalog, struct arena *arena, const s
     }
 }
 
+static bool is_within(const char *namespace, const struct strings *outer)
+{
+    for (size_t i = 0; i < outer->count; i++) {
+        size_t size = strlen(outer->items[i]);
+
+        if (strncmp(namespace, outer->items[i], size) == 0 &&
+            (!namespace[size] || namespace[size] == NAMESPACE_SEPARATOR))
+            return true;
+    }
+    return false;
+}
+
+/* A table is not missing from a namespace that could not be listed. */
+static void keep_unlisted(struct catalog_slot *catalog, const struct strings *namespaces)
+{
+    FOR_EACH_RUNTIME(runtime, catalog->registry)
+    {
+        if (runtime->catalog == catalog && is_within(runtime_name(runtime).namespace, namespaces))
+            runtime->listing = catalog->listing;
+    }
+}
+
 /* Holds the lock except while it waits on the catalog. STATUS_CANCELLED where the configuration changes under
- * it. */
+ * it. *gap tells of the namespaces that could not be listed, and is NULL for a whole listing. */
 static enum status list_all(struct catalog_slot *catalog, const struct catalog_view *view,
-                            struct arena *arena, struct error *err)
+                            struct arena *arena, const char **gap, struct error *err)
 {
     struct registry *registry = catalog->registry;
     struct table_name last, *after = NULL;
@@ -63,6 +85,10 @@ static enum status list_all(struct catalog_slot *catalog, const struct catalog_v
         more = status == STATUS_OK && page.count == PAGE_TABLES;
         if (status == STATUS_OK && page.count > 0)
             note_page(catalog, &scratch, &page);
+        if (status == STATUS_OK && page.failure) {
+            keep_unlisted(catalog, &page.unlisted);
+            *gap = arena_strdup(arena, page.failure);
+        }
         if (more) {
             last = page.entries[page.count - 1].name;
             last = (struct table_name){arena_strdup(arena, last.namespace), arena_strdup(arena, last.table)};
@@ -74,39 +100,55 @@ static enum status list_all(struct catalog_slot *catalog, const struct catalog_v
     return STATUS_OK;
 }
 
-enum status discovery_list_now(struct catalog_slot *catalog, struct arena *arena, struct error *err)
+static enum status list_now(struct catalog_slot *catalog, struct arena *arena, const char **gap,
+                            struct error *err)
 {
     bool was_owed = catalog->listing_owed;
     int64_t start_ms = clock_now_ms();
 
+    *gap = NULL;
     catalog->listing_owed = false;
-    enum status status = list_all(catalog, catalog_view_hold(catalog->view, arena), arena, err);
+    enum status status = list_all(catalog, catalog_view_hold(catalog->view, arena), arena, gap, err);
 
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && !*gap)
         catalog->listed_ms = start_ms;
     else
         catalog->listing_owed |= was_owed;
     return status;
 }
 
+enum status discovery_list_now(struct catalog_slot *catalog, struct arena *arena, struct error *err)
+{
+    const char *gap;
+
+    TRY(list_now(catalog, arena, &gap, err));
+    return gap ? error_set(err, STATUS_UNAVAILABLE, "%s", gap) : STATUS_OK;
+}
+
 static void discover(struct catalog_slot *catalog, struct arena *arena)
 {
     struct registry *registry = catalog->registry;
+    const char *gap;
     struct error err;
     LOG_SCOPE((struct log_scope){.catalog = catalog->name});
 
     catalog->listing++;
-    enum status status = discovery_list_now(catalog, arena, &err);
-    int64_t now_ms = clock_now_ms(), interval_ms = registry->discovery_interval_ms;
+    enum status status = list_now(catalog, arena, &gap, &err);
+    int64_t now_ms = clock_now_ms(), wait_ms = registry->discovery_interval_ms;
 
     if (status == STATUS_CANCELLED)
         return;
-    if (status != STATUS_OK && !text_equal(catalog->discovery_error, err.message))
-        log_warning("cannot list catalog %s: %s", catalog->name, err.message);
-    memory_replace_text(&catalog->discovery_error, status == STATUS_OK ? NULL : err.message);
-    catalog->discovery_due_ms =
-        MIN(catalog->discovery_due_ms,
-            clock_after(now_ms, status == STATUS_OK ? interval_ms : MIN(interval_ms, RETRY_MS)));
+    const char *problem = status == STATUS_OK ? gap : err.message;
+
+    /* A namespace that keeps failing must not have all the others listed every minute. */
+    if (status != STATUS_OK || (gap && !catalog->discovery_error))
+        wait_ms = MIN(wait_ms, RETRY_MS);
+    if (problem && !text_equal(catalog->discovery_error, problem))
+        log_warning("cannot list %scatalog %s: %s", status == STATUS_OK ? "all of " : "", catalog->name,
+                    problem);
+    memory_replace_text(&catalog->discovery_error, problem);
+    catalog->discovery_failed = status != STATUS_OK;
+    catalog->discovery_due_ms = MIN(catalog->discovery_due_ms, clock_after(now_ms, wait_ms));
     if (status != STATUS_OK)
         return;
     catalog->discovered_ms = now_ms;

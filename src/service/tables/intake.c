@@ -247,7 +247,7 @@ static void take_unnamed(struct intake *intake, struct event *event)
     for (size_t i = 0; i < registry->catalog_count; i++) {
         struct catalog_slot *catalog = registry->catalogs[i];
 
-        if (catalog->discovering || catalog->discovery_error || registry->discovery_interval_ms == NEVER)
+        if (catalog->discovering || catalog->discovery_failed || registry->discovery_interval_ms == NEVER)
             continue;
         catalog->discovery_due_ms = MIN(catalog->discovery_due_ms, catalog->discovered_ms + DISCOVERY_GAP_MS);
         registry_wake_by(registry, catalog->discovery_due_ms);

@@ -41,6 +41,7 @@ struct catalog_slot {
     int64_t listed_ms; /* when the last whole listing began, a job's included */
     int64_t discovery_due_ms;
     char *discovery_error;
+    bool discovery_failed; /* as a whole; an error may also be of some namespaces only */
 };
 
 /* How a wanted refresh gets to a thread. */

@@ -30,6 +30,7 @@ struct census {
     /* The first table of each namespace, for the managed and the observed ones. */
     struct table_name samples[2][MOST_SAMPLES];
     size_t sample_counts[2];
+    const char *failure; /* of the namespaces that could not be listed, or NULL */
 };
 
 static void count_table(struct census *census, struct table_name name)
@@ -55,6 +56,8 @@ static enum status count_tables(struct census *census, struct error *err)
         TRY(catalog_list_tables(census->view->client, census->arena, NULL, after, PAGE_TABLES, &page, err));
         for (size_t i = 0; i < page.count; i++)
             count_table(census, page.entries[i].name);
+        if (page.failure)
+            census->failure = page.failure;
         if (page.count != PAGE_TABLES)
             return STATUS_OK;
     }
@@ -193,7 +196,12 @@ void check_catalog(struct findings *findings, const struct catalog_view *view)
     } else {
         finding_ok(findings, census.subject, "%lld table%s, %lld managed", census.tables,
                    text_plural(census.tables), census.managed);
-        judge_patterns(&census);
+        if (census.failure)
+            finding_fail(findings, census.subject, census.failure,
+                         "Mend it in the catalog. Until then its tables are not discovered, and no orphans "
+                         "are removed.");
+        else
+            judge_patterns(&census);
         if (census.managed == 0)
             try_warehouse(&census);
         for (int managed = 1, left = MOST_SAMPLES; managed >= 0; managed--) {
