@@ -64,6 +64,10 @@ static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *
         TRY(output_copy(rewrite,
                         &(struct copy){.rows = scan_sql(scan, first, *end), .first = first, .end = *end},
                         &size, err));
+        if (output_is_encoded_anew(rewrite)) {
+            TRY(output_conform(rewrite, err));
+            size = (double)rewrite->product->size;
+        }
 
         bool last = *end == scan->row_count;
         /* A small remainder is mostly footer, and says little of the next file. */
@@ -85,25 +89,69 @@ enum status output_split(struct rewrite *rewrite, struct error *err)
     return STATUS_OK;
 }
 
-static double group_bytes(const struct parquet_row_group *group)
+/* What a file, and each of its row groups, will take in the outputs. */
+struct sizes {
+    double file_bytes;
+    double *group_bytes;
+};
+
+static struct sizes sizes_as_stored(struct arena *arena, const struct parquet_footer *footer)
 {
-    return (double)group->stored_bytes + (double)group->encoded.size;
+    struct sizes sizes = {(double)footer->file_bytes, ARENA_ARRAY(arena, double, footer->row_group_count)};
+
+    for (size_t i = 0; i < footer->row_group_count; i++)
+        sizes.group_bytes[i] =
+            (double)footer->row_groups[i].stored_bytes + (double)footer->row_groups[i].encoded.size;
+    return sizes;
+}
+
+static double written_bytes(const struct parquet_writer *product, size_t group)
+{
+    double bytes = 0;
+
+    for (size_t i = 0; i < product->layout->column_count; i++)
+        bytes += (double)product->groups[group].chunks[i].stored_bytes;
+    return bytes;
+}
+
+/* Each row group of the product is one or more of the file's, which share its bytes and its part of the
+ * metadata. */
+static void take_sizes_of_product(const struct parquet_writer *product, const struct parquet_footer *footer,
+                                  struct sizes *sizes)
+{
+    double page_bytes = 0;
+
+    for (size_t i = 0; i < product->group_count; i++)
+        page_bytes += written_bytes(product, i);
+    sizes->file_bytes = (double)product->size;
+    for (size_t i = 0, first = 0, end = 0; i < product->group_count; i++) {
+        double before = 0, after = written_bytes(product, i) * sizes->file_bytes / page_bytes;
+
+        for (int64_t rows = 0; rows < product->groups[i].row_count; end++) {
+            rows += footer->row_groups[end].row_count;
+            before += sizes->group_bytes[end];
+        }
+        for (; first < end; first++)
+            sizes->group_bytes[first] *= after / before;
+    }
 }
 
 /* Whether a file that stops a row group short of the target is still large enough. */
-static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer)
+static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer,
+                           const struct sizes *sizes)
 {
     double room = aimed_bytes(settings) - (double)settings_least_bytes(settings);
 
     for (size_t i = 0; i < footer->row_group_count; i++) {
-        if (group_bytes(&footer->row_groups[i]) > room)
+        if (sizes->group_bytes[i] > room)
             return false;
     }
     return true;
 }
 
 /* The end of the last row group that fits in a file which begins at row `first`. */
-static int64_t next_cut(const struct settings *settings, const struct parquet_footer *footer, int64_t first)
+static int64_t next_cut(const struct settings *settings, const struct parquet_footer *footer,
+                        const struct sizes *sizes, int64_t first)
 {
     double bytes = (double)footer->encoded_schema.size;
     int64_t end = 0, cut = 0;
@@ -114,7 +162,8 @@ static int64_t next_cut(const struct settings *settings, const struct parquet_fo
         end += group->row_count;
         if (end <= first)
             continue;
-        bytes += group_bytes(group) * (double)MIN(end - first, group->row_count) / (double)group->row_count;
+        bytes +=
+            sizes->group_bytes[i] * (double)MIN(end - first, group->row_count) / (double)group->row_count;
         cut = bytes <= aimed_bytes(settings) || !cut ? end : cut;
     }
     return bytes <= most_bytes(settings) ? end : cut;
@@ -163,6 +212,17 @@ static enum status join_range(struct rewrite *rewrite, const struct parquet_piec
     return STATUS_OK;
 }
 
+/* Writes the scanned file's rows again. `growth` is the outputs' bytes for each of that file's, and says
+ * nothing of later inputs. */
+static enum status split_again(struct rewrite *rewrite, double growth, struct error *err)
+{
+    rewrite->engine->growth = growth;
+    enum status status = output_split(rewrite, err);
+
+    rewrite->engine->growth /= growth;
+    return status;
+}
+
 enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error *err)
 {
     const struct settings *settings = &rewrite->task->subject->settings;
@@ -173,8 +233,15 @@ enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error 
     struct parquet_piece whole = {.path = rewrite->path, .footer = &footer};
 
     TRY(parquet_read_footer(arena, whole.path, &footer, err));
-    if ((double)footer.file_bytes <= most_bytes(settings))
+    struct sizes sizes = sizes_as_stored(arena, &footer);
+
+    if (output_is_encoded_anew(rewrite)) {
+        TRY(output_conform(rewrite, err));
+        take_sizes_of_product(rewrite->product, &footer, &sizes);
+    }
+    if (sizes.file_bytes <= most_bytes(settings))
         return output_publish(rewrite, CONTENT_DATA, row_count, err);
+    output_discard_product(rewrite);
     rewrite->scan = ARENA_NEW(arena, struct scan);
     TRY(scan_open(
         rewrite->scan,
@@ -182,10 +249,10 @@ enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error 
             .columns = &rewrite->columns, .table = rewrite->task->subject->table, .files = &file, .count = 1},
         err));
     rewrite->engine->growth = 1;
-    if (!is_fine_enough(settings, &footer))
-        return output_split(rewrite, err);
+    if (!is_fine_enough(settings, &footer, &sizes))
+        return split_again(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);
     for (int64_t first = 0, end; first < row_count; first = end) {
-        end = next_cut(settings, &footer, first);
+        end = next_cut(settings, &footer, &sizes, first);
         TRY(align_cut(rewrite, first, &end, err));
         TRY(join_range(rewrite, &whole, first, end, err));
         TRY(output_publish(rewrite, CONTENT_DATA, end - first, err));

@@ -136,6 +136,19 @@ enum status engine_start_duck(struct engine *engine, struct error *err)
     return engine->duck ? STATUS_OK : duck_open(&duck, &engine->duck, err);
 }
 
+/* They come from the files that the outputs replace. */
+static void allow_input_encodings(struct rewrite *rewrite)
+{
+    const struct live_scan *input = &rewrite->input;
+
+    if (rewrite->task->group->kind != GROUP_MERGE_DELETES) {
+        input_encodings_allow(&input->data.encodings, &rewrite->layout);
+        return;
+    }
+    for (size_t i = 0; i < input->delete_scan_count; i++)
+        input_encodings_allow(&input->deletes[i].scan.encodings, &rewrite->layout);
+}
+
 static enum status run(struct rewrite *rewrite, struct error *err)
 {
     const struct subject *subject = rewrite->task->subject;
@@ -165,6 +178,7 @@ static enum status run(struct rewrite *rewrite, struct error *err)
                          rewrite->result->obstacle);
     TRY(engine_start_duck(rewrite->engine, err));
     TRY(live_scan_open(&rewrite->input, input, &group->deletes, group->kind == GROUP_MERGE_DELETES, err));
+    allow_input_encodings(rewrite);
     TRY(duck_run(rewrite->engine->duck,
                  duck_chunk_joining_sql(scan_row_bytes(rewrite->scan) > DUCK_LONG_ROW_BYTES), NULL, 0, err));
     if (group->kind == GROUP_MERGE_DELETES)
@@ -214,6 +228,7 @@ enum status engine_rewrite(struct engine *engine, struct arena *arena, const str
         *ARENA_PUSH(arena, result->lossy_files, result->lossy_count) =
             (struct lossy_file){file->path, arena_strdup(arena, file->reason)};
     }
+    arena_release(&rewrite.product_arena);
     remove_folder(rewrite.folder);
     arena_release(&scratch);
     return status;

@@ -128,18 +128,38 @@ enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double
 {
     struct file_stamp stamp;
 
+    output_discard_product(rewrite);
     TRY(run_copy(rewrite, copy, err));
     TRY(storage_stat(storage_default(), rewrite->path, &stamp, err));
     *bytes = (double)stamp.size;
     return STATUS_OK;
 }
 
-/* DuckDB writes a fixed as a byte array, a wide decimal in 16 bytes, a required field as optional,
- * nanoseconds with no zone, and neither checksums nor indexes. So its pages are spliced into the file that is
- * published. */
-static enum status conform(struct rewrite *rewrite, struct arena *arena, struct parquet_writer **writer,
-                           struct error *err)
+bool output_is_encoded_anew(const struct rewrite *rewrite)
 {
+    for (size_t i = 0; i < rewrite->layout.column_count; i++) {
+        if (rewrite->layout.columns[i].encodings)
+            return true;
+    }
+    return false;
+}
+
+/* DuckDB's row groups are as long as its memory allows. As deltas they may be so small that their metadata
+ * would outweigh them, so they are joined. The splice holds one for each thread, and one more. */
+static int64_t max_joined_bytes(const struct rewrite *rewrite)
+{
+    const struct engine_options *options = &rewrite->engine->options;
+
+    return MIN(rewrite->options.parquet.row_group_bytes,
+               (int64_t)duckdb_bytes(options) / ROW_GROUPS_IN_MEMORY / (options->threads + 1));
+}
+
+/* DuckDB writes a fixed as a byte array, a wide decimal in 16 bytes, a required field as optional,
+ * nanoseconds with no zone, and neither checksums nor indexes. Nor can it be told a column's encoding. So its
+ * pages are spliced into the file that is published. */
+static enum status conform(struct rewrite *rewrite, struct error *err)
+{
+    struct arena *arena = &rewrite->product_arena;
     const struct column_match *matches;
     struct parquet_footer footer;
     struct parquet_source source;
@@ -152,30 +172,40 @@ static enum status conform(struct rewrite *rewrite, struct arena *arena, struct 
     /* Its pages were all in DuckDB's memory, so none is too large. */
     splice.threads = (size_t)rewrite->engine->options.threads;
     splice.memory_bytes = (int64_t)splice.threads * 4 * GIB;
-    *writer = splice.writer;
-    TRY(parquet_splice_whole(&splice, &source, err));
-    return parquet_writer_finish(splice.writer, err);
+    TRY(output_is_encoded_anew(rewrite)
+            ? parquet_splice_in_order(&splice, &source, max_joined_bytes(rewrite), err)
+            : parquet_splice_whole(&splice, &source, err));
+    TRY(parquet_writer_finish(splice.writer, err));
+    rewrite->product = splice.writer;
+    return STATUS_OK;
 }
 
-static enum status publish(struct rewrite *rewrite, struct arena *arena, enum file_content content,
-                           int64_t row_count, struct error *err)
+enum status output_conform(struct rewrite *rewrite, struct error *err)
 {
-    const struct ordering *ordering = rewrite->orderer.ordering;
-    struct parquet_writer *writer = NULL;
+    if (!rewrite->product)
+        TRY_IN(conform(rewrite, err), "the rewritten rows cannot be stored");
+    return STATUS_OK;
+}
 
-    if (ordering && ordering->kind == ORDER_SORT)
-        TRY(orderer_check(&rewrite->orderer, rewrite->engine->duck, rewrite->path, err));
-    TRY_IN(conform(rewrite, arena, &writer, err), "the rewritten rows cannot be stored");
-    unlink(rewrite->path);
-    return product_publish(rewrite, writer, content, row_count, err);
+void output_discard_product(struct rewrite *rewrite)
+{
+    if (rewrite->product)
+        unlink(rewrite->product->path);
+    rewrite->product = NULL;
+    arena_release(&rewrite->product_arena);
 }
 
 enum status output_publish(struct rewrite *rewrite, enum file_content content, int64_t row_count,
                            struct error *err)
 {
-    struct arena arena = {0};
-    enum status status = publish(rewrite, &arena, content, row_count, err);
+    const struct ordering *ordering = rewrite->orderer.ordering;
 
-    arena_release(&arena);
-    return status;
+    if (ordering && ordering->kind == ORDER_SORT)
+        TRY(orderer_check(&rewrite->orderer, rewrite->engine->duck, rewrite->path, err));
+    TRY(output_conform(rewrite, err));
+    unlink(rewrite->path);
+    TRY(product_publish(rewrite, rewrite->product, content, row_count, err));
+    rewrite->product = NULL; /* its file is the storage's now, which may still be uploading it */
+    output_discard_product(rewrite);
+    return STATUS_OK;
 }

@@ -34,6 +34,9 @@ struct rewrite {
     struct orderer orderer; /* with no ordering where the engine does not order the rows itself */
     const char *folder;
     const char *path; /* of the file being written */
+
+    struct parquet_writer *product; /* that file as it will be published, once that has been made */
+    struct arena product_arena;
 };
 
 static inline double duckdb_bytes(const struct engine_options *options)
@@ -110,6 +113,14 @@ enum status output_spliced(struct rewrite *rewrite, struct scan_input *input, st
 /* Writes the file at rewrite->path, and gives its size. */
 enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double *bytes,
                         struct error *err) MUST_CHECK;
+
+/* Whether columns of that file will get encodings that DuckDB has not given them. Its size then says little
+ * of the output's. */
+bool output_is_encoded_anew(const struct rewrite *rewrite);
+
+/* Makes rewrite->product of that file, unless it is there. The next copy, or publishing, ends it. */
+enum status output_conform(struct rewrite *rewrite, struct error *err) MUST_CHECK;
+void output_discard_product(struct rewrite *rewrite);
 
 /* Checks that file, and publishes its rows. */
 enum status output_publish(struct rewrite *rewrite, enum file_content content, int64_t row_count,
