@@ -15,8 +15,10 @@ endfunction()
 
 read_as_c_string(${PROJECT_SOURCE_DIR}/src/engine/spark/driver.py driver)
 add_generated_source(sinter_engine spark_driver.c "const char spark_driver[] = ${driver};")
-read_as_c_string(${PROJECT_SOURCE_DIR}/src/engine/spark/imported_files.py module)
-add_generated_source(sinter_engine spark_imported_files.c "const char spark_imported_files[] = ${module};")
+foreach(name imported_files page_version)
+  read_as_c_string(${PROJECT_SOURCE_DIR}/src/engine/spark/${name}.py module)
+  add_generated_source(sinter_engine spark_${name}.c "const char spark_${name}[] = ${module};")
+endforeach()
 
 file(GLOB dashboard CONFIGURE_DEPENDS src/service/api/dashboard/[a-z]*[a-z])
 set(rows "")

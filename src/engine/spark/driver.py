@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from imported_files import MAPPING, safe_filter
+from page_version import table_for_rewrite
 from py4j.java_gateway import JavaObject
 from pyspark.sql import SparkSession
 
@@ -149,7 +150,8 @@ def rewrite(
     where = iceberg.expressions.ExpressionParser.fromJson(safe, table.schema())
     check_runtime(iceberg.IcebergBuild.version(), table)
     check_deletes(spark, table, where, job["sound-keys"])
-    action = iceberg.spark.actions.SparkActions.get(spark._jsparkSession).rewriteDataFiles(table)
+    view = table_for_rewrite(spark.sparkContext._gateway, table, where)
+    action = iceberg.spark.actions.SparkActions.get(spark._jsparkSession).rewriteDataFiles(view)
     action.filter(where)
     for key, value in job["summary"].items():
         action.snapshotProperty(key, value)

@@ -20,8 +20,8 @@ enum {
     JSON_DEPTH = 8,
 };
 
-/* The build makes these of driver.py and imported_files.py. */
-extern const char spark_driver[], spark_imported_files[];
+/* The build makes these of driver.py and its modules. */
+extern const char spark_driver[], spark_imported_files[], spark_page_version[];
 
 static char *path_of(struct arena *arena, const char *folder, const char *name)
 {
@@ -90,6 +90,7 @@ enum status spark_run_prepare(struct arena *arena, const char *folder, const str
         return error_from_errno(err, "cannot protect %s", folder);
     TRY(spark_run_write(arena, folder, "driver.py", spark_driver, err));
     TRY(spark_run_write(arena, folder, "imported_files.py", spark_imported_files, err));
+    TRY(spark_run_write(arena, folder, "page_version.py", spark_page_version, err));
     TRY(spark_run_write(arena, folder, "job.json", json_print(job), err));
     TRY(spark_run_write(arena, folder, "run.json", json_print(run), err));
     TRY(spark_run_write(arena, folder, "lock", "", err));
