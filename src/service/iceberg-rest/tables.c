@@ -106,17 +106,31 @@ const char *table_etag(struct call *call, const struct table *table)
                  : request_header(call->request, "If-None-Match");
 }
 
+/* Hadoop stores "file:/x/…" for the metadata of a table at "file:///x". ClickHouse finds that file only if
+ * its location begins with the table's, letter for letter. */
+static const char *shown_metadata_location(struct arena *arena, const struct table *table)
+{
+    if (!table->location || storage_is_remote(table->metadata_location))
+        return table->metadata_location;
+    const char *rest = path_within(storage_canonical(arena, table->location),
+                                   storage_canonical(arena, table->metadata_location));
+
+    return rest ? arena_printf(arena, "%s/%s", table->location, rest) : table->metadata_location;
+}
+
 enum status table_reply(struct call *call, const struct table *table, struct error *err)
 {
     if (call_tag(call, table_etag(call, table)) || !table)
         return STATUS_OK;
+    const char *location = shown_metadata_location(call->arena, table);
+
     if (!wants_only_refs(call))
-        return reply_table(call, table->metadata_location, table->json);
+        return reply_table(call, location, table->json);
     struct json *metadata;
 
     TRY(json_copy_large(request_scratch(call->request), table->json, &metadata, err));
     json_remove_if(json_get(metadata, "snapshots"), is_unreferenced, table);
-    return reply_table(call, table->metadata_location, metadata);
+    return reply_table(call, location, metadata);
 }
 
 enum status table_load(struct call *call, struct error *err)
