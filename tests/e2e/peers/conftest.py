@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("peers.scenario")
+pytest.register_assert_rewrite("peers.exchange", "peers.scenario")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,3 +18,16 @@ def pytest_collection_modifyitems(items):
 def version(request):
     """Runs the test once in each format version."""
     return request.param
+
+
+@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.s3)])
+def warehouse(request, unstarted, spark_jvm):
+    """Runs the test once on each kind of storage. Gives a running server, Spark, and the bucket if any."""
+    if request.param == "local":
+        return unstarted.start(), spark_jvm.attach(unstarted), None
+    bucket = request.getfixturevalue("bucket")
+    spark = spark_jvm.attach(unstarted, **bucket.spark_options)
+    unstarted.catalog.close()
+    unstarted.catalog = bucket.attach(unstarted)
+    unstarted.config["catalog"]["default"]["warehouse"] = bucket.spark_options["warehouse"]
+    return unstarted.start(), spark, bucket
