@@ -114,6 +114,7 @@ def test_a_commit_that_was_never_sent_is_settled_in_an_expired_history(unstarted
 @pytest.mark.parametrize("file_count", [0, 3])
 def test_posted_rows_outlast_other_commits(sinter, catalog, version, file_count):
     table = tables.fragmented(catalog, files=file_count, version=version, properties=rows.MANUAL)
+    sinter.changes = [newest_first]
     rows.post_ids(sinter, table, [100])
     for id_ in 6, 7, 8:
         tables.append(table, tables.simple_rows([id_]))
