@@ -69,8 +69,8 @@ class Lake:
         properties = ", ".join(f"'{key}' = '{value}'" for key, value in PROPERTIES.items())
         self.spark.sql(f"CREATE TABLE db.{name} ({columns}) USING iceberg {clauses} TBLPROPERTIES ({properties})")
 
-    def write(self, name: str, columns: dict[str, pa.Array], field_ids: Sequence[int] = ()) -> str:
-        """A file for the table. Its columns' ids count from 1 unless they are given."""
+    def write(self, name: str, columns: dict[str, pa.Array], field_ids: Sequence[int] = (), **options: object) -> str:
+        """A file for the table. Its columns' ids count from 1 unless they are given. The options are PyArrow's."""
         path = self.folder / "warehouse/db" / name / "data" / f"{uuid.uuid4()}.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
         ids = field_ids or range(1, len(columns) + 1)
@@ -78,7 +78,7 @@ class Lake:
             pa.field(column, values.type, metadata={"PARQUET:field_id": str(id_)})
             for (column, values), id_ in zip(columns.items(), ids, strict=True)
         )
-        pq.write_table(pa.table(columns, schema), path, compression="zstd", compression_level=3)
+        pq.write_table(pa.table(columns, schema), path, compression="zstd", compression_level=3, **options)
         return f"file:{path}"
 
     def commit(self, name: str, files: Sequence[tuple[str, str, str]]) -> None:

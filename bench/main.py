@@ -15,13 +15,13 @@ from loads import loads
 from merging import compaction
 from object_store import s3
 from protocol import forwarding, views
-from rewrites import deletes, sort, spill
+from rewrites import deletes, deltas, sort, spill
 from scale import idle, latency, scale
 from sharing import sharing
 
 MAINTENANCE = (idle, scale, events, latency, sharing, evaluation, loads, amplification)
 FRESH_DATA = (freshness, appends, aggregate, stream)
-REWRITES = (compaction, deletes, sort, spill)
+REWRITES = (compaction, deletes, deltas, sort, spill)
 OTHERS = (housekeeping, s3, forwarding, views, isolation)
 BENCHMARKS = {run.__name__: run for run in (*MAINTENANCE, *FRESH_DATA, *REWRITES, *OTHERS)}
 

@@ -122,6 +122,42 @@ def deletes() -> None:
         report("peak resident memory, to Spark's", figure, "a quarter", 4 * ours.peak_bytes <= theirs.peak_bytes)
 
 
+def write_deltas(lake: Lake, name: str, rows: int, files: int, with_delete: bool) -> None:
+    """Sequential ids, and a time about every millisecond."""
+    lake.create(name, "id bigint, at timestamp")
+    options = {"data_page_version": "2.0", "use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
+    paths = []
+    for ids in np.array_split(np.arange(rows), files):
+        times = 1_700_000_000_000_000 + 1000 * ids + generator.integers(0, 16, len(ids))
+        paths.append(
+            lake.write(name, {"id": pa.array(ids), "at": pa.array(times, pa.timestamp("us", "UTC"))}, (), **options)
+        )
+    lake.commit(name, [("data", "", path) for path in paths])
+    if with_delete:
+        deleted = {"file_path": pa.array(paths[:1]), "pos": pa.array([7])}
+        lake.commit(name, [("positions", "", lake.write(name, deleted, POSITION_IDS))])
+
+
+def data_bytes(lake: Lake, name: str) -> int:
+    return int(lake.spark.sql(f"SELECT sum(file_size_in_bytes) FROM db.{name}.data_files").collect()[0][0])
+
+
+def deltas() -> None:
+    """Rewriting 10 million ids and timestamps that are stored as deltas, without a position delete and with one."""
+    with new_lake() as lake:
+        for name, with_delete in ("merged", False), ("deleted", True):
+            with machine():
+                write_deltas(lake, name, 10_000_000, 2000, with_delete)
+                expected, before = lake.digest(name), data_bytes(lake, name)
+                run = lake.rewrite_in_sinter(name, "binpack")
+                require(lake.digest(name) == expected, "the rewrite changed the rows")
+                after = data_bytes(lake, name)
+            figure = f"{before / MB:.1f} to {after / MB:.1f} MB in {run.seconds:.2f} s"
+            report(
+                "with a delete" if with_delete else "only merged", figure, "1.2 times at most", after <= 1.2 * before
+            )
+
+
 def sort() -> None:
     """Sorting 10 million rows, beside Spark."""
     with new_lake() as lake:
