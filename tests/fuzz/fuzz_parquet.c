@@ -4,6 +4,7 @@
 #include "engine/projection.h"
 #include "formats/iceberg/manifest.h"
 #include "formats/iceberg/name_mapping.h"
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/join.h"
 #include "formats/parquet/splice.h"
 #include "formats/parquet/transcode.h"
@@ -94,6 +95,8 @@ static void splice_twice(const char *path, struct bytes content, struct parquet_
 
     *layout = parquet_layout_of(&fuzz_arena, &footer->root);
     layout->columns->bloom_error_rate = 0.1;
+    for (size_t i = 0; content.size % 2 == 0 && i < layout->column_count; i++)
+        layout->columns[i].encodings = parquet_advanced_encodings(layout->columns[i].node->physical);
     if (count_entries(footer) > MOST_ENTRIES ||
         !ACCEPTS(splice_into("first", path, content, layout, 2, &first, &fuzz_error)))
         return;
