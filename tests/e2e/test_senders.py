@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import shutil
 import socket
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.exceptions import TableAlreadyExistsError
 
 import sinter_pyiceberg
-from harness import files, tables
+from harness import files, reporter, tables
 from harness.server import ROOT, environment, expect
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
@@ -257,10 +256,7 @@ def test_hook_does_not_log_a_token_that_is_no_header(unstarted, new_receiver):
 
 @pytest.fixture(scope="session")
 def reporter_jar(tmp_path_factory):
-    project = tmp_path_factory.mktemp("reporter") / "java"
-    shutil.copytree(ROOT / "integrations/java", project, ignore=shutil.ignore_patterns("target"))
-    subprocess.run(["mvn", "--batch-mode", "--quiet", "package"], cwd=project, check=True)
-    return project / "target/sinter-iceberg-reporter.jar"
+    return reporter.build_jar(tmp_path_factory.mktemp("reporter"))
 
 
 @pytest.fixture

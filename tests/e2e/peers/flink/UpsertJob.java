@@ -5,7 +5,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
-import org.apache.flink.configuration.Configuration;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.source.legacy.SourceFunction;
@@ -51,18 +50,6 @@ public class UpsertJob {
     }
   }
 
-  private static StreamExecutionEnvironment miniCluster() {
-    Map<String, String> settings = new HashMap<>();
-    for (String key : List.of("rest.address", "rest.bind-address", "jobmanager.rpc.address", "jobmanager.bind-host",
-        "taskmanager.host", "taskmanager.bind-host")) {
-      settings.put(key, "127.0.0.1");
-    }
-    settings.put("rest.bind-port", "0");
-    settings.put("restart-strategy.type", "none");
-    settings.put("execution.checkpointing.interval", "300ms");
-    return StreamExecutionEnvironment.createLocalEnvironment(1, Configuration.fromMap(settings));
-  }
-
   private static TableLoader tableLoader(List<String> arguments) {
     Map<String, String> properties = new HashMap<>();
     for (String argument : arguments) {
@@ -83,7 +70,7 @@ public class UpsertJob {
 
   @SuppressWarnings("deprecation")
   public static void main(String[] arguments) {
-    StreamExecutionEnvironment flink = miniCluster();
+    StreamExecutionEnvironment flink = LocalFlink.create(Map.of("execution.checkpointing.interval", "300ms"));
     TableLoader table = tableLoader(List.of(arguments).subList(1, arguments.length));
     DataStream<RowData> rows =
         flink.addSource(new Source(), InternalTypeInfo.ofFields(new BigIntType(), VarCharType.STRING_TYPE));

@@ -15,9 +15,15 @@ def class_path(*more):
 
 
 def compile_jobs(classes):
-    source = Path(__file__).with_name("UpsertJob.java")
-    subprocess.run(["javac", "-proc:none", "-nowarn", "-cp", class_path(), "-d", classes, source], check=True)
+    sources = Path(__file__).parent.glob("*.java")
+    subprocess.run(["javac", "-proc:none", "-nowarn", "-cp", class_path(), "-d", classes, *sources], check=True)
     return classes
+
+
+def java_command(directory, *more_classes):
+    options = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Djava.io.tmpdir={directory}"]
+    options += [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "util")]
+    return ["java", *options, "-cp", class_path(*more_classes)]
 
 
 class UpsertJob:
@@ -26,12 +32,10 @@ class UpsertJob:
     def __init__(self, classes, directory, sink, table, properties):
         self._table = table
         self._log = directory / "flink.log"
-        options = ["-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Djava.io.tmpdir={directory}"]
-        options += [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "util")]
         arguments = [sink, *(f"{key}={value}" for key, value in properties.items())]
         with self._log.open("wb") as output:
             self._process = subprocess.Popen(
-                ["java", *options, "-cp", class_path(classes), "UpsertJob", *arguments],
+                [*java_command(directory, classes), "UpsertJob", *arguments],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

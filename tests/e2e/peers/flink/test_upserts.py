@@ -6,14 +6,9 @@ import pytest
 
 from harness.upkeep import EVERYTHING, EXPIRE, run, snapshot_ids
 from harness.waiting import DEADLINE_SECONDS
-from peers.flink import UpsertJob, compile_jobs
+from peers.flink import UpsertJob
 
 ROUNDS = 4
-
-
-@pytest.fixture(scope="module")
-def classes(tmp_path_factory):
-    return compile_jobs(tmp_path_factory.mktemp("classes"))
 
 
 @pytest.fixture(params=["sql", "rest"])
