@@ -1090,6 +1090,7 @@ components:
         - unsupported-type
         - unsupported-transform
         - unsupported-storage
+        - read-only-catalog
         - encryption
         - mixed-format
         - file-format

@@ -20,6 +20,7 @@ static const char *const codes[REASON_COUNT] = {
     [REASON_UNSUPPORTED_TYPE] = "unsupported-type",
     [REASON_UNSUPPORTED_TRANSFORM] = "unsupported-transform",
     [REASON_UNSUPPORTED_STORAGE] = "unsupported-storage",
+    [REASON_READ_ONLY_CATALOG] = "read-only-catalog",
     [REASON_ENCRYPTION] = "encryption",
     [REASON_MIXED_FORMAT] = "mixed-format",
     [REASON_FILE_FORMAT] = "file-format",

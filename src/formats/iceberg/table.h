@@ -36,6 +36,7 @@ struct snapshot {
 /* For a format version above NEWEST_PARSED_VERSION only the fields down to `uuid` are set. */
 struct table {
     const struct storage *storage;
+    const char *commit_refusal; /* why its catalog cannot take a commit on this version, or NULL; static */
     const char *metadata_location;
     const struct json *json;
     int format_version;
