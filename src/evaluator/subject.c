@@ -246,8 +246,20 @@ static struct block property_block(const struct subject *subject, unsigned job)
     return (struct block){0};
 }
 
+/* A table without a snapshot has nothing to maintain, so only its flushes are refused. */
+static struct block catalog_block(const struct table *table)
+{
+    if (table->commit_refusal && table->current)
+        return (struct block){REASON_READ_ONLY_CATALOG, table->commit_refusal};
+    return (struct block){0};
+}
+
 struct block subject_chore_block(const struct subject *subject, unsigned job)
 {
+    struct block block = catalog_block(subject->table);
+
+    if (block.reason)
+        return block;
     return subject->readable ? property_block(subject, job) : subject->block;
 }
 
@@ -267,6 +279,8 @@ struct subject subject_of(struct arena *arena, const struct table *table, const 
         subject.block = check_types(arena, table->schema);
     if (!subject.block.reason)
         subject.block = check_nesting(arena, table->schema);
+    if (!subject.block.reason)
+        subject.block = catalog_block(table);
     subject.write_block = subject.block;
     if (!subject.block.reason)
         subject.block = property_block(&subject, FOR_COMPACTION);
