@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 
+import fastavro
 import pytest
 from pyiceberg.types import DateType, LongType, TimestampType
 
@@ -325,6 +326,26 @@ def test_a_manifest_cut_between_blocks_stops_deletions(sinter, disk, edit, words
 
     assert words in failure(sinter, table, ORPHANS, force=True)
     assert words in failure(sinter, table, "compact")
+    assert disk.files(table) == before
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_list_cut_between_blocks_of_any_size_stops_deletions(sinter, disk, version):
+    table = tables.fragmented(disk.catalog)
+    location = table.current_snapshot().manifest_list
+    avro = files.read_avro(location)
+    avro.schema["fields"].append({"name": "padding", "type": "string", "field-id": 9999})
+    disk.age(table)
+    with tables.local(location).open("wb") as file:
+        fastavro.writer(
+            file, avro.schema, [record | {"padding": "x" * 20_000} for record in avro.records[:2]], sync_interval=30_000
+        )
+    if version == 3:
+        edits.edit_metadata(table, lambda metadata: metadata.update({"format-version": 3, "next-row-id": 0}))
+    before = disk.files(table)
+
+    assert "cut short" in failure(sinter, table, ORPHANS, force=True)
+    assert "cut short" in failure(sinter, table, EXPIRE, **EVERYTHING)
     assert disk.files(table) == before
 
 

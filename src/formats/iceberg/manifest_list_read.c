@@ -8,6 +8,11 @@
 
 #include <inttypes.h>
 
+/* The smallest block size that Avro's libraries use by default. */
+enum {
+    MIN_FULL_BLOCK_BYTES = 16000
+};
+
 /* Keeps sums of row counts from overflowing. */
 #define MOST_MANIFEST_ROWS (INT64_C(1) << 50)
 
@@ -120,18 +125,27 @@ static void read_field(struct arena *arena, struct cursor *in, int id, const str
     }
 }
 
-/* Whether a list that has been read ends as a cut one would: with no block, or with a full one. DuckDB's
- * lists are one block of any size, and are known by a header that names no snapshot. */
-static bool may_be_cut(const struct manifest_list *list, const struct avro_reader *file)
+/* Whether the summary's count of data or of delete files can show that a list was cut. Some writers get their
+ * totals wrong, so they are heard only where the file ends as a cut one would: with no block, or with one
+ * that may be full.
+ *
+ * DuckDB goes on counting the deletion vectors that it replaces, and later writers add to its totals. So
+ * where there can be vectors, that count needs a block that has just filled up. DuckDB's own lists are one
+ * block of any size, and are known by a header that names no snapshot. */
+static bool is_total_heard(const struct table *table, const struct manifest_list *list,
+                           const struct avro_reader *file, bool of_deletes)
 {
-    return list->count == 0 ||
-           (avro_reader_filled_block(file) && avro_reader_metadata(file, "snapshot-id").data);
+    if (list->count == 0)
+        return true;
+    if (of_deletes && table->format_version >= FIRST_VERSION_WITH_LINEAGE)
+        return avro_reader_filled_block(file) && avro_reader_metadata(file, "snapshot-id").data;
+    return file->block->size >= MIN_FULL_BLOCK_BYTES;
 }
 
 /* A list cut at the end of a block is valid Avro, and committing on top of it would drop the missing
- * manifests for good. The summary's totals are the only witness, but a poor one: DuckDB goes on counting the
- * deletion vectors that it replaces, and later writers add to its totals. */
-static enum status check_totals(const struct snapshot *snapshot, const struct manifest_list *list,
+ * manifests for good. The summary's totals are the only witness. */
+static enum status check_totals(const struct table *table, const struct snapshot *snapshot,
+                                const struct manifest_list *list, const struct avro_reader *file,
                                 struct error *err)
 {
     static const char *const keys[] = {"total-data-files", "total-delete-files"};
@@ -147,7 +161,7 @@ static enum status check_totals(const struct snapshot *snapshot, const struct ma
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         int64_t expected = snapshot_counter(snapshot, keys[i], 0);
 
-        if (found[i] < expected)
+        if (found[i] < expected && is_total_heard(table, list, file, i == 1))
             return error_set(err, STATUS_CORRUPT,
                              "it lists %" PRId64 " %s files where the snapshot's summary counts %" PRId64
                              ", so it may be cut short",
@@ -185,7 +199,7 @@ static enum status read_list(struct manifest_reader *reader, struct arena *arena
     for (bool more;;) {
         TRY(avro_reader_next(&file, &more, err));
         if (!more)
-            return may_be_cut(list, &file) ? check_totals(snapshot, list, err) : STATUS_OK;
+            return check_totals(reader->table, snapshot, list, &file, err);
 
         struct manifest *manifest = ARENA_PUSH(arena, list->items, list->count);
         *manifest = blank;
