@@ -48,6 +48,7 @@ struct burden {
     double deleted_rows;
     size_t own_delete_files;
     bool under_equality;
+    bool has_misfiled_deletes;
 };
 
 struct judgement {
@@ -113,6 +114,7 @@ static void weigh(struct judgement *judgement, const struct table_deletes *table
     if (target && reaches(deletes, target->file)) {
         target->deleted_rows += (double)deletes->record_count;
         target->own_delete_files++;
+        target->has_misfiled_deletes |= deletes->misfiled;
     }
     judgement->debt.equality_files += applies && deletes->content == CONTENT_EQUALITY_DELETES;
     judgement->position_files += applies && deletes->content == CONTENT_POSITION_DELETES && !deletes->vector;
@@ -177,7 +179,7 @@ static void choose_rewrites(struct judgement *judgement, const struct settings *
         if (burden->file->left_alone)
             continue;
         debt->worst_ratio = MAX(debt->worst_ratio, ratio);
-        if (apply && burden->under_equality)
+        if ((apply && burden->under_equality) || burden->has_misfiled_deletes)
             choose(judgement, burden->file, REASON_DELETE_COUNT);
         else if (ratio > 0 && ratio >= settings->duplicate_ratio)
             choose(judgement, burden->file, REASON_DUPLICATE_RATIO);

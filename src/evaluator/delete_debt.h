@@ -2,6 +2,8 @@
  *
  * - A data file is rewritten once the deleted share of its rows reaches duplicate-ratio. Deletes that may
  *   be in any of several files are taken to be spread evenly over them.
+ * - A data file whose deletes are filed under another spec is rewritten at once. Java does not apply those,
+ * or refuses to read the table.
  * - Equality deletes go only when every older file is rewritten. That is done once they and the fragments
  *   reach the trigger count, times the square root of the number of target-size files that it takes. So a
  *   large partition gathers more of them, and is not rewritten for every dozen.
@@ -25,6 +27,7 @@ struct file_facts {
     bool global;
     bool vector;
     bool left_alone; /* a data file that is not to be rewritten, whatever is deleted from it */
+    bool misfiled;   /* position deletes under another spec than their data file */
     bool chosen;     /* by the last judgement: a data file to be rewritten, a delete file to be merged */
 };
 

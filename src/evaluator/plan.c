@@ -220,6 +220,7 @@ static enum status make(struct planner *planner, int64_t now_ms, struct plan *pl
     for (size_t i = 0; i < planner->candidate_count && plan->file_count < most_files; i++)
         candidate_add_groups(planner, planner->candidates[i], (size_t)(most_files - plan->file_count), plan);
     plan->deletes = planner->deletes.all;
+    plan->has_misfiled_deletes = planner->survey.has_misfiled_deletes;
     plan->bad_files = planner->bad_files;
     if (plan->group_count == 0 && planner->request->scope != PLAN_TRIGGERED)
         plan->why_empty = planner_explain_empty(planner);

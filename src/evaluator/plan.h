@@ -50,6 +50,7 @@ struct plan {
     size_t group_count;
     int64_t file_count;
     struct delete_set deletes; /* all that may apply in its partitions, whichever files it takes */
+    bool has_misfiled_deletes; /* the table has position deletes under another spec than their data file */
 
     struct bad_files bad_files; /* that the manifests show it cannot take, and that it passes over */
     const char *why_empty;      /* where a requested plan has no group */

@@ -65,6 +65,68 @@ static void add_summary(struct arena *arena, const struct subject *subject, cons
         survey->block = block_given_spark(arena, &subject->settings, summary->block, summary->only_foreign);
 }
 
+static bool names_data_file(const struct file_facts *file)
+{
+    return file->content == CONTENT_POSITION_DELETES && file->target_hash;
+}
+
+static struct bytes target_key(const struct file_facts *file)
+{
+    return bytes_of(&file->target_hash, sizeof file->target_hash);
+}
+
+/* The partition of each live data file that a delete file names, by its hash. */
+static struct map *find_targets(struct arena *arena, const struct survey *survey)
+{
+    struct map *named = map_in(arena), *targets = map_in(arena);
+
+    for (size_t i = 0; i < survey->partition_count; i++) {
+        for (size_t j = 0; j < survey->partitions[i]->detail_count; j++) {
+            const struct file_facts *file = &survey->partitions[i]->details[j];
+
+            if (names_data_file(file))
+                map_put(arena, named, target_key(file), file);
+        }
+    }
+    for (size_t i = 0; i < survey->partition_count; i++) {
+        for (size_t j = 0; j < survey->partitions[i]->detail_count; j++) {
+            const struct file_facts *file = &survey->partitions[i]->details[j];
+
+            if (file->content == CONTENT_DATA && map_find(named, target_key(file)))
+                map_put(arena, targets, arena_copy(arena, target_key(file)), survey->partitions[i]);
+        }
+    }
+    return targets;
+}
+
+/* DuckDB files position deletes under the table's newest spec. They are judged where their data file is, or
+ * they would seem to apply to nothing. */
+static void move_misfiled_deletes(struct arena *arena, struct survey *survey)
+{
+    struct arena scratch = {0};
+    const struct map *targets = find_targets(&scratch, survey);
+
+    for (size_t i = 0; i < survey->partition_count; i++) {
+        struct partition_survey *partition = survey->partitions[i];
+        size_t kept = 0;
+
+        for (size_t j = 0; j < partition->detail_count; j++) {
+            struct file_facts file = partition->details[j];
+            struct partition_survey *home =
+                names_data_file(&file) ? map_get(targets, target_key(&file)) : NULL;
+
+            if (home && partition_key_spec_id(home->key) != partition_key_spec_id(partition->key)) {
+                file.misfiled = survey->has_misfiled_deletes = true;
+                *ARENA_PUSH(arena, home->details, home->detail_count) = file;
+            } else {
+                partition->details[kept++] = file;
+            }
+        }
+        partition->detail_count = kept;
+    }
+    arena_release(&scratch);
+}
+
 struct ranked {
     double benefit;
     struct partition_survey *partition;
@@ -172,6 +234,8 @@ enum status survey_take(struct manifest_reader *reader, const struct subject *su
         survey->total.other_format_files < survey->total.data_files)
         survey->block = (struct block){0};
     survey->small_manifests = manifests_choose(reader->arena, subject->table, &list, MERGE_SMALL).count;
+    if (subject->table->spec_count > 1 && survey->total.delete_files > 0)
+        move_misfiled_deletes(reader->arena, survey);
     judge(reader->arena, subject, now_ms, survey);
     return STATUS_OK;
 }

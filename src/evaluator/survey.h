@@ -21,7 +21,8 @@ struct survey {
     size_t small_manifests;      /* that an automatic rewrite would merge */
     const char *outside_folders; /* see outside_folders_text(), but empty for none; NULL where unknown */
     struct table_deletes deletes;
-    struct block block; /* the subject's, or else one that the files cause */
+    bool has_misfiled_deletes; /* which are among the details of their data file's partition */
+    struct block block;        /* the subject's, or else one that the files cause */
 };
 
 /* Reads the manifest list and the manifests that are not cached. The survey lives in the reader's arena. */

@@ -6,10 +6,12 @@ import pytest
 
 from harness import edits, files, rows, tables
 from harness.checks import assert_blocked
+from harness.cluster import use_spark
 from harness.duckdb_client import DuckDb, properties
 from harness.iceberg import committed, ids, update
+from harness.queries import select
 from harness.sql_process import SqlError
-from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, run
+from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, failure, run
 
 LONG_LIST_BYTES = 18_000
 
@@ -76,10 +78,41 @@ def test_deletes_that_are_filed_under_a_later_spec_apply_to_their_files(sinter, 
     assert rows.queried_ids(sinter) == [1, 3]
     sinter.compact(table, where="part = 'a'", full=True)
     assert rows.queried_ids(sinter) == [1, 3]
+    assert len(files.delete_files(table)) == 1
     sinter.compact(table, full=True)
 
     assert files.delete_files(table) == []
     assert ids(table.refresh()) == duck.ids("lake.db.t") == [1, 3]
+
+
+def misfile_deletes(duck, catalog, version):
+    """Deletes the ids below 3 of 300, too few to be worth a rewrite, in two commits."""
+    duck.sql(f"CREATE TABLE lake.db.t (id BIGINT, part VARCHAR) PARTITIONED BY (part) {properties(version)}")
+    duck.sql("INSERT INTO lake.db.t SELECT range, 'p' || range % 3 FROM range(300)")
+    duck.sql("ALTER TABLE lake.db.t SET PARTITIONED BY (bucket(2, id)); DELETE FROM lake.db.t WHERE id < 2")
+    duck.sql("DELETE FROM lake.db.t WHERE id = 2")
+    return catalog.load_table("db.t")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_any_compaction_applies_such_deletes_since_spark_cannot(sinter, catalog, duck, spark, version):
+    table = misfile_deletes(duck, catalog, version)
+    run(sinter, table, MANIFESTS)
+    assert rows.queried_ids(sinter) == list(range(3, 300))
+    assert select(sinter, "SELECT min(id) FROM db.t WHERE part = 'p1' AND id < 9") == [[4]]
+
+    assert sinter.compact(table)["result"]["delete-files-removed"] == 3
+
+    assert sorted(row.id for row in spark.table("db.t").collect()) == list(range(3, 300))
+
+
+def test_a_table_with_such_deletes_is_not_handed_to_spark(unstarted, catalog):
+    use_spark(unstarted, "local[1]")
+    sinter = unstarted.start()
+    with closing(DuckDb(sinter)) as duck:
+        table = misfile_deletes(duck, catalog, 2)
+
+    assert "under another partition spec" in failure(sinter, table, "compact", engine="spark", full=True)
 
 
 def test_such_deletes_block_the_table_where_nothing_names_their_file(sinter, catalog, duck):
@@ -122,6 +155,7 @@ def test_nor_that_of_a_later_writer_that_adds_to_those_totals(sinter, catalog):
     for id_ in range(2, 26):
         tables.append(table, tables.simple_rows([id_]))
     assert sum(len(manifest["manifest_path"]) for manifest in files.manifests(table)) > 20_000
+    edits.edit_metadata(table, lambda metadata: metadata.update({"format-version": 3, "next-row-id": 0}))
 
     assert rows.queried_ids(sinter) == list(range(26))
 

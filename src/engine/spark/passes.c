@@ -93,6 +93,9 @@ const char *spark_obstacle(struct arena *arena, const struct subject *subject, c
             return arena_printf(arena, "Spark's z-order takes no nested or decimal column, such as %s",
                                 field->full_name);
     }
+    if (plan->has_misfiled_deletes)
+        return "the table has deletes under another partition spec than their data file's, which Spark "
+               "misses";
     return check_deletes(arena, schema, &plan->deletes);
 }
 

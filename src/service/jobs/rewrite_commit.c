@@ -82,6 +82,8 @@ static void begin_draft(struct rebase *rebase)
             const struct delete_file *deletes = group->deletes.items[i];
 
             *ARENA_PUSH(arena, change->applied.items, change->applied.count) = deletes;
+            if (deletes->target) /* it goes with its data file, wherever it is filed */
+                map_put(arena, rebase->partitions, deletes->file.partition, group);
             if (group->kind == GROUP_MERGE_DELETES && !deletes->offset.present)
                 *ARENA_PUSH(arena, change->merged.items, change->merged.count) = deletes;
         }
