@@ -66,19 +66,24 @@ const char *planner_explain_empty(const struct planner *planner)
 {
     const struct subject *subject = planner->subject;
     const struct survey *survey = &planner->survey;
-    size_t asked_for = 0, allowed = 0;
+    size_t asked_for = 0, allowed = 0, opaque = 0;
 
     for (size_t i = 0; i < survey->partition_count; i++) {
         const struct partition_survey *partition = survey->partitions[i];
         bool matches = filter_matches(planner->request->where, subject->table, partition->key);
 
         asked_for += matches;
+        opaque += matches &&
+                  spec_has_opaque_field(table_spec(subject->table, partition_key_spec_id(partition->key)));
         allowed += matches && partition->choice.reason != REASON_FILTERED;
     }
     if (survey->total.data_files == 0)
         return "the table has no data file";
     if (asked_for == 0)
         return "no partition matches the request's condition";
+    if (opaque > 0)
+        return "no partition has files to merge besides those of an old spec whose source column is in no "
+               "schema, so that the type of their values is not known";
     if (allowed == 0)
         return "self-optimizing.filter leaves out every partition that was asked for";
     if (planner->bad_files.count > 0 || subject->left_alone)

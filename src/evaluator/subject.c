@@ -52,22 +52,6 @@ static struct block check_nesting(struct arena *arena, const struct schema *sche
     return (struct block){0};
 }
 
-/* Java puts a length before such a value in a manifest, against Avro's specification, and expects one. The
- * manifest does not tell which way it was written, and either can pass for the other with wrong values. */
-static struct block check_fixed_partitions(struct arena *arena, const struct partition_spec *spec)
-{
-    for (const struct partition_field *field = spec->fields; field < spec->fields + spec->field_count;
-         field++) {
-        if (field->transform.kind != TRANSFORM_VOID && field->type->kind == TYPE_FIXED)
-            return (struct block){REASON_UNSUPPORTED_TYPE,
-                                  arena_printf(arena,
-                                               "partition field %s has type %s, which Iceberg's Java library "
-                                               "and other writers store differently in manifests",
-                                               field->name, field->type->name)};
-    }
-    return (struct block){0};
-}
-
 static struct block check_specs(struct arena *arena, const struct table *table)
 {
     for (size_t i = 0; i < table->spec_count; i++) {
@@ -79,10 +63,6 @@ static struct block check_specs(struct arena *arena, const struct table *table)
                 arena_printf(arena, "partition field %s has transform %s, which Sinter cannot apply to %s",
                              field->name, field->transform.name,
                              field->source_type ? field->source_type->name : "a column that no schema has")};
-        struct block block = check_fixed_partitions(arena, &table->specs[i]);
-
-        if (block.reason)
-            return block;
     }
     return (struct block){0};
 }

@@ -168,7 +168,8 @@ static void judge(struct arena *arena, const struct subject *subject, int64_t no
         struct choice *choice = &partition->choice;
 
         partition->undersized.squared_error = (double)partition->sums.squared_error;
-        if (filter_matches(subject->filter, subject->table, partition->key))
+        if (filter_matches(subject->filter, subject->table, partition->key) &&
+            !spec_has_opaque_field(table_spec(subject->table, partition_key_spec_id(partition->key))))
             *choice = choose(subject, survey, partition, now_ms);
         else
             *choice = (struct choice){.reason = REASON_FILTERED, .oldest_ms = NEVER, .due_ms = NEVER};

@@ -8,9 +8,11 @@ import pytest
 from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import DoubleType, FixedType, FloatType, IntegerType, LongType, StringType, TimeType, UUIDType
 
-from harness import deletes, files, rows, tables
-from harness.checks import assert_blocked, assert_compaction_keeps_rows, untouched
+from harness import deletes, edits, files, rows, tables
+from harness.checks import assert_compaction_keeps_rows
+from harness.queries import select
 from harness.samples import PRIMITIVES, columns_of, rows_of
+from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, run
 
 DECIMALS = ["decimal_9", "decimal_18", "decimal_20"]
 TIMESTAMPS = ["timestamp", "timestamptz"]
@@ -92,19 +94,32 @@ def test_partition_values_that_pyiceberg_cannot_route(sinter, catalog, engine, t
     assert_one_file_a_partition(sinter, engine, table, ["id"] if type_ == UUIDType() else ["part"])
 
 
-def test_a_table_with_fixed_partition_values_is_left_alone(sinter, catalog, spark):
-    """Java cannot read a manifest that stores one as Avro's specification says, and nobody else can read Java's."""
-    columns = {"id": LongType(), "part": FixedType(2)}
-    table = rows.create(catalog, columns, tables.BY_PART)
-    for id_ in range(2):
-        deletes.insert(spark, table, [{"id": id_, "part": "0080"}])
+def test_fixed_partition_values_as_java_and_as_others_store_them(sinter, catalog, spark):
+    """Java puts a length before each, against Avro's specification, and cannot read one without.
 
-    with untouched(table):
-        response = rows.send(sinter, table, [{"id": 2, "part": b"ab"}])
-        rows.try_to_flush_all(sinter)
-        assert sorted(spark.table("db.t").collect()) == [(0, b"\0\x80"), (1, b"\0\x80")]
-        assert "part has type fixed[2]" in rows.refusal(response, 409)
-        assert_blocked(sinter.refresh(table), "unsupported-type", "part has type fixed[2]")
+    With a first byte of 4, which is that length, or a last one above 127, a manifest decodes in both ways.
+    """
+    table = rows.create(catalog, {"id": LongType(), "part": FixedType(2)}, tables.BY_PART, properties=QUIET)
+    counts = {b"\0\x80": 2, b"\x04a": 65, b"ab": 2, None: 2}
+    for value, count in counts.items():
+        deletes.insert(spark, table, [{"id": 1, "part": value and value.hex()}])
+        data = tables.to_arrow(table, [{"id": 2, "part": value}] * (count - 1))
+        tables.append_file(table.refresh(), data, partition=[value])
+    rows.post(sinter, table, [{"id": 3, "part": b"ab"}])
+    rows.flush(sinter, table)
+    counts[b"ab"] += 1
+    conditions = {"part IS NULL" if value is None else f"part = unhex('{value.hex()}')": value for value in counts}
+
+    for condition, value in conditions.items():
+        assert select(sinter, f"SELECT count(*) FROM db.t WHERE {condition}") == [[counts[value]]]
+    assert run(sinter, table, MANIFESTS)["result"]["manifests-removed"] == 9
+    assert sinter.compact(table)["result"]["files-added"] == 4
+    run(sinter, table, EXPIRE, **EVERYTHING)
+
+    spark.sql("REFRESH TABLE db.t")
+    for condition, value in conditions.items():
+        assert [row.part for row in spark.table("db.t").where(condition).collect()] == [value] * counts[value]
+    assert {file.partition[0]: file.record_count for file in files.data_files(table)} == counts
 
 
 def test_awkward_string_partition_values(sinter, catalog, engine):
@@ -158,3 +173,35 @@ def test_many_partitions_are_planned_a_few_at_a_time(sinter, catalog, request_, 
 
     assert (result["files-removed"], len(result["snapshot-ids"])) == (files_removed, 1 + len(request_))
     assert len(table.refresh().scan().to_arrow()) == 24
+
+
+def forget_last_column(metadata):
+    """As if it had been dropped, and an expiry had removed the schemas that have it."""
+    (schema,) = metadata["schemas"]
+    schema["fields"].pop()
+
+
+@pytest.mark.parametrize(("transform", "old_files"), [("bucket[16]", 1), ("identity", 2), ("truncate[2]", 2)])
+def test_an_old_spec_whose_source_column_is_in_no_schema(sinter, catalog, spark, transform, old_files):
+    """Only the type of a bucket is still known, and manifests cannot be written without it."""
+    partition = {"part" if transform == "identity" else "p": (transform, "part")}
+    table = rows.create(catalog, {"id": LongType(), "part": LongType()}, partition, properties=QUIET)
+    for id_ in (0, 1):
+        deletes.insert(spark, table, [{"id": id_, "part": 34}, {"id": 7, "part": 34}])
+    deletes.delete_keys(spark, table, [{"id": 7, "part": 34}])
+    deletes.delete_keys(spark, table, [{"id": 0, "part": 4}])
+    assert rows.queried_ids(sinter) == [0, 1]
+    table.refresh().update_spec().remove_field(*partition).commit()
+    for id_ in (2, 3):
+        tables.append(table, [{"id": id_}])
+    edits.edit_metadata(table, forget_last_column)
+
+    assert rows.queried_ids(sinter) == [0, 1, 2, 3]
+    run(sinter, table, MANIFESTS)
+    sinter.compact(table)
+    run(sinter, table, EXPIRE, **EVERYTHING)
+
+    spark.sql("REFRESH TABLE db.t")
+    assert sorted(row.id for row in spark.table("db.t").collect()) == [0, 1, 2, 3]
+    assert sinter.refresh(table)["data-files"] == old_files + 1
+    assert ("in no schema" in sinter.compact(table)["note"]) == (old_files > 1)

@@ -66,6 +66,7 @@ static bool parse_details(struct parser *parser, const struct json *json, struct
         return true;
     case AVRO_FIXED:
         type->size = (size_t)json_get_int64(json, "size", -1);
+        type->has_logical_type = json_get(json, "logicalType") != NULL;
         return type->size <= INT32_MAX;
     case AVRO_ARRAY:
     case AVRO_MAP:
@@ -116,6 +117,28 @@ enum status avro_schema_parse(struct arena *arena, struct bytes text, avro_id_fi
     if (status != STATUS_OK)
         return error_recast(err, status == STATUS_INVALID ? STATUS_CORRUPT : status, "its Avro schema");
     return *out ? STATUS_OK : error_set(err, STATUS_CORRUPT, "its Avro schema is malformed or recursive");
+}
+
+const struct avro_type *avro_with_fixed_lengths(struct arena *arena, const struct avro_type *type)
+{
+    struct avro_type changed = *type;
+
+    changed.has_length = type->kind == AVRO_FIXED && !type->has_logical_type;
+    if (type->items)
+        changed.items = avro_with_fixed_lengths(arena, type->items);
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct avro_type *member = avro_with_fixed_lengths(arena, type->fields[i].type);
+
+        if (member == type->fields[i].type)
+            continue;
+        if (changed.fields == type->fields)
+            changed.fields = memcpy(ARENA_ARRAY(arena, struct avro_field, type->field_count), type->fields,
+                                    type->field_count * sizeof *type->fields);
+        changed.fields[i].type = member;
+    }
+    if (!changed.has_length && changed.items == type->items && changed.fields == type->fields)
+        return type;
+    return memcpy(ARENA_NEW(arena, struct avro_type), &changed, sizeof changed);
 }
 
 void avro_sanitize_name(struct buffer *out, const char *name, bool keep_non_ascii)
@@ -170,6 +193,8 @@ double avro_read_real(struct cursor *in, const struct avro_type *type)
 
 struct bytes avro_read_bytes(struct cursor *in, const struct avro_type *type)
 {
+    if (type->has_length && (uint64_t)cursor_zigzag(in) != type->size)
+        cursor_fail(in);
     if (type->kind == AVRO_FIXED)
         return cursor_take(in, type->size);
     if (type->kind != AVRO_STRING)

@@ -36,6 +36,8 @@ struct avro_type {
     enum avro_kind kind;
     bool in_millis;                /* of a long whose logical type is timestamp-millis */
     size_t size;                   /* of a fixed */
+    bool has_logical_type;         /* likewise */
+    bool has_length;               /* likewise: see avro_with_fixed_lengths() */
     const struct avro_type *items; /* of an array or map */
     struct avro_field *fields;     /* of a record, or a union's branches */
     size_t field_count;
@@ -48,6 +50,10 @@ typedef int avro_id_finder(const char *name);
 /* A recursive schema is refused, so reading by a schema always ends. */
 enum status avro_schema_parse(struct arena *arena, struct bytes text, avro_id_finder *find_id,
                               const struct avro_type **out, struct error *err) MUST_CHECK;
+
+/* The type as a writer encodes it that puts a length before each fixed without a logical type, as it would
+ * before bytes. It is the same pointer where the type holds no such fixed. */
+const struct avro_type *avro_with_fixed_lengths(struct arena *arena, const struct avro_type *type);
 
 /* Appends a name with all that Avro forbids escaped as Iceberg does: "a.b" is a_x2Eb and "9a" is _9a. */
 void avro_sanitize_name(struct buffer *out, const char *name, bool keep_non_ascii);

@@ -91,7 +91,7 @@ static enum status bind_name(struct parser *parser, const char *name, struct fil
         for (size_t j = 0; j < table->specs[i].field_count; j++) {
             const struct partition_field *field = &table->specs[i].fields[j];
 
-            if (!field->type || field->transform.kind == TRANSFORM_VOID)
+            if (!field->type || field->is_opaque || field->transform.kind == TRANSFORM_VOID)
                 continue;
             if (column ? field->source_id == column->id : strcasecmp(field->name, name) == 0) {
                 *test = (struct filter){.on_source = column != NULL,

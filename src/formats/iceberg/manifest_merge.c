@@ -19,8 +19,10 @@ static size_t group_of(const struct table *table, const struct manifest *manifes
 
 static bool is_in_scope(const struct table *table, const struct manifest *manifest, int64_t below_bytes)
 {
-    return manifest->length < below_bytes && manifest_may_be_live(manifest) &&
-           table_spec(table, manifest->spec_id);
+    const struct partition_spec *spec = table_spec(table, manifest->spec_id);
+
+    return manifest->length < below_bytes && manifest_may_be_live(manifest) && spec &&
+           !spec_has_opaque_field(spec);
 }
 
 struct manifest_list manifests_choose(struct arena *arena, const struct table *table,

@@ -1,30 +1,11 @@
-/* Reading a manifest's entries. */
+/* Reading a manifest's file, and checking it against its entry in the manifest list. */
 #include "formats/iceberg/manifest.h"
 
 #include "base/metrics.h"
-#include "formats/iceberg/deletes.h"
+#include "formats/iceberg/manifest_decoder.h"
 #include "formats/iceberg/manifest_fields.h"
 
 #include <inttypes.h>
-
-/* No file is this large, and sums of sizes must not overflow. */
-#define MOST_FILE_FIGURE (INT64_C(1) << 50)
-
-struct decoder {
-    struct arena *scratch; /* for the whole file */
-    uint64_t inherited_rows;
-    struct arena entry_arena;
-    const struct manifest *manifest;
-    const struct partition_spec *spec; /* NULL where partitions are not read */
-    enum entry_detail detail;
-    struct cursor *in;
-    struct buffer *key;
-    struct buffer *texts[3];
-    struct value *values;
-    const struct avro_type *partition_type; /* the record that `slots` describes */
-    size_t *slots;                          /* the spec's field for each of the record's */
-    bool has_other_spec;                    /* that record is not of the manifest's spec */
-};
 
 struct manifest_reader manifest_reader_in(struct arena *arena, const struct table *table)
 {
@@ -45,347 +26,6 @@ enum status manifest_reader_open(struct manifest_reader *reader, struct arena *s
     }
     return (*type)->kind == AVRO_RECORD ? STATUS_OK
                                         : error_set(err, STATUS_CORRUPT, "it does not hold records");
-}
-
-/* An empty text is a missing one. DuckDB writes it as the referenced_data_file of files that refer to none.
- */
-static const char *read_text(struct decoder *decoder, const struct avro_type *type, size_t slot)
-{
-    struct bytes text = avro_read_bytes(decoder->in, type);
-
-    if (text.size == 0)
-        return NULL;
-    if (memchr(text.data, 0, text.size))
-        cursor_fail(decoder->in);
-    buffer_resize(decoder->texts[slot], 0);
-    buffer_add(decoder->texts[slot], text.data, text.size);
-    return buffer_text(decoder->texts[slot]);
-}
-
-/* False where the item, its key or its value is null, which says no more than a missing item. */
-static bool read_metric(struct cursor *in, const struct avro_type *type, enum metrics_kind kind,
-                        struct metric *item)
-{
-    bool has_key = true;
-
-    type = avro_resolve(in, type);
-    if (type && kind < SPLIT_OFFSETS && avro_expect(in, type, AVRO_RECORD) && type->field_count == 2) {
-        const struct avro_type *key_type = avro_resolve(in, type->fields[0].type);
-
-        has_key = key_type != NULL;
-        if (has_key)
-            item->column_id = avro_read_int32(in, key_type);
-        type = avro_resolve(in, type->fields[1].type);
-    }
-    if (!type)
-        return false;
-    if (kind == LOWER_BOUNDS || kind == UPPER_BOUNDS)
-        item->bound = avro_read_bytes(in, type);
-    else
-        item->count = avro_read_integer(in, type);
-    return has_key;
-}
-
-static void read_metrics(struct decoder *decoder, const struct avro_type *type, enum metrics_kind kind,
-                         struct data_file *file)
-{
-    struct cursor *in = decoder->in;
-
-    if (decoder->detail != WITH_METRICS) {
-        avro_skip(in, type);
-        return;
-    }
-    file->metrics[kind].present = avro_expect(in, type, AVRO_ARRAY);
-    for (int64_t left = 0; avro_next_item(in, &left);) {
-        struct metric item = {0};
-
-        if (read_metric(in, type->items, kind, &item))
-            *metrics_add_item(&decoder->entry_arena, &file->metrics[kind], item.column_id) = item;
-    }
-}
-
-static struct value read_value(struct decoder *decoder, const struct avro_type *stored,
-                               const struct type *type)
-{
-    struct cursor *in = decoder->in;
-    struct value value = {.is_null = !(stored = avro_resolve(in, stored))};
-    bool fits = true;
-
-    if (value.is_null)
-        return value;
-    if (type->kind == TYPE_INT || type->kind == TYPE_DATE)
-        value.integer = avro_read_int32(in, stored);
-    else if (stored->in_millis && type_is_timestamp(type) && !type_is_in_nanos(type))
-        fits = !__builtin_mul_overflow(avro_read_integer(in, stored), 1000, &value.integer);
-    else if (value_form(type) == FORM_INTEGER)
-        value.integer = avro_read_integer(in, stored);
-    else if (value_form(type) == FORM_REAL)
-        value.real = avro_read_real(in, stored);
-    else
-        fits = value_decode(type, avro_read_bytes(in, stored), &value);
-
-    if (type->kind == TYPE_UUID && value.bytes.size == 36)
-        fits = value_parse(&decoder->entry_arena, type, value.bytes, &value);
-    if (!fits || (type->length && value.bytes.size != (size_t)type->length))
-        cursor_fail(in);
-    return value;
-}
-
-/* Matches by field id. Old v1 writers had no stable ids, so failing that, position decides. */
-static void match_partition_fields(struct decoder *decoder, const struct avro_type *record)
-{
-    size_t count = decoder->spec->field_count;
-    size_t matched = 0;
-
-    for (size_t slot = 0; slot < count; slot++) {
-        size_t i = 0;
-
-        while (i < count && record->fields[i].id != decoder->spec->fields[slot].id)
-            i++;
-        if (i < count &&
-            (slot == 0 || decoder->spec->fields[slot].id != decoder->spec->fields[slot - 1].id)) {
-            decoder->slots[i] = slot;
-            matched++;
-        }
-    }
-    for (size_t i = 0; matched < count && i < count; i++)
-        decoder->slots[i] = i;
-    decoder->partition_type = record;
-}
-
-static bool is_of_other_spec(const struct avro_type *record, const struct partition_spec *spec)
-{
-    bool differs = record->field_count != spec->field_count;
-
-    for (size_t i = 0; !differs && i < record->field_count; i++) {
-        differs = record->fields[i].id != AVRO_NO_ID;
-        for (size_t k = 0; k < spec->field_count; k++)
-            differs &= record->fields[i].id != spec->fields[k].id;
-    }
-    return differs;
-}
-
-/* DuckDB lists position deletes under the table's newest spec, but with their data file's partition. As in
- * Java, such a partition is read as nulls. The deletes still apply to the file that they name. */
-static struct bytes read_partition(struct decoder *decoder, const struct avro_type *record)
-{
-    const struct partition_spec *spec = decoder->spec;
-
-    partition_key_begin(decoder->key, spec);
-    decoder->has_other_spec =
-        decoder->manifest->holds_deletes && record->kind == AVRO_RECORD && is_of_other_spec(record, spec);
-    if (decoder->has_other_spec) {
-        avro_skip(decoder->in, record);
-        for (size_t i = 0; i < spec->field_count; i++)
-            partition_key_add(decoder->key, spec->fields[i].type, &(struct value){.is_null = true});
-        return buffer_bytes(decoder->key);
-    }
-    if (!avro_expect(decoder->in, record, AVRO_RECORD) || record->field_count != spec->field_count) {
-        cursor_fail(decoder->in);
-        return buffer_bytes(decoder->key);
-    }
-    if (record != decoder->partition_type)
-        match_partition_fields(decoder, record);
-    for (size_t i = 0; i < spec->field_count; i++) {
-        size_t slot = decoder->slots[i];
-
-        decoder->values[slot] = read_value(decoder, record->fields[i].type, spec->fields[slot].type);
-    }
-    for (size_t i = 0; i < spec->field_count; i++)
-        partition_key_add(decoder->key, spec->fields[i].type, &decoder->values[i]);
-    return buffer_bytes(decoder->key);
-}
-
-static bool metrics_kind_of(int id, enum metrics_kind *kind)
-{
-    static const int ids[] = {ID_COLUMN_SIZES, ID_VALUE_COUNTS, ID_NULL_VALUE_COUNTS, ID_NAN_VALUE_COUNTS,
-                              ID_LOWER_BOUNDS, ID_UPPER_BOUNDS, ID_SPLIT_OFFSETS,     ID_EQUALITY_IDS};
-
-    for (*kind = 0; *kind < METRICS_KIND_COUNT; ++*kind) {
-        if (ids[*kind] == id)
-            return true;
-    }
-    return false;
-}
-
-static void read_record(struct decoder *decoder, const struct avro_type *record,
-                        struct manifest_entry *entry);
-
-/* The ids of an entry and of its data_file do not overlap, so one function reads both. */
-static void read_field(struct decoder *decoder, const struct avro_field *field, const struct avro_type *type,
-                       struct manifest_entry *entry)
-{
-    struct cursor *in = decoder->in;
-    struct data_file *file = &entry->file;
-    enum metrics_kind kind;
-
-    switch (field->id) {
-    case ID_STATUS:
-        entry->status = (enum entry_status)avro_read_int32(in, type);
-        break;
-    case ID_SNAPSHOT_ID:
-        entry->snapshot_id = avro_read_integer(in, type);
-        break;
-    case ID_SEQUENCE_NUMBER:
-        entry->sequence_number = avro_read_integer(in, type);
-        break;
-    case ID_FILE_SEQUENCE_NUMBER:
-        entry->file_sequence_number = avro_read_integer(in, type);
-        break;
-    case ID_DATA_FILE:
-        read_record(decoder, type, entry);
-        break;
-    case ID_CONTENT:
-        file->content = (enum file_content)avro_read_int32(in, type);
-        break;
-    case ID_FILE_PATH:
-        file->path = read_text(decoder, type, 0);
-        break;
-    case ID_FILE_FORMAT:
-        file->format = read_text(decoder, type, 1);
-        break;
-    case ID_REFERENCED_DATA_FILE:
-        file->referenced_data_file = read_text(decoder, type, 2);
-        break;
-    case ID_PARTITION:
-        if (decoder->spec)
-            file->partition = read_partition(decoder, type);
-        else
-            avro_skip(in, type);
-        break;
-    case ID_RECORD_COUNT:
-        file->record_count = avro_read_integer(in, type);
-        break;
-    case ID_FILE_SIZE:
-        file->size_bytes = avro_read_integer(in, type);
-        break;
-    case ID_BLOCK_SIZE:
-        file->block_size_bytes = avro_read_integer(in, type);
-        break;
-    case ID_SORT_ORDER_ID:
-        file->sort_order_id = avro_read_int32(in, type);
-        break;
-    case ID_FIRST_ROW_ID:
-        file->first_row_id = (struct optional_long){true, avro_read_integer(in, type)};
-        break;
-    case ID_CONTENT_OFFSET:
-        file->content_offset = (struct optional_long){true, avro_read_integer(in, type)};
-        break;
-    case ID_CONTENT_SIZE:
-        file->content_size = (struct optional_long){true, avro_read_integer(in, type)};
-        break;
-    case ID_KEY_METADATA:
-        file->key_metadata = avro_read_bytes(in, type);
-        break;
-    case ID_FILE_ORDINAL: /* the spec says not to write these */
-    case ID_SORT_COLUMNS:
-    case ID_DISTINCT_COUNTS:
-    case ID_SPEC_ID:
-        avro_skip(in, type);
-        break;
-    default:
-        if (metrics_kind_of(field->id, &kind)) {
-            read_metrics(decoder, type, kind, file);
-        } else {
-            entry->foreign_field = field->name;
-            avro_skip(in, type);
-        }
-    }
-}
-
-static void read_record(struct decoder *decoder, const struct avro_type *record, struct manifest_entry *entry)
-{
-    if (!avro_expect(decoder->in, record, AVRO_RECORD))
-        return;
-    for (size_t i = 0; i < record->field_count; i++) {
-        const struct avro_type *type = avro_resolve(decoder->in, record->fields[i].type);
-
-        if (type)
-            read_field(decoder, &record->fields[i], type, entry);
-    }
-}
-
-/* Spec, "Sequence Number Inheritance". A manifest of sequence number 0 comes from v1, which has none. */
-static void inherit(const struct manifest *manifest, struct manifest_entry *entry)
-{
-    bool inherits = entry->status == ENTRY_ADDED || manifest->sequence_number == 0;
-
-    if (entry->snapshot_id == NO_SNAPSHOT)
-        entry->snapshot_id = manifest->added_snapshot_id;
-    if (entry->sequence_number == UNSET && inherits)
-        entry->sequence_number = manifest->sequence_number;
-    if (entry->file_sequence_number == UNSET && inherits)
-        entry->file_sequence_number = manifest->sequence_number;
-}
-
-/* Spec, "First Row ID Inheritance". As in Java, a DELETED entry takes no ids, and no file has any until its
- * manifest has. */
-static void inherit_row_id(struct decoder *decoder, struct manifest_entry *entry)
-{
-    const struct optional_long *base = &decoder->manifest->first_row_id;
-    struct data_file *file = &entry->file;
-
-    if (!base->present || file->content != CONTENT_DATA) {
-        file->first_row_id = (struct optional_long){0};
-    } else if (!file->first_row_id.present && entry->status != ENTRY_DELETED) {
-        file->first_row_id =
-            (struct optional_long){true, (int64_t)((uint64_t)base->value + decoder->inherited_rows)};
-        decoder->inherited_rows += (uint64_t)file->record_count;
-    }
-}
-
-static const char *entry_problem(const struct decoder *decoder, const struct manifest_entry *entry)
-{
-    const struct data_file *file = &entry->file;
-
-    if ((unsigned)entry->status >= ENTRY_STATUS_COUNT)
-        return "a valid status";
-    if (!file->path || !file->format || (decoder->spec && !file->partition.data))
-        return "a path, a format or a partition";
-    /* Some imports of Avro files record -1 rows. */
-    if (file->size_bytes < 0 || file->size_bytes > MOST_FILE_FIGURE || file->record_count < -1 ||
-        file->record_count > MOST_FILE_FIGURE)
-        return "a plausible size or row count";
-    if (file->content_offset.present != file->content_size.present || file->content_size.value < 0 ||
-        file->content_size.value > file->size_bytes ||
-        (file->content_offset.present &&
-         (file->content != CONTENT_POSITION_DELETES || !file->referenced_data_file)))
-        return "a deletion vector's place or data file";
-    if (decoder->has_other_spec && decoder->detail == WITH_METRICS && delete_only_target(file).size == 0)
-        return "a partition of its manifest's spec";
-    if ((unsigned)file->content > CONTENT_EQUALITY_DELETES ||
-        (file->content != CONTENT_DATA) != decoder->manifest->holds_deletes)
-        return "the kind of content that the manifest list states";
-    return entry->status != ENTRY_DELETED && entry->sequence_number < 0 ? "a sequence number" : NULL;
-}
-
-static enum status read_entry(struct decoder *decoder, const struct avro_type *type,
-                              struct manifest_entry *entry, struct error *err)
-{
-    *entry = (struct manifest_entry){
-        .status = ENTRY_STATUS_COUNT,
-        .snapshot_id = NO_SNAPSHOT,
-        .sequence_number = UNSET,
-        .file_sequence_number = UNSET,
-        .file = {.record_count = INT64_MIN,
-                 .size_bytes = UNSET,
-                 .block_size_bytes = UNSET,
-                 .sort_order_id = UNSET},
-    };
-    arena_release(&decoder->entry_arena);
-    read_record(decoder, type, entry);
-    if (decoder->in->failed)
-        return error_set(err, STATUS_CORRUPT, "an entry does not match its schema or the partition spec");
-    /* BigQuery writes null for the partition of an unpartitioned table. */
-    if (!entry->file.partition.data && decoder->spec && decoder->spec->field_count == 0) {
-        partition_key_begin(decoder->key, decoder->spec);
-        entry->file.partition = buffer_bytes(decoder->key);
-    }
-    inherit(decoder->manifest, entry);
-    inherit_row_id(decoder, entry);
-
-    const char *problem = entry_problem(decoder, entry);
-    return problem ? error_set(err, STATUS_CORRUPT, "an entry lacks %s", problem) : STATUS_OK;
 }
 
 static enum status check_counts(const struct manifest *manifest, const int64_t *seen, struct error *err)
@@ -413,56 +53,91 @@ static enum status check_length(const struct manifest *manifest, size_t size, st
     return STATUS_OK;
 }
 
-static enum status bind_spec(struct decoder *decoder, const struct table *table, struct error *err)
-{
-    const struct partition_spec *spec = table_spec(table, decoder->manifest->spec_id);
+/* How well a file reads by one form of its schema, from worst to best. */
+enum fit {
+    FIT_NONE,
+    FIT_DECODES,
+    FIT_ROW_COUNTS, /* it also has as many rows as the manifest list says */
+};
 
-    if (!spec)
-        return error_set(err, STATUS_CORRUPT, "the table has no partition spec %d",
-                         decoder->manifest->spec_id);
-    if (spec_unknown_field(spec))
-        return error_set(err, STATUS_UNSUPPORTED, "its partition field %s is not understood",
-                         spec_unknown_field(spec)->name);
-    decoder->spec = spec;
-    decoder->key = buffer_in(decoder->scratch);
-    decoder->values = ARENA_ARRAY(decoder->scratch, struct value, spec->field_count);
-    decoder->slots = ARENA_ARRAY(decoder->scratch, size_t, spec->field_count);
+static enum status try_schema(const struct manifest_reader *reader, struct arena *scratch,
+                              const struct manifest *manifest, struct bytes content,
+                              const struct avro_type *type, enum fit *fit, struct error *err)
+{
+    struct manifest_decoder *decoder;
+    struct manifest_entry entry;
+    struct avro_reader file;
+    uint64_t rows[ENTRY_STATUS_COUNT] = {0};
+    enum status status;
+    bool more;
+
+    *fit = FIT_NONE;
+    TRY(manifest_decoder_new(scratch, reader->table, manifest, WITHOUT_PARTITION, &decoder, err));
+    TRY(avro_reader_open(scratch, content, &file, err));
+    while ((status = avro_reader_next(&file, &more, err)) == STATUS_OK && more &&
+           (status = manifest_decoder_next(decoder, &file.record, type, &entry, err)) == STATUS_OK)
+        rows[entry.status] += (uint64_t)entry.file.record_count;
+    if (status != STATUS_OK)
+        return status == STATUS_CORRUPT ? STATUS_OK : status;
+    *fit = memcmp(rows, manifest->row_counts, sizeof rows) == 0 ? FIT_ROW_COUNTS : FIT_DECODES;
     return STATUS_OK;
 }
 
-static enum status open_manifest(struct manifest_reader *reader, struct decoder *decoder,
-                                 struct avro_reader *file, const struct avro_type **type, struct error *err)
+/* Recent versions of Iceberg's Java library, up to 1.12 at least, put a length before a partition value of
+ * type fixed, against Avro's specification. The header does not tell, so the file is tried both ways. It can
+ * decode in both, since the row count follows and takes up the odd byte, but then only one has the right
+ * number of rows. Both have it where all such values are null. */
+static enum status choose_fixed_form(const struct manifest_reader *reader, struct arena *scratch,
+                                     const struct manifest *manifest, struct bytes content,
+                                     const struct avro_type **type, struct error *err)
 {
-    const struct manifest *manifest = decoder->manifest;
-    struct arena *scratch = decoder->scratch;
+    const struct avro_type *with_lengths = avro_with_fixed_lengths(scratch, *type);
+    enum fit javas, standard;
+
+    if (with_lengths == *type)
+        return STATUS_OK;
+    TRY(try_schema(reader, scratch, manifest, content, with_lengths, &javas, err));
+    if (javas == FIT_NONE)
+        return STATUS_OK;
+    TRY(try_schema(reader, scratch, manifest, content, *type, &standard, err));
+    if (javas == FIT_DECODES && standard == FIT_DECODES && manifest->row_counts[ENTRY_ADDED] != UNSET)
+        return error_set(err, STATUS_CORRUPT,
+                         "its partition values of type fixed can be read in two ways, and neither gives the "
+                         "manifest list's row counts");
+    if (javas > standard)
+        *type = with_lengths;
+    return STATUS_OK;
+}
+
+static enum status open_manifest(struct manifest_reader *reader, struct arena *scratch,
+                                 const struct manifest *manifest, struct avro_reader *file,
+                                 const struct avro_type **type, struct error *err)
+{
     struct bytes content;
 
-    if (decoder->detail != WITHOUT_PARTITION)
-        TRY(bind_spec(decoder, reader->table, err));
     metrics_add(COUNT_MANIFESTS_READ, 1);
     TRY(manifest_content(reader, scratch, manifest, &content, err));
     TRY(check_length(manifest, content.size, err));
-
-    decoder->in = &file->record;
-    for (size_t i = 0; i < COUNT_OF(decoder->texts); i++)
-        decoder->texts[i] = buffer_in(scratch);
-    return manifest_reader_open(reader, scratch, content, manifest_field_id, file, type, err);
+    TRY(manifest_reader_open(reader, scratch, content, manifest_field_id, file, type, err));
+    return choose_fixed_form(reader, scratch, manifest, content, type, err);
 }
 
 enum status manifest_read(struct manifest_reader *reader, const struct manifest *manifest,
                           enum entry_detail detail, entry_visitor *visit, void *context, struct error *err)
 {
     struct arena scratch = {0};
-    struct decoder decoder = {.scratch = &scratch, .manifest = manifest, .detail = detail};
+    struct manifest_decoder *decoder;
     int64_t seen[ENTRY_STATUS_COUNT] = {0};
     const struct avro_type *type = NULL;
     struct manifest_entry entry;
     struct avro_reader file;
     bool more;
-    enum status status = open_manifest(reader, &decoder, &file, &type, err);
+    enum status status = manifest_decoder_new(&scratch, reader->table, manifest, detail, &decoder, err);
 
+    if (status == STATUS_OK)
+        status = open_manifest(reader, &scratch, manifest, &file, &type, err);
     while (status == STATUS_OK && (status = avro_reader_next(&file, &more, err)) == STATUS_OK && more &&
-           (status = read_entry(&decoder, type, &entry, err)) == STATUS_OK) {
+           (status = manifest_decoder_next(decoder, &file.record, type, &entry, err)) == STATUS_OK) {
         seen[entry.status]++;
         if ((status = visit(context, &entry, err)) != STATUS_OK)
             goto done;
@@ -470,7 +145,6 @@ enum status manifest_read(struct manifest_reader *reader, const struct manifest 
     if (status != STATUS_OK || check_counts(manifest, seen, err) != STATUS_OK)
         status = table_file_error(err, "manifest", manifest->path);
 done:
-    arena_release(&decoder.entry_arena);
     arena_release(&scratch);
     return status;
 }

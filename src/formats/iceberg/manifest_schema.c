@@ -93,20 +93,20 @@ static void add_partition_field(struct arena *arena, struct json *fields, const 
         [TYPE_DECIMAL] = {"fixed", "decimal"},
         [TYPE_STRING] = {"string", NULL},
         [TYPE_UUID] = {"fixed", "uuid"},
-        [TYPE_FIXED] = {"fixed", NULL},
+        /* Java and other readers encode an Avro fixed differently, and all of them take bytes for one. */
+        [TYPE_FIXED] = {"bytes", NULL},
         [TYPE_BINARY] = {"bytes", NULL},
     };
     const struct type *type = field->type;
 
-    if (!forms[type->kind].logical && type->kind != TYPE_FIXED) {
+    if (!forms[type->kind].logical) {
         add_plain(fields, name, field->id, OPTIONAL, forms[type->kind].stored);
         return;
     }
 
     struct json *json = add_complex(fields, name, field->id, OPTIONAL);
     json_put_text(json, "type", forms[type->kind].stored);
-    if (forms[type->kind].logical)
-        json_put_text(json, "logicalType", forms[type->kind].logical);
+    json_put_text(json, "logicalType", forms[type->kind].logical);
     if (type_is_timestamp(type))
         json_put_bool(json, "adjust-to-utc", type_is_in_utc(type));
     if (type->kind == TYPE_DECIMAL) {

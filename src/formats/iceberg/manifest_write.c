@@ -174,7 +174,7 @@ static void write_partition(struct buffer *out, const struct partition_spec *spe
             continue;
         if (type->kind == TYPE_DECIMAL)
             decimal_encode(out, value.decimal, decimal_bytes(type->precision));
-        else if (type->kind == TYPE_STRING || type->kind == TYPE_BINARY)
+        else if (type->kind == TYPE_STRING || type->kind == TYPE_BINARY || type->kind == TYPE_FIXED)
             avro_write_bytes(out, value.bytes);
         else if (value_form(type) == FORM_INTEGER && type->kind != TYPE_BOOLEAN)
             buffer_add_zigzag(out, value.integer);
@@ -310,7 +310,7 @@ enum status manifest_entry_encode(const struct table *table, const struct manife
 {
     const struct partition_spec *spec = table_spec(table, partition_key_spec_id(entry->file.partition));
 
-    if (!spec || spec_unknown_field(spec))
+    if (!spec || spec_unknown_field(spec) || spec_has_opaque_field(spec))
         return error_set(err, STATUS_UNSUPPORTED, "the partition spec of %s is gone or not understood",
                          entry->file.path);
     bool deletes = entry->file.content != CONTENT_DATA;

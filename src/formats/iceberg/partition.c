@@ -16,6 +16,15 @@ const struct partition_field *spec_unknown_field(const struct partition_spec *sp
     return NULL;
 }
 
+bool spec_has_opaque_field(const struct partition_spec *spec)
+{
+    for (size_t i = 0; i < spec->field_count; i++) {
+        if (spec->fields[i].is_opaque)
+            return true;
+    }
+    return false;
+}
+
 void partition_key_begin(struct buffer *key, const struct partition_spec *spec)
 {
     buffer_resize(key, 0);

@@ -15,6 +15,8 @@ struct partition_field {
     struct transform transform;
     const struct type *source_type; /* NULL where no schema has the source column */
     const struct type *type;        /* of the values; NULL where Sinter does not understand the field */
+    bool
+        is_opaque; /* the values' type was lost with the source column: they are bytes, only to be compared */
 };
 
 struct partition_spec {
@@ -25,6 +27,9 @@ struct partition_spec {
 
 /* The first field that is not understood, or NULL. The functions below need a spec with none. */
 const struct partition_field *spec_unknown_field(const struct partition_spec *spec);
+
+/* No manifest can be written for such a spec, so its files are read and never rewritten. */
+bool spec_has_opaque_field(const struct partition_spec *spec);
 
 void partition_key_begin(struct buffer *key, const struct partition_spec *spec);
 void partition_key_add(struct buffer *key, const struct type *type, const struct value *value);

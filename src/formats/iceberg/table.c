@@ -34,6 +34,11 @@ static enum status parse_schemas(struct arena *arena, struct table *table, struc
     return table->schema ? STATUS_OK : missing("current-schema-id", err);
 }
 
+static bool is_default_spec(const struct table *table, const struct partition_spec *spec)
+{
+    return spec->id == json_get_int64(table->json, "default-spec-id", 0);
+}
+
 /* An old spec may name a column that has been dropped since, or to which a REPLACE has given a type that the
  * transform does not take. An earlier schema then has its source. Rows are written by the default spec, so
  * that must fit the current schema. */
@@ -41,8 +46,7 @@ static const struct type *find_source_type(const struct table *table, const stru
                                            const struct partition_field *field)
 {
     const struct field *current = schema_field(table->schema, field->source_id);
-    bool is_written = spec->id == json_get_int64(table->json, "default-spec-id", 0) &&
-                      field->transform.kind != TRANSFORM_VOID;
+    bool is_written = is_default_spec(table, spec) && field->transform.kind != TRANSFORM_VOID;
 
     if (current && (is_written || transform_result_type(&field->transform, &current->type)))
         return &current->type;
@@ -56,6 +60,16 @@ static const struct type *find_source_type(const struct table *table, const stru
         newest = newest ? newest : source;
     }
     return newest ? &newest->type : NULL;
+}
+
+/* Expiry can remove the last schema that has the source column of an old spec. */
+static void bind_without_source(struct partition_field *field)
+{
+    static const struct type opaque_type = {.kind = TYPE_BINARY, .name = "binary"};
+
+    field->is_opaque =
+        field->transform.kind == TRANSFORM_IDENTITY || field->transform.kind == TRANSFORM_TRUNCATE;
+    field->type = field->is_opaque ? &opaque_type : transform_constant_type(&field->transform);
 }
 
 static enum status parse_spec(struct arena *arena, const struct table *table, const struct json *fields,
@@ -77,12 +91,16 @@ static enum status parse_spec(struct arena *arena, const struct table *table, co
         field->transform = transform_parse(json_get_text(json, "transform"));
         if (!json_get_id(json, "field-id", &field->id))
             field->id = FIRST_PARTITION_FIELD_ID + (int)i;
-        if (json_get_id(json, "source-id", &field->source_id))
+        bool names_source = json_get_id(json, "source-id", &field->source_id);
+
+        if (names_source)
             field->source_type = find_source_type(table, spec, field);
         if (field->source_type)
             field->type = transform_result_type(&field->transform, field->source_type);
         else if (field->transform.kind == TRANSFORM_VOID)
             field->type = &void_type;
+        else if (names_source && !is_default_spec(table, spec))
+            bind_without_source(field);
     }
     return STATUS_OK;
 }

@@ -30,6 +30,21 @@ struct transform transform_parse(const char *name)
     return (struct transform){TRANSFORM_UNKNOWN, 0, name};
 }
 
+const struct type *transform_constant_type(const struct transform *transform)
+{
+    switch (transform->kind) {
+    case TRANSFORM_DAY:
+        return &date_type;
+    case TRANSFORM_YEAR:
+    case TRANSFORM_MONTH:
+    case TRANSFORM_HOUR:
+    case TRANSFORM_BUCKET:
+        return &int_type;
+    default:
+        return NULL;
+    }
+}
+
 const struct type *transform_result_type(const struct transform *transform, const struct type *source)
 {
     enum type_kind kind = source->kind;

@@ -34,3 +34,6 @@ struct value transform_apply(const struct transform *transform, const struct typ
 /* A result as it stands in a path: a month as "2026-03", a null as "null". */
 void transform_format(struct buffer *out, const struct transform *transform, const struct type *result_type,
                       const struct value *result);
+
+/* The type of the results where that is the same for every source, or NULL. */
+const struct type *transform_constant_type(const struct transform *transform);
