@@ -153,6 +153,13 @@ static const char *child_sql(const struct projector *projector, struct source gr
     return arena_printf(projector->columns->arena, "struct_extract_at(%s, %zu)", group.sql, index + 1);
 }
 
+/* Positions give ids only at the top level, so Java finds no member of a struct, and reads it as null. */
+static bool is_lost_by_position(const struct projector *projector, const struct type *type)
+{
+    return projector->by_position && (type->kind == TYPE_STRUCT ||
+                                      (type->kind == TYPE_LIST && type->fields[0].type.kind == TYPE_STRUCT));
+}
+
 /* One field of a struct or of the row. `group.node` is NULL for a struct that the file lacks. *same is
  * cleared unless the field is the file's own, in the same place and under the same name. */
 static enum status project_member(const struct projector *projector, const struct field *field, size_t index,
@@ -164,7 +171,8 @@ static enum status project_member(const struct projector *projector, const struc
 
     projector->notes->uses_partition |= in_partition;
 
-    if (!child && (!in_partition || type_is_nested(&field->type)))
+    if (!child && (!in_partition || type_is_nested(&field->type)) &&
+        !is_lost_by_position(projector, &field->type))
         child = group_child_by_name(group.node, group.mapping, field);
     if (!child || !group.node) {
         *same = false;
@@ -184,11 +192,13 @@ static enum status project_member(const struct projector *projector, const struc
     return STATUS_OK;
 }
 
-/* With no id and no mapping, readers guess at a column or fail, so none can be said to be right. */
+/* With no id and no mapping, readers guess at a column or fail, so none can be said to be right. Positions
+ * count only at the top level. */
 static enum status check_ids(const struct projector *projector, const struct parquet_node *group,
                              struct error *err)
 {
-    for (size_t i = 0; group && !projector->name_mapping && i < group->child_count; i++) {
+    for (size_t i = 0;
+         group && (!projector->name_mapping || projector->by_position) && i < group->child_count; i++) {
         if (group->children[i].field_id == PARQUET_NO_ID)
             return error_set(err, STATUS_UNSUPPORTED,
                              "its column %s has no field id, and the table has no " NAME_MAPPING_PROPERTY,
@@ -391,7 +401,8 @@ enum status projection_make(const struct projector *projector, const struct parq
 {
     const struct type *row = &projector->columns->schema->root;
 
-    TRY(check_ids(projector, root, err));
+    if (!projector->by_position)
+        TRY(check_ids(projector, root, err));
     for (size_t i = 0; i < row->field_count; i++) {
         const char *sql = NULL;
 

@@ -25,6 +25,7 @@ struct projector {
     bool has_bad_mapping;            /* then only files that have field ids can be read */
 
     /* For each use. */
+    bool by_position; /* the mapping is the file's own, from name_mapping_by_position() */
     struct bytes partition;
     const uint8_t *flaws; /* of the file's leaves, as in column_flaws.h */
     const char *uri;      /* is in the SQL where one of them is FLAW_RANGE */

@@ -81,7 +81,10 @@ static enum status make_layout(const struct scan *scan, const struct scan_input 
         name_mapping_find_unread(scan->columns->arena, input->table, NULL, &footer->root))
         return error_set(err, STATUS_UNSUPPORTED,
                          "it lacks field ids, and " NAME_MAPPING_PROPERTY " is not a JSON array");
-    if (input->keeps_values)
+    if (input->keeps_values && projector->by_position)
+        layout->loss = name_mapping_find_misplaced(scan->columns->arena, input->table,
+                                                   projector->name_mapping, &footer->root);
+    else if (input->keeps_values)
         layout->loss = name_mapping_find_unread(scan->columns->arena, input->table, projector->name_mapping,
                                                 &footer->root);
     if (layout->loss)
@@ -167,6 +170,10 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
     if (footer.row_count != file->row_count)
         return error_set(err, STATUS_CORRUPT, "it has %lld rows, and its manifest says %lld",
                          (long long)footer.row_count, (long long)file->row_count);
+    if (!projector.name_mapping && !projector.has_bad_mapping) {
+        projector.name_mapping = name_mapping_by_position(scratch, &footer.root);
+        projector.by_position = projector.name_mapping != NULL;
+    }
     if (input->folder) {
         TRY(parquet_check_pages(file->path, &footer, err));
         input_encodings_add(scan->columns->arena, &scan->encodings, projector.name_mapping, &footer);

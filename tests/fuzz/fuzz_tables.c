@@ -238,9 +238,10 @@ static enum status copy_entry(void *context, const struct manifest_entry *entry,
     struct copying *copying = context;
     const struct partition_spec *spec =
         table_spec(copying->table, partition_key_spec_id(entry->file.partition));
+    struct file_filter filter = file_filter_of(&fuzz_arena, copying->filter, copying->table);
 
     partition_format(buffer_in(&fuzz_arena), spec, entry->file.partition, true);
-    filter_matches_file(copying->filter, copying->table, &entry->file);
+    filter_matches_file(&filter, &entry->file);
     copying->count++;
     return manifest_writer_add(copying->writer, entry, err);
 }

@@ -1,12 +1,14 @@
 """Finds the imported files whose stored values Iceberg's rewrite would lose. For driver.py.
 
-Iceberg's readers take a file's columns by field id or, if it has none at all, by the table's name mapping. What they do
-not find, a rewrite drops. They also cut an INT96 timestamp to microseconds, and misread a far one.
+Iceberg's readers take a file's columns by field id or, if it has none at all, by the table's name mapping, or else by
+position. What they do not find, a rewrite drops. They also cut an INT96 timestamp to microseconds, and misread a far
+one.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -16,6 +18,9 @@ from py4j.java_gateway import JavaObject, JVMView
 MAPPING = "schema.name-mapping.default"
 READERS = 16
 ORC_MAX_POSTSCRIPT_BYTES = 256
+UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# How Iceberg's libraries, Trino and Sinter begin a file's name. They all write field ids.
+WRITERS_NAME = re.compile(rf"\d+-\d+-{UUID}|\d{{8}}_\d{{6}}_\d{{5}}_\w{{5}}-{UUID}|{UUID}-[0-9a-f]{{8}}-\d")
 
 
 class Column(NamedTuple):
@@ -31,7 +36,7 @@ class Verdict(NamedTuple):
     path: str
     is_parquet: bool
     loss: str | None  # why no engine may rewrite the file
-    has_int96: bool  # only Sinter's own engine can tell whether such values would be kept
+    doubt: str | None  # why only Sinter's own engine can tell whether its values would be kept
 
 
 def parquet_column(node: JavaObject, name: str) -> Column:
@@ -94,8 +99,8 @@ def descendants(column: Column) -> list[Column]:
 class Inspector:
     """Judges the files of one version of a table. It opens each file once, and reads only its schema."""
 
-    def __init__(self, jvm: JVMView, table: JavaObject, mapping: str) -> None:
-        self.jvm, self.table, self.mapping = jvm, table, json.loads(mapping)
+    def __init__(self, jvm: JVMView, table: JavaObject, mapping: str | None) -> None:
+        self.jvm, self.table, self.mapping = jvm, table, None if mapping is None else json.loads(mapping)
         self.shaded = jvm.org.apache.iceberg.shaded.org.apache
         self.root = table_column(json.loads(jvm.org.apache.iceberg.SchemaParser.toJson(table.schema())), "", None)
         self.ids = {column.id for column in descendants(self.root)}
@@ -128,6 +133,13 @@ class Inspector:
         reader = self.shaded.avro.file.DataFileStream(stream, self.shaded.avro.generic.GenericDatumReader())
         return avro_column(json.loads(reader.getSchema().toString()), "", None, {})
 
+    def is_dropped(self, name: str) -> bool:
+        """Whether the last column to have this dotted name has been dropped."""
+        if self.table.schema().caseInsensitiveFindField(name) is not None:
+            return False
+        fields = (schema.findField(name) for _, schema in sorted(self.table.schemas().items(), reverse=True))
+        return next((field.fieldId() not in self.ids for field in fields if field is not None), False)
+
     def find_unread(self, stored: Column, wanted: Column, mapping: list[Any], path: str) -> str | None:
         unclaimed = {column.id: column for column in wanted.children}
         for column in stored.children:
@@ -136,6 +148,8 @@ class Inspector:
             if entry is None:
                 names = (name for entry in mapping for name in entry.get("names", []))
                 other_case = next((name for name in names if name.lower() == column.name.lower()), None)
+                if not other_case and self.is_dropped(path + column.name):
+                    continue
                 return f"{start} spells it {other_case}" if other_case else f"{start} does not name it"
             id_ = entry.get("field-id")
             if id_ is None or (id_ <= self.last_id and id_ not in self.ids):
@@ -147,19 +161,26 @@ class Inspector:
                 return loss
         return None
 
+    def find_loss_and_doubt(self, root: Column) -> tuple[str | None, str | None]:
+        columns = descendants(root)
+        without_id = [column.name for column in columns if column.id is None]
+        if self.mapping is None:
+            return None, f"it lacks field ids, and {MAPPING} is not set" if without_id else None
+        has_int96 = any(column.is_int96 for column in columns)
+        doubt = "it has INT96 timestamps, which Spark may not keep exactly" if has_int96 else None
+        if len(without_id) == len(columns):
+            return self.find_unread(root, self.root, self.mapping, ""), doubt
+        return f"its column {without_id[0]} has no field id, and others have one" if without_id else None, doubt
+
     def judge(self, file: JavaObject) -> Verdict:
         path, format_ = str(file.path()), file.format().name()
+        if self.mapping is None and (format_ != "PARQUET" or WRITERS_NAME.match(path.rpartition("/")[2])):
+            return Verdict(path, format_ == "PARQUET", None, None)
         if path not in self.verdicts:
             read = {"PARQUET": self.read_parquet, "ORC": self.read_orc, "AVRO": self.read_avro}[format_]
             with closing(self.table.io().newInputFile(path).newStream()) as stream:
                 root = read(stream, file.fileSizeInBytes())
-            columns = descendants(root)
-            without_id = [column.name for column in columns if column.id is None]
-            if len(without_id) == len(columns):
-                loss = self.find_unread(root, self.root, self.mapping, "")
-            else:
-                loss = f"its column {without_id[0]} has no field id, and others have one" if without_id else None
-            self.verdicts[path] = Verdict(path, format_ == "PARQUET", loss, any(column.is_int96 for column in columns))
+            self.verdicts[path] = Verdict(path, format_ == "PARQUET", *self.find_loss_and_doubt(root))
         return self.verdicts[path]
 
     def judge_all(self, where: str) -> list[Verdict]:
@@ -185,20 +206,17 @@ def safe_filter(jvm: JVMView, table: JavaObject, step: dict[str, Any], report: d
     `left-alone` those that no engine can take.
     """
     mapping = table.properties().get(MAPPING)
-    if mapping is None:  # Every importer sets one.
-        return str(step["filter"])
     inspector = Inspector(jvm, table, mapping)
-    if not any(file.loss or file.has_int96 for file in inspector.judge_all(step["filter"])):
+    if not any(file.loss or file.doubt for file in inspector.judge_all(step["filter"])):
         return str(step["filter"])
     safe = []
     for partition in step["partitions"]:
         files = inspector.judge_all(partition)
-        obstacle = next((file for file in files if file.loss or file.has_int96), None)
+        obstacle = next((file for file in files if file.loss or file.doubt), None)
         if not obstacle:
             safe.append(partition)
             continue
-        why = obstacle.loss or "it has INT96 timestamps, which Spark may not keep exactly"
-        report["skipped"] = f"file {obstacle.path}: {why}"
+        report["skipped"] = f"file {obstacle.path}: {obstacle.loss or obstacle.doubt}"
         report["mapping"] = mapping
         left_alone = report.setdefault("left-alone", [])
         left_alone += [{"path": file.path, "reason": file.loss} for file in files if file.loss]

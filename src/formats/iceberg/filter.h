@@ -38,6 +38,15 @@ struct column_range {
 typedef struct column_range range_finder(const void *context, int column_id);
 bool filter_matches_ranges(const struct filter *filter, range_finder *find, const void *context);
 
+/* A filter that is made ready for the files of a table. */
+struct file_filter {
+    const struct filter *filter; /* or NULL */
+    const struct table *table;
+    struct map *remapped; /* the ids of tested columns whose metrics say nothing of an imported file */
+};
+
+struct file_filter file_filter_of(struct arena *arena, const struct filter *filter,
+                                  const struct table *table);
+
 /* By the file's partition and its column metrics. */
-bool filter_matches_file(const struct filter *filter, const struct table *table,
-                         const struct data_file *file);
+bool filter_matches_file(const struct file_filter *filter, const struct data_file *file);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/iceberg/locations.h"
+#include "formats/iceberg/name_mapping.h"
 
 #include <math.h>
 
@@ -72,8 +73,37 @@ bool filter_matches_ranges(const struct filter *filter, range_finder *find, cons
     return !filter || filter_may_hold(filter, range_may_hold, &(struct range_scope){find, context});
 }
 
+/* An importer's metrics are of the column that the name mapping gave the field then. Where it now gives
+ * another, or none, the field has other values or its initial default. */
+static void find_remapped(struct arena *arena, const struct filter *filter, const struct table *table,
+                          const struct json *mapping, struct map *remapped)
+{
+    const struct field *field = filter->on_source ? schema_field(table->schema, filter->id) : NULL;
+
+    for (size_t i = 0; i < filter->part_count; i++)
+        find_remapped(arena, filter->parts[i], table, mapping, remapped);
+    if (field && !map_find(remapped, bytes_of(&field->id, sizeof field->id)) &&
+        (field->initial_default || !name_mapping_keeps_names(table, mapping, field->id)))
+        map_put(arena, remapped, bytes_of(&field->id, sizeof field->id), field);
+}
+
+struct file_filter file_filter_of(struct arena *arena, const struct filter *filter, const struct table *table)
+{
+    struct file_filter made = {filter, table, map_in(arena)};
+    const char *text = table_property(table, NAME_MAPPING_PROPERTY, NULL);
+    const struct json *mapping = NULL;
+    struct error ignored;
+
+    if (!filter || !text)
+        return made;
+    if (name_mapping_parse(arena, text, &mapping, &ignored) != STATUS_OK)
+        mapping = NULL; /* which keeps no name */
+    find_remapped(arena, filter, table, mapping, made.remapped);
+    return made;
+}
+
 struct file_scope {
-    const struct schema *schema;
+    const struct file_filter *filter;
     const struct data_file *file;
     bool may_be_imported;
 };
@@ -97,9 +127,13 @@ static struct column_range range_in_file(const void *context, int column_id)
     const struct metric *least = metrics_find(&metrics[LOWER_BOUNDS], column_id),
                         *greatest = metrics_find(&metrics[UPPER_BOUNDS], column_id);
 
+    if (scope->may_be_imported && map_find(scope->filter->remapped, bytes_of(&column_id, sizeof column_id)))
+        return UNKNOWN_RANGE;
     return (struct column_range){
-        /* A member's count may leave out the rows in which its struct is null. */
-        .may_be_null = !nulls || nulls->count != 0 || !is_top_level(scope->schema, column_id),
+        /* A member's count may leave out the rows in which its struct is null. And an imported file may spell
+         * a column in a way that the mapping has lost since. */
+        .may_be_null = !nulls || nulls->count != 0 ||
+                       !is_top_level(scope->filter->table->schema, column_id) || scope->may_be_imported,
         .may_have_values = !nulls || !values || nulls->count != values->count,
         .may_be_nan = !nans || nans->count != 0,
         .least = least ? least->bound : bytes_of(NULL, 0),
@@ -108,14 +142,14 @@ static struct column_range range_in_file(const void *context, int column_id)
     };
 }
 
-bool filter_matches_file(const struct filter *filter, const struct table *table, const struct data_file *file)
+bool filter_matches_file(const struct file_filter *filter, const struct data_file *file)
 {
-    if (!filter)
+    if (!filter->filter)
         return true;
     /* An importer copies a file's bounds from its footer, and PyIceberg also copies an old writer's false
      * ones. */
-    return filter_matches(filter, table, file->partition) &&
+    return filter_matches(filter->filter, filter->table, file->partition) &&
            filter_matches_ranges(
-               filter, range_in_file,
-               &(struct file_scope){table->schema, file, location_may_be_imported(table, file->path)});
+               filter->filter, range_in_file,
+               &(struct file_scope){filter, file, location_may_be_imported(filter->table, file->path)});
 }

@@ -19,6 +19,35 @@ enum status name_mapping_parse(struct arena *arena, const char *text, const stru
     return STATUS_OK;
 }
 
+static bool has_any_id(const struct parquet_node *group)
+{
+    for (size_t i = 0; i < group->child_count; i++) {
+        if (group->children[i].field_id != PARQUET_NO_ID || has_any_id(&group->children[i]))
+            return true;
+    }
+    return false;
+}
+
+const struct json *name_mapping_by_position(struct arena *arena, const struct parquet_node *root)
+{
+    if (has_any_id(root))
+        return NULL;
+    struct json *mapping = json_new_array(arena);
+    struct map *seen = map_in(arena);
+
+    for (size_t i = 0; i < root->child_count; i++) {
+        const char *name = root->children[i].name;
+        struct json *entry = json_put_object(mapping, NULL);
+
+        if (map_find(seen, bytes_of_text(name)))
+            return NULL;
+        map_put(arena, seen, bytes_of_text(name), entry);
+        json_put_int64(entry, "field-id", (int64_t)i + 1);
+        json_put_text(json_put_array(entry, "names"), NULL, name);
+    }
+    return mapping;
+}
+
 static int64_t id_of(const struct json *entry)
 {
     return json_get_int64(entry, "field-id", PARQUET_NO_ID);
@@ -61,6 +90,28 @@ static const struct json *entry_named(const struct json *mapping, const char *na
 const struct json *name_mapping_inside(const struct json *mapping, const struct field *field)
 {
     return json_get(entry_of(mapping, field), "fields");
+}
+
+/* Whether the mapping leads to the field by its name and those of the structs around it. */
+static bool maps_by_name(const struct type *type, const struct json *mapping, int field_id)
+{
+    for (const struct field *field = type->fields; field < type->fields + type->field_count; field++) {
+        if (field->id == field_id ||
+            (field->type.kind == TYPE_STRUCT &&
+             maps_by_name(&field->type, name_mapping_inside(mapping, field), field_id)))
+            return id_of(entry_named(mapping, field->name, strcmp)) == field->id;
+    }
+    return false;
+}
+
+bool name_mapping_keeps_names(const struct table *table, const struct json *mapping, int field_id)
+{
+    for (const struct schema *schema = table->schemas; schema < table->schemas + table->schema_count;
+         schema++) {
+        if (schema_field(schema, field_id) && !maps_by_name(&schema->root, mapping, field_id))
+            return false;
+    }
+    return true;
 }
 
 int64_t name_mapping_field_id(const struct json *mapping, const struct parquet_node *column)
@@ -109,15 +160,34 @@ bool column_id_is_foreign(const struct table *table, int64_t id)
     return id > json_get_int64(table->json, "last-column-id", INT32_MAX) && id < FIRST_RESERVED_FIELD_ID;
 }
 
+/* The field that had exactly this dotted name most recently, or NULL. */
+static const struct field *last_field_named(const struct table *table, const char *path)
+{
+    const struct field *current = schema_field_named(table->schema, path);
+
+    if (current)
+        return text_equal(current->full_name, path) ? current : NULL;
+    for (size_t i = table->schema_count; i-- > 0;) {
+        const struct field *field = schema_field_named(&table->schemas[i], path);
+
+        if (field && text_equal(field->full_name, path))
+            return field;
+    }
+    return NULL;
+}
+
 /* For a column without an id that no field reads. `path` ends with its name. */
 static const char *explain(const struct search *search, const struct json *mapping, const char *name,
                            const char *path)
 {
     const struct json *entry = entry_named(mapping, name, strcmp);
     const char *other_case = find_name(entry_named(mapping, name, strcasecmp), name, strcasecmp);
+    const struct field *namesake = last_field_named(search->table, path);
     const char *problem = "does not name it";
 
     if (entry && (id_of(entry) == PARQUET_NO_ID || is_dropped(search->table, id_of(entry))))
+        return NULL;
+    if (search->has_mapping && !other_case && namesake && is_dropped(search->table, namesake->id))
         return NULL;
     if (!search->has_mapping)
         problem = "is not set";
@@ -191,4 +261,21 @@ const char *name_mapping_find_unread(struct arena *arena, const struct table *ta
 {
     return search_struct(&(struct search){arena, table, mapping != NULL}, &table->schema->root, root, mapping,
                          "");
+}
+
+const char *name_mapping_find_misplaced(struct arena *arena, const struct table *table,
+                                        const struct json *mapping, const struct parquet_node *root)
+{
+    for (size_t i = 0; i < root->child_count; i++) {
+        const char *name = root->children[i].name;
+        const struct field *namesake = last_field_named(table, name);
+
+        if (!namesake || (size_t)namesake->id != i + 1 || !text_equal(namesake->name, name))
+            return arena_printf(
+                arena,
+                "its column %s has no field id, and " NAME_MAPPING_PROPERTY
+                " is not set; its position gives it the id %zu, which does not have that name",
+                name, i + 1);
+    }
+    return search_struct(&(struct search){arena, table, false}, &table->schema->root, root, mapping, "");
 }

@@ -7,6 +7,7 @@ struct pruning {
     struct arena *arena;
     const struct table *table;
     const struct filter *filter;
+    struct file_filter file_filter;
     struct pruned *pruned;
     struct delete_index deletes;
 };
@@ -19,7 +20,7 @@ static enum status consider_file(void *context, const struct manifest_entry *ent
 
     if (entry->status == ENTRY_DELETED)
         return STATUS_OK;
-    if (file->content == CONTENT_DATA && !filter_matches_file(pruning->filter, pruning->table, file)) {
+    if (file->content == CONTENT_DATA && !filter_matches_file(&pruning->file_filter, file)) {
         pruned->data_files.skipped++;
         return STATUS_OK;
     }
@@ -106,7 +107,10 @@ enum status prune(struct arena *arena, const struct table *table, const struct q
     struct map *all_segments = map_in(arena), *read_segments = map_in(arena);
 
     *pruned = (struct pruned){.batches = ARENA_ARRAY(arena, struct wal_batch, given->batch_count)};
-    TRY(prune_files(&(struct pruning){arena, table, filter, pruned, {.arena = arena}}, err));
+    TRY(prune_files(
+        &(struct pruning){
+            arena, table, filter, file_filter_of(arena, filter, table), pruned, {.arena = arena}},
+        err));
     for (const struct wal_batch *batch = given->batches; batch < given->batches + given->batch_count;
          batch++) {
         bool matches;
