@@ -10,9 +10,10 @@ from pyiceberg.types import DoubleType, FixedType, FloatType, IntegerType, LongT
 
 from harness import deletes, edits, files, rows, tables
 from harness.checks import assert_compaction_keeps_rows
+from harness.cluster import use_spark
 from harness.queries import select
 from harness.samples import PRIMITIVES, columns_of, rows_of
-from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, run
+from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, failure, run
 
 DECIMALS = ["decimal_9", "decimal_18", "decimal_20"]
 TIMESTAMPS = ["timestamp", "timestamptz"]
@@ -122,6 +123,13 @@ def test_fixed_partition_values_as_java_and_as_others_store_them(sinter, catalog
     assert {file.partition[0]: file.record_count for file in files.data_files(table)} == counts
 
 
+def test_fixed_partition_values_are_kept_from_spark(unstarted, catalog):
+    use_spark(unstarted, "local[1]")
+    table = routed_by_hand(catalog, FixedType(2), [b"ab"])
+
+    assert "values of partition field part" in failure(unstarted.start(), table, "compact", engine="spark")
+
+
 def test_awkward_string_partition_values(sinter, catalog, engine):
     values = ["", "null", "NULL", ".", "..", "../../out", "a/b", "a%2Fb", "100%", "*", "?", "[a]", "{a,b}", "a=b"]
     values += ["it's", '"', "back\\slash", " padded ", "a+b", "a b", "#1", "line\nbreak", "Ünï", "日本語", "A", "a"]
@@ -204,4 +212,4 @@ def test_an_old_spec_whose_source_column_is_in_no_schema(sinter, catalog, spark,
     spark.sql("REFRESH TABLE db.t")
     assert sorted(row.id for row in spark.table("db.t").collect()) == [0, 1, 2, 3]
     assert sinter.refresh(table)["data-files"] == old_files + 1
-    assert ("in no schema" in sinter.compact(table)["note"]) == (old_files > 1)
+    assert ("in no schema" in sinter.compact(table)["reason"]) == (old_files > 1)

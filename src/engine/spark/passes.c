@@ -74,6 +74,21 @@ static const char *check_deletes(struct arena *arena, const struct schema *schem
     return NULL;
 }
 
+/* Java would write those partition values so that other readers cannot read them, or as nulls. */
+static const char *check_specs(struct arena *arena, const struct table *table)
+{
+    for (const struct partition_spec *spec = table->specs; spec < table->specs + table->spec_count; spec++) {
+        for (const struct partition_field *field = spec->fields; field < spec->fields + spec->field_count;
+             field++) {
+            if (field->is_opaque ||
+                (field->transform.kind == TRANSFORM_IDENTITY && field->type->kind == TYPE_FIXED))
+                return arena_printf(arena, "Spark does not keep the values of partition field %s as they are",
+                                    field->name);
+        }
+    }
+    return NULL;
+}
+
 const char *spark_obstacle(struct arena *arena, const struct subject *subject, const struct plan *plan)
 {
     const struct schema *schema = subject->table->schema;
@@ -96,7 +111,9 @@ const char *spark_obstacle(struct arena *arena, const struct subject *subject, c
     if (plan->has_misfiled_deletes)
         return "the table has deletes under another partition spec than their data file's, which Spark "
                "misses";
-    return check_deletes(arena, schema, &plan->deletes);
+    const char *obstacle = check_specs(arena, subject->table);
+
+    return obstacle ? obstacle : check_deletes(arena, schema, &plan->deletes);
 }
 
 /* Java takes a real only where it is written as one, and has no word for infinity. */
