@@ -99,5 +99,8 @@ void json_remove_if(struct json *array, bool (*drops)(const struct json *element
 
 typedef int json_comparison(const struct json *a, const struct json *b, const void *context);
 
+/* True of anything but an array. */
+bool json_is_sorted(const struct json *array, json_comparison *compare, const void *context);
+
 /* Writes nothing to an array that is sorted already, or to anything but an array. */
 void json_sort(struct json *array, json_comparison *compare, const void *context);

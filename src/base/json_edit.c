@@ -170,13 +170,18 @@ static int compare_items(const void *a, const void *b, void *context)
     return sorting->compare(*(struct json *const *)a, *(struct json *const *)b, sorting->context);
 }
 
+bool json_is_sorted(const struct json *array, json_comparison *compare, const void *context)
+{
+    for (size_t i = 1; i < json_length(array); i++) {
+        if (compare(json_at(array, i - 1), json_at(array, i), context) > 0)
+            return false;
+    }
+    return true;
+}
+
 void json_sort(struct json *array, json_comparison *compare, const void *context)
 {
-    size_t count = json_length(array), sorted = 1;
-
-    while (sorted < count && compare(json_at(array, sorted - 1), json_at(array, sorted), context) <= 0)
-        sorted++;
-    if (sorted < count)
-        qsort_r(json_container_of(array)->items, count, sizeof(struct json *), compare_items,
+    if (!json_is_sorted(array, compare, context))
+        qsort_r(json_container_of(array)->items, json_length(array), sizeof(struct json *), compare_items,
                 &(struct sorting){compare, context});
 }

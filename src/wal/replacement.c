@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/iceberg/commit.h"
+#include "formats/iceberg/list_order.h"
 
 #define OWNER_PROPERTY "owner"
 #define CODEC_PROPERTY "write.parquet.compression-codec"
@@ -55,16 +56,26 @@ static bool differs(const struct table *before, const struct table *after, const
 }
 
 /* Java's library writes no new version for an ALTER that changes nothing, but does for such a replacement. */
+static struct json *comparable(struct arena *arena, const struct table *table)
+{
+    struct json *json = json_copy(arena, table->json);
+
+    json_remove(json, "last-updated-ms");
+    json_remove(json, "metadata-log");
+    metadata_sort_by_ids(json);
+    return json;
+}
+
 static bool changes_nothing(const struct table *before, const struct table *after)
 {
-    for (struct json_member member = {0}; json_next(after->json, &member);) {
-        bool always_changes =
-            text_equal(member.key, "last-updated-ms") || text_equal(member.key, "metadata-log");
+    struct arena arena = {0};
+    const struct json *old = comparable(&arena, before), *new = comparable(&arena, after);
+    bool same = true;
 
-        if (!always_changes && differs(before, after, member.key))
-            return false;
-    }
-    return true;
+    for (struct json_member member = {0}; same && json_next(new, &member);)
+        same = json_equal(json_get(old, member.key), member.value);
+    arena_release(&arena);
+    return same;
 }
 
 /* Spark names the owner, and Java's library the codec, whenever they create or replace a table. Both stay

@@ -20,6 +20,16 @@ static int by_value(const struct json *a, const struct json *b, const void *unus
     return compare_numbers(json_int64(a, &first) ? first : 0, json_int64(b, &second) ? second : 0);
 }
 
+const struct json *list_sorted_by(struct arena *arena, const struct json *list, const char *id_key)
+{
+    if (json_is_sorted(list, by_member, id_key))
+        return list;
+    struct json *copy = json_copy(arena, list);
+
+    json_sort(copy, by_member, id_key);
+    return copy;
+}
+
 void metadata_sort_by_ids(const struct json *metadata)
 {
     struct json *schemas = json_get(metadata, "schemas");
@@ -97,12 +107,25 @@ static bool has_rising_sequence_numbers(const struct table *table)
     return true;
 }
 
-static int by_position(const struct json *a, const struct json *b, const void *table)
+static bool are_sorted(const struct sort_key *keys, size_t count)
 {
-    const struct snapshot *first = table_snapshot(table, json_get_int64(a, "snapshot-id", NO_SNAPSHOT));
-    const struct snapshot *second = table_snapshot(table, json_get_int64(b, "snapshot-id", NO_SNAPSHOT));
+    for (size_t i = 1; i < count; i++) {
+        if (by_commit(&keys[i - 1], &keys[i]) > 0)
+            return false;
+    }
+    return true;
+}
 
-    return compare_numbers((intptr_t)first, (intptr_t)second);
+static void rearrange(struct arena *arena, struct table *table, struct sort_key *keys)
+{
+    qsort(keys, table->snapshot_count, sizeof *keys, by_commit);
+    table->snapshots_by_id = map_in(arena);
+    for (size_t i = 0; i < table->snapshot_count; i++) {
+        struct snapshot *snapshot = &table->snapshots[i];
+
+        *snapshot = keys[i].snapshot;
+        map_put(arena, table->snapshots_by_id, bytes_of(&snapshot->id, sizeof snapshot->id), snapshot);
+    }
 }
 
 void table_sort_snapshots(struct arena *arena, struct table *table)
@@ -112,14 +135,7 @@ void table_sort_snapshots(struct arena *arena, struct table *table)
     struct arena scratch = {0};
     struct sort_key *keys = make_keys(&scratch, table);
 
-    qsort(keys, table->snapshot_count, sizeof *keys, by_commit);
-    table->snapshots_by_id = map_in(arena);
-    for (size_t i = 0; i < table->snapshot_count; i++) {
-        struct snapshot *snapshot = &table->snapshots[i];
-
-        *snapshot = keys[i].snapshot;
-        map_put(arena, table->snapshots_by_id, bytes_of(&snapshot->id, sizeof snapshot->id), snapshot);
-    }
+    if (!are_sorted(keys, table->snapshot_count))
+        rearrange(arena, table, keys);
     arena_release(&scratch);
-    json_sort(json_get(table->json, "snapshots"), by_position, table);
 }

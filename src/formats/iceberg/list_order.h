@@ -1,13 +1,18 @@
 /* The spec gives an order to the two logs, and to no other list of a table's metadata. Lakekeeper's differs
- * from one reply to the next. So the lists are sorted, in place, when the metadata is read, and all other
- * code can rely on their order. */
+ * from one reply to the next. So a parsed table's lists are sorted, and all other code can rely on their
+ * order. Its JSON keeps the order that it had, since commits copy it. A list that is sorted already costs one
+ * pass. */
 #pragma once
 
 #include "formats/iceberg/table.h"
 
-/* Sorts the schemas, partition specs, sort orders and identifier fields by their ids. */
+/* The list itself if its objects are sorted by that member, and otherwise a sorted copy. NULL stays NULL. */
+const struct json *list_sorted_by(struct arena *arena, const struct json *list, const char *id_key);
+
+/* Sorts the schemas, partition specs, sort orders and identifier fields by their ids, in place, so that
+ * versions can be compared and hashed. */
 void metadata_sort_by_ids(const struct json *metadata);
 
-/* Sorts a table's parsed snapshots, and their JSON, in the order of their commits. Format version 1 has no
- * sequence numbers: there a snapshot follows its listed ancestors, and otherwise the times decide. */
+/* Sorts a table's parsed snapshots in the order of their commits. Format version 1 has no sequence numbers:
+ * there a snapshot follows its listed ancestors, and otherwise the times decide. */
 void table_sort_snapshots(struct arena *arena, struct table *table);

@@ -67,8 +67,7 @@ struct table {
 enum status table_read(struct arena *arena, const struct storage *storage, const char *metadata_location,
                        struct table **out, struct error *err) MUST_CHECK;
 
-/* The table borrows `json` and `metadata_location`. The lists in `json` get sorted (see list_order.h), so no
- * other thread may be reading it. */
+/* The table borrows `json` and `metadata_location`. */
 enum status table_from_json(struct arena *arena, const struct storage *storage, const char *metadata_location,
                             const struct json *json, struct table **out, struct error *err) MUST_CHECK;
 
