@@ -203,26 +203,61 @@ def test_on_nessie_a_job_goes_on_where_the_outcome_leaves_no_trace(rest_lake, la
     assert_whole(table)
 
 
-def test_a_first_commit_to_nessie_names_the_version_and_none_names_a_schema(rest_lake):
-    """Nessie would otherwise let it undo another writer's first commit, or a change of the schema."""
+def nessie_config(old):
+    """An old Nessie lists no HEAD among its endpoints."""
 
-    def at_hash(request, forward):
-        request.target = request.target.removesuffix(f"%23{NESSIE_HASH}")
-        return forward()
+    def change(reply):
+        reply["overrides"]["nessie.is-nessie-catalog"] = "true"
+        reply["endpoints"] = [item for item in reply["endpoints"] if not (old and item.startswith("HEAD "))]
 
+    return amend(change)
+
+
+def test_an_old_nessie_must_have_a_tables_first_snapshot_from_another_writer(rest_lake):
+    """It would let a writer that loaded the empty table undo the flush."""
     table = rows.create(rest_lake.catalog)
-    rest_lake.proxy.on("GET", "/config", amend(HIDING["by its config"][1]))
+    rest_lake.proxy.on("GET", "/config", nessie_config(old=True))
     rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
-    pinned = rest_lake.proxy.on("POST", f"/tables/t%23{NESSIE_HASH}$", at_hash)
     sinter = rest_lake.sinter.start()
 
-    for id_ in 1, 2:
-        rows.post_ids(sinter, table, [id_])
-        rows.flush(sinter, table)
-        assert pinned.hits == 1
+    assert "upgrade Nessie" in rows.refusal(rows.send(sinter, table, tables.simple_rows([1])), 409, "TableBlocked")
 
-    assert ids(table) == [1, 2]
-    assert [snapshot.schema_id for snapshot in table.snapshots()] == [None, None]
+    tables.append(table, tables.simple_rows([2]))
+    rows.post_ids(sinter, table, [3])
+    rows.flush(sinter, table)
+    assert ids(table) == [2, 3]
+
+
+def test_rows_for_an_empty_table_wait_for_an_upgrade_of_nessie(rest_lake):
+    def reload_with(action):
+        rest_lake.proxy.heal()
+        rest_lake.proxy.on("GET", "/config", action)
+        sinter.reload()
+
+    table = rows.create(rest_lake.catalog)
+    sinter = rest_lake.sinter.start()
+    rows.post_ids(sinter, table, [1])
+
+    reload_with(nessie_config(old=True))
+    assert rows.held_code(sinter, table) == "table-blocked"
+    assert rows.queried_ids(sinter) == [1]
+    assert not rest_lake.proxy.seen("POST")
+
+    reload_with(nessie_config(old=False))
+    assert rows.held_code(sinter, table) is None
+    assert ids(table) == [1]
+
+
+def test_a_commit_to_nessie_names_no_schema(rest_lake):
+    """Nessie would make that schema the current one, and so undo a change made since the load."""
+    table = rows.create(rest_lake.catalog)
+    rest_lake.proxy.on("GET", TABLE, amend(as_nessie))
+    sinter = rest_lake.sinter.start()
+    rows.post_ids(sinter, table, [1])
+
+    rows.flush(sinter, table)
+
+    assert (ids(table), table.current_snapshot().schema_id) == ([1], None)
 
 
 HIDING = {

@@ -274,6 +274,44 @@ def test_a_404_for_something_else_does_not_drop_the_table(rest_lake, type_):
     assert known(sinter) == ["db.t"]
 
 
+def test_a_catalog_that_offers_no_commits_has_its_tables_blocked_until_it_does(rest_lake):
+    """Unity Catalog's tables are Delta tables too, so not even an orphan may be removed."""
+
+    def without_commits(config):
+        config["endpoints"] = [item for item in config["endpoints"] if item.startswith(("GET ", "HEAD "))]
+
+    table = tables.fragmented(rest_lake.catalog, properties=rows.MANUAL)
+    rest_lake.proxy.on("GET", "/v1/config", amend(without_commits))
+    sinter = rest_lake.sinter.start()
+
+    assert sinter.refresh(table)["evaluation"]["reason-code"] == "read-only-catalog"
+    assert "read-only" in rows.refusal(rows.send(sinter, table, tables.simple_rows([6])), 409, "TableBlocked")
+    for type_ in "compact", upkeep.MANIFESTS, upkeep.EXPIRE, upkeep.ORPHANS:
+        assert "read-only" in upkeep.failure(sinter, table, type_)
+    assert rows.queried_ids(sinter) == list(range(6))
+
+    rest_lake.proxy.heal()
+    sinter.reload()
+
+    rows.post_ids(sinter, table, [6])
+    sinter.notify(table)
+    wait_until(lambda: sinter.status(table)["evaluation"]["reason-code"] != "read-only-catalog", "the block to end")
+
+
+def test_credentials_for_another_storage_are_not_taken_for_those_of_s3(rest_lake):
+    """Gravitino vends Alibaba's keys partly under the names that AWS's have."""
+
+    def in_oss(reply):
+        reply |= json.loads(json.dumps(reply).replace(table.location(), "oss://bucket/t"))
+        reply["config"] = {"client.access-key-id": "id", "client.access-key-secret": "secret"}
+        reply["storage-credentials"] = [{"prefix": "oss://bucket/t", "config": reply["config"]}]
+
+    table = tables.fragmented(rest_lake.catalog)
+    rest_lake.proxy.on("GET", LOAD, amend(in_oss))
+
+    assert rest_lake.sinter.start().refresh(table)["evaluation"]["reason-code"] == "unsupported-storage"
+
+
 def test_remote_signing_leaves_sinter_its_own_credentials(unstarted, bucket, s3_catalog):
     table = tables.fragmented(s3_catalog)
     config = {key: value for key, value in bucket.proxied_properties.items() if "key" not in key}

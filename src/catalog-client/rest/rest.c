@@ -6,6 +6,7 @@
 #include "catalog-client/rest/listing.h"
 #include "catalog-client/rest/vending.h"
 #include "formats/iceberg/commit.h"
+#include "formats/iceberg/list_order.h"
 #include "formats/iceberg/outcome.h"
 
 /* One table of one catalog. */
@@ -149,6 +150,22 @@ static enum status fetch(const struct resource *resource, struct arena *arena, s
     return STATUS_OK;
 }
 
+/* See `commit_refusal` in struct table.
+ *
+ * Nessie before 0.101.1 ignores the requirement that a table has no snapshot. A writer that loaded the empty
+ * table, however long ago, would undo Sinter's commit and leave the marks that call its rows flushed. Nessie
+ * does not tell its version, but lists this HEAD since 0.103.0. */
+static const char *commit_refusal_of(const struct rest_config *config, const struct table *table)
+{
+    if (!rest_has_endpoint(config, "POST " ENDPOINT_TABLE))
+        return "the catalog is read-only: it offers no commits";
+    if (!table->current && rest_is_nessie(config) && !rest_has_endpoint(config, "HEAD " ENDPOINT_TABLE))
+        return "the table has no snapshot, and this Nessie may let another writer's first commit undo "
+               "Sinter's; "
+               "write to the table with an engine first, or upgrade Nessie to 0.103.0 or later";
+    return NULL;
+}
+
 static enum status to_table(const struct resource *resource, struct arena *arena, const struct json *result,
                             struct table **table, struct error *err)
 {
@@ -162,10 +179,13 @@ static enum status to_table(const struct resource *resource, struct arena *arena
         return error_set(err, STATUS_UNSUPPORTED, "catalog %s lets no client read this table's manifests",
                          resource->client->name);
     TRY(rest_table_storage(resource->client, arena, resource->url, result, &storage, err));
-    if (table_from_json(arena, storage, location, json_get(result, "metadata"), table, err) == STATUS_OK)
-        return STATUS_OK;
-    *table = NULL;
-    return table_file_error(err, "metadata file", location);
+    metadata_sort_by_ids(json_get(result, "metadata"));
+    if (table_from_json(arena, storage, location, json_get(result, "metadata"), table, err) != STATUS_OK) {
+        *table = NULL;
+        return table_file_error(err, "metadata file", location);
+    }
+    (*table)->commit_refusal = commit_refusal_of(resource->config, *table);
+    return STATUS_OK;
 }
 
 static enum status rest_load(struct catalog *catalog, struct arena *arena, struct table_name name,
@@ -276,20 +296,6 @@ static enum status status_of_refusal(int code, const char *type)
     }
 }
 
-/* Nessie does not check the requirement that a table has no snapshot, and would let this commit undo another
- * writer's first. It does refuse a commit to `TABLE#HASH` if the table has changed since that commit of its
- * own.
- */
-static const char *commit_url(const struct resource *resource, struct arena *arena, const struct table *base)
-{
-    struct table_name name = resource->name;
-
-    if (!rest_is_nessie(resource->config) || base->current || !table_is_in_nessie(base))
-        return resource->url;
-    name.table = arena_printf(arena, "%s#%s", name.table, table_property(base, NESSIE_COMMIT_PROPERTY, NULL));
-    return rest_table_url(resource->config, arena, name);
-}
-
 static const char *commit_text(struct arena *arena, struct table_name name, const struct table *base,
                                const struct json *commit)
 {
@@ -313,12 +319,13 @@ static enum status commit_in(struct catalog *catalog, struct arena *arena, struc
     struct http_reply reply;
 
     TRY(find(catalog, arena, name, &resource, err));
-    if (!rest_has_endpoint(resource.config, "POST " ENDPOINT_TABLE))
-        return error_set(err, STATUS_INVALID, "catalog %s is read-only: it offers no commits",
-                         resource.client->name);
+    const char *refusal = commit_refusal_of(resource.config, base);
+
+    if (refusal)
+        return error_set(err, STATUS_INVALID, "catalog %s: %s", resource.client->name, refusal);
 
     struct rest_request request = {.method = "POST",
-                                   .url = commit_url(&resource, arena, base),
+                                   .url = resource.url,
                                    .body = bytes_of_text(commit_text(arena, name, base, commit)),
                                    .token = memos_get(resource.client->memos, arena, resource.url).token};
     TRY(rest_call(resource.client, resource.config, arena, request, &reply, err));

@@ -66,6 +66,13 @@ static void release(void *context)
 enum status rest_table_storage(struct rest_client *client, struct arena *arena, const char *url,
                                const struct json *result, const struct storage **storage, struct error *err)
 {
+    const char *location = json_get_text(json_get(result, "metadata"), "location");
+
+    /* Another storage's properties may have the names of S3's, as Alibaba's client.access-key-id has. */
+    if (location && !storage_supports(location)) {
+        *storage = storage_hold(client->catalog.storage, arena);
+        return STATUS_OK;
+    }
     struct renewal *renewal = memory_zeroed(sizeof *renewal);
     struct vended vended = {
         .grant = grant_of(client, arena, result), .renew = renew, .context = renewal, .release = release};

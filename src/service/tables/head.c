@@ -13,6 +13,8 @@ const char *flush_refusal(struct arena *arena, const struct subject *subject)
 
     if (subject->write_block.reason)
         return subject->write_block.message;
+    if (table->commit_refusal)
+        return table->commit_refusal;
     if (!table->uuid)
         return "the table has no UUID; a commit by a current Iceberg library gives it one";
     if (!table_default_spec(table))
@@ -67,6 +69,7 @@ enum status head_make(struct arena *arena, const struct catalog_view *catalog, c
     head->json = json_print(json);
     TRY(table_from_json(arena, storage_hold(full->storage, arena),
                         arena_strdup(arena, full->metadata_location), json, &table, err));
+    table->commit_refusal = full->commit_refusal;
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         layers.of[i] = json_copy(arena, catalog->layers.of[i]);
     head->subject = subject_of(arena, table, &layers);

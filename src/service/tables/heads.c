@@ -160,9 +160,11 @@ static enum status load(const struct catalog_view *catalog, struct arena *arena,
     struct arena scratch = {0};
     int64_t start_us = clock_steady_us();
     struct table *table;
+    /* A catalog can begin to take commits while the table stays as it is. */
+    bool may_serve =
+        known && known->config_hash == catalog->hash && !known->head.subject.table->commit_refusal;
     enum status status =
-        catalog_load(catalog->client, &scratch, name,
-                     known && known->config_hash == catalog->hash ? known->version : NO_VERSION, &table, err);
+        catalog_load(catalog->client, &scratch, name, may_serve ? known->version : NO_VERSION, &table, err);
 
     if (status == STATUS_OK && table) {
         struct cached *cached = *loaded = cached_hold(memory_zeroed(sizeof *cached), arena);

@@ -190,7 +190,8 @@ static enum status look(struct refresh *refresh, struct error *err)
     bool must_load = refresh->depth >= REFRESH_LOAD || lacks_imports ||
                      writer_wait_is_outdated(&record->writer_wait, refresh->jobs_stopped) ||
                      record->config_hash != refresh->view->hash || table_record_due_ms(record) <= now_ms ||
-                     record->evaluation.reason == REASON_UNREADABLE_METADATA;
+                     record->evaluation.reason == REASON_UNREADABLE_METADATA ||
+                     record->evaluation.reason == REASON_READ_ONLY_CATALOG;
     struct table *table;
 
     if (evaluate_offer(refresh, now_ms))

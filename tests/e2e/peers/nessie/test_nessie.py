@@ -102,18 +102,16 @@ def test_a_commit_does_not_undo_a_change_of_the_schema(unstarted, catalog, spark
     assert (ids(table), file_count(table)) == (list(range(6)), 1)
 
 
-def test_a_first_flush_does_not_undo_another_writers_first_commit(unstarted, catalog):
+def test_a_writer_that_loaded_the_empty_table_undoes_no_flush(sinter, catalog):
+    """This Nessie accepts such a writer's commit whatever has landed since."""
     table = rows.create(catalog)
-    gate = unstarted.gate("catalog.commit")
-    sinter = unstarted.start(gate.fault)
+    stale = catalog.load_table("db.t")
+
+    assert "upgrade Nessie" in rows.refusal(rows.send(sinter, table, tables.simple_rows([1])), 409, "TableBlocked")
+    tables.append(stale, tables.simple_rows([2]))
     rows.post_ids(sinter, table, [1])
-    job = rows.start_flush(sinter, table)
-    gate.wait_until_reached()
+    rows.flush(sinter, table)
 
-    append(table, 2)
-    gate.open()
-
-    assert sinter.wait_for_job(job)["state"] == "succeeded"
     assert ids(table) == [1, 2]
 
 
@@ -133,7 +131,8 @@ def test_deletes_are_applied_and_manifests_merged(sinter, catalog, spark):
 
 def test_posted_rows_arrive_once_through_kills(unstarted, catalog):
     table = rows.create(catalog)
-    expected = []
+    append(table, 0)
+    expected = [0]
 
     for point in "job.intent", "catalog.committed", "job.committed":
         gate = unstarted.gate("job.started")
