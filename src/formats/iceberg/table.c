@@ -16,7 +16,7 @@ static enum status missing(const char *key, struct error *err)
 
 static enum status parse_schemas(struct arena *arena, struct table *table, struct error *err)
 {
-    const struct json *list = json_get(table->json, "schemas");
+    const struct json *list = list_sorted_by(arena, json_get(table->json, "schemas"), "schema-id");
     int current_id = -1;
 
     if (!list && !json_get(table->json, "schema"))
@@ -107,7 +107,7 @@ static enum status parse_spec(struct arena *arena, const struct table *table, co
 
 static enum status parse_specs(struct arena *arena, struct table *table, struct error *err)
 {
-    const struct json *list = json_get(table->json, "partition-specs");
+    const struct json *list = list_sorted_by(arena, json_get(table->json, "partition-specs"), "spec-id");
 
     table->spec_count = list ? json_length(list) : 1;
     table->specs = ARENA_ARRAY(arena, struct partition_spec, table->spec_count);
@@ -240,7 +240,6 @@ enum status table_from_json(struct arena *arena, const struct storage *storage, 
     if (table->format_version > NEWEST_PARSED_VERSION)
         return STATUS_OK;
     TRY(check_containers(json, err));
-    metadata_sort_by_ids(json);
     TRY(parse_scalars(arena, table, err));
     TRY(parse_schemas(arena, table, err));
     TRY(parse_specs(arena, table, err));
