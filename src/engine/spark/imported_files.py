@@ -112,8 +112,13 @@ class Inspector:
         stream.seek(max(file_size - size, 0))
         return bytes(self.jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
 
-    def read_parquet(self, stream: JavaObject, size: int) -> Column:
-        stream.seek(size - 8 - int.from_bytes(self.tail(stream, size, 8)[:4], "little"))
+    def read_parquet(self, stream: JavaObject, size: int) -> Column | None:
+        """None for a file that does not end with a footer."""
+        end = self.tail(stream, size, 8)
+        footer_bytes = int.from_bytes(end[:4], "little")
+        if end[4:] != b"PAR1" or not 0 < footer_bytes < size - 8:
+            return None
+        stream.seek(size - 8 - footer_bytes)
         parquet = self.shaded.parquet.format
         footer = parquet.Util.readFileMetaData(self.jvm.java.io.BufferedInputStream(stream), True)  # no row groups
         schema = parquet.converter.ParquetMetadataConverter().fromParquetMetadata(footer).getFileMetaData().getSchema()
@@ -161,7 +166,9 @@ class Inspector:
                 return loss
         return None
 
-    def find_loss_and_doubt(self, root: Column) -> tuple[str | None, str | None]:
+    def find_loss_and_doubt(self, root: Column | None) -> tuple[str | None, str | None]:
+        if root is None:
+            return None, "it has no Parquet footer at the size that its manifest states"
         columns = descendants(root)
         without_id = [column.name for column in columns if column.id is None]
         if self.mapping is None:
