@@ -1,8 +1,6 @@
 # scripts/try-dockerfile runs these steps without a container engine, and knows only the forms that are used here.
 FROM debian:12-slim AS build
 WORKDIR /src
-# With npm, bootstrap takes DuckDB from packages whose checksums it knows.
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates npm
 COPY scripts scripts
 RUN scripts/bootstrap build
 COPY . .

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Paths, messages and package installation for every script. Source it from the repository's root.
+# Paths, messages, apt and builds for every script. Source it from the repository's root.
 
 readonly DEPS="$PWD/.deps"
+# shellcheck disable=SC2034 # the scripts use it
 readonly VENV="$DEPS/venv"
 export PATH="$DEPS/bin:$PATH"
 
@@ -52,50 +53,6 @@ apt_install() {
     say "Installing with apt: ${missing[*]}"
     apt_update
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
-}
-
-# Installs requirements/NAME.txt into the virtual environment, unless it is there already.
-pip_install() {
-    local requirements="requirements/$1.txt" stamp="$VENV/.installed-$1" digest
-
-    if ! "$VENV/bin/python" -m pip --version &>/dev/null; then
-        apt_install python3 python3-venv
-        say "Creating a Python environment in .deps/venv"
-        python3 -m venv --clear "$VENV"
-    fi
-    digest=$(cat requirements/*.txt | sha256sum)
-    [[ ! -f $stamp || $(<"$stamp") != "$digest" ]] || return 0
-
-    say "Installing with pip into .deps/venv: $(grep '^[[:alpha:]]' "$requirements" | paste -sd ' ')"
-    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
-    echo "$digest" >"$stamp"
-}
-
-# Installs requirements/NAME.in into a virtual environment of its own, .deps/NAME.
-venv_install() {
-    local requirements=requirements/$1.in folder=$DEPS/$1
-
-    ! cmp --silent "$requirements" "$folder/.installed" || return 0
-    say "Installing with pip into .deps/$1"
-    python3 -m venv --clear "$folder"
-    "$folder/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
-    cp "$requirements" "$folder/.installed"
-}
-
-# conda_install FOLDER PACKAGE PROGRAM: a package of conda-forge, unless .deps/FOLDER/bin/PROGRAM is there already.
-conda_install() {
-    local client
-
-    [[ ! -x $DEPS/$1/bin/$3 ]] || return 0
-    for client in micromamba mamba conda; do
-        have "$client" || continue
-        say "Installing with $client into .deps/$1: $2"
-        "$client" create --yes --quiet --prefix "$DEPS/$1" --override-channels --channel conda-forge "$2"
-        return
-    done
-    die "$3 comes from conda-forge, and no conda client is on PATH. Install micromamba (one binary; see" \
-        "\"Micromamba Installation\" in Mamba's documentation) or Miniforge, and run this again." \
-        "Or put the program at .deps/$1/bin/$3"
 }
 
 # Configures and builds one CMake preset, which leaves build/PRESET/sinter.

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# Finds DuckDB's C library, or puts a pinned build in .deps/duckdb. CMake searches the same places.
+# Puts DuckDB's C library in .deps/duckdb, unless DuckDB_ROOT names another copy. CMake searches both.
 
+# Sinter runs only with the release that src/engine/duck_version.h names.
 readonly DUCKDB_VERSION=1.5.6
 readonly DUCKDB_NPM_VERSION="$DUCKDB_VERSION-r.1"
 declare -rA DUCKDB_NPM_SHA256=(
@@ -27,27 +28,6 @@ npm_extract() {
     done
 }
 
-duckdb_from_npm() {
-    local arch=${1/amd64/x64} into=$2
-
-    say "Installing DuckDB $DUCKDB_VERSION from its npm packages into .deps/duckdb"
-    npm_extract "@duckdb/node-bindings-linux-$arch@$DUCKDB_NPM_VERSION" "${DUCKDB_NPM_SHA256[$arch]}" \
-        "$into" package/libduckdb.so package/LICENSE
-    npm_extract "$DUCKDB_HEADER_PACKAGE" "$DUCKDB_HEADER_SHA256" "$into" package/src/duckdb/src/include/duckdb.h
-}
-
-duckdb_from_release() {
-    local url="https://github.com/duckdb/duckdb/releases/download/v$DUCKDB_VERSION/libduckdb-linux-$1.zip" into=$2
-
-    apt_install ca-certificates curl unzip
-    say "Installing DuckDB $DUCKDB_VERSION from $url into .deps/duckdb"
-    curl --fail --silent --show-error --location --retry 3 --output "$into/release.zip" "$url" ||
-        die "could not download DuckDB; install npm, or set DuckDB_ROOT to an unpacked SDK"
-    unzip -q "$into/release.zip" duckdb.h libduckdb.so -d "$into"
-    curl --fail --silent --show-error --location --retry 3 --output "$into/LICENSE" \
-        "https://github.com/duckdb/duckdb/raw/v$DUCKDB_VERSION/LICENSE" || die "could not download DuckDB's licence"
-}
-
 # Downloads go in the directory $1.
 install_duckdb() {
     local downloads=$1 sdk="$DEPS/duckdb" arch
@@ -56,22 +36,21 @@ install_duckdb() {
         duckdb_is_in "$DuckDB_ROOT" || die "DuckDB_ROOT=$DuckDB_ROOT lacks duckdb.h or libduckdb.so"
         return 0
     fi
-    if [[ -d $sdk ]]; then
-        [[ ! -f $sdk/LICENSE || ! -f $sdk/VERSION || $(<"$sdk/VERSION") != "$DUCKDB_VERSION" ]] || return 0
-    elif duckdb_is_in /usr/local || duckdb_is_in /usr; then
-        return 0
-    fi
+    [[ ! -f $sdk/LICENSE || ! -f $sdk/VERSION || $(<"$sdk/VERSION") != "$DUCKDB_VERSION" ]] || return 0
 
     case $(uname -m) in
-    x86_64) arch=amd64 ;;
+    x86_64) arch=x64 ;;
     aarch64) arch=arm64 ;;
-    *) die "DuckDB publishes no library for $(uname -m); build it and set DuckDB_ROOT" ;;
+    *) die "DuckDB publishes no library for $(uname -m); build $DUCKDB_VERSION and set DuckDB_ROOT" ;;
     esac
-    if have npm; then
-        duckdb_from_npm "$arch" "$downloads"
-    else
-        duckdb_from_release "$arch" "$downloads"
-    fi
+    have npm || apt_install ca-certificates npm
+    have npm || die "DuckDB's library comes from its npm packages. Install npm, or set DuckDB_ROOT to" \
+        "a folder with duckdb.h and libduckdb.so of release $DUCKDB_VERSION"
+
+    say "Installing DuckDB $DUCKDB_VERSION from its npm packages into .deps/duckdb"
+    npm_extract "@duckdb/node-bindings-linux-$arch@$DUCKDB_NPM_VERSION" "${DUCKDB_NPM_SHA256[$arch]}" \
+        "$downloads" package/libduckdb.so package/LICENSE
+    npm_extract "$DUCKDB_HEADER_PACKAGE" "$DUCKDB_HEADER_SHA256" "$downloads" package/src/duckdb/src/include/duckdb.h
     install -D -m 644 "$downloads/duckdb.h" "$sdk/include/duckdb.h"
     install -D -m 755 "$downloads/libduckdb.so" "$sdk/lib/libduckdb.so"
     install -m 644 "$downloads/LICENSE" "$sdk/LICENSE"
