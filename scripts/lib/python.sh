@@ -30,19 +30,20 @@ venv_install() {
 }
 
 resolve_python_packages() {
-    uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate "$@"
+    uv pip compile --quiet --python-version 3.11 --no-header --no-annotate "$@"
 }
 
+# The shared packages are resolved for every Python from 3.11 on. A peer may have no build for the newest one.
 pin_python_packages() {
-    local file name versions constraints shared=("${SHARED_REQUIREMENTS[@]/#/requirements/}")
+    local file name versions options shared=("${SHARED_REQUIREMENTS[@]/#/requirements/}")
 
     have uv || die "--pin needs uv, the Python package manager, on PATH"
     say "Pinning the Python packages"
-    versions=$(resolve_python_packages "${shared[@]/%/.in}")
+    versions=$(resolve_python_packages --universal "${shared[@]/%/.in}")
     for file in requirements/*.in; do
-        name=$(basename "$file" .in) constraints=""
-        [[ " ${SHARED_REQUIREMENTS[*]} " != *" $name "* ]] || constraints=$versions
-        resolve_python_packages --generate-hashes --constraints - --output-file "$LOCKS/$name.txt" "$file" \
-            <<<"$constraints"
+        name=$(basename "$file" .in)
+        options=(--generate-hashes --output-file "$LOCKS/$name.txt")
+        [[ " ${SHARED_REQUIREMENTS[*]} " != *" $name "* ]] || options+=(--universal --constraints -)
+        resolve_python_packages "${options[@]}" "$file" <<<"$versions"
     done
 }
