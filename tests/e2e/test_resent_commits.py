@@ -56,3 +56,14 @@ def test_another_commit_with_the_same_snapshot_id_is_a_conflict(sinter, catalog,
 
     committed(sinter, move)
     refusal(commit(sinter, *moving_main_to(snapshot | {"manifest-list": f"{snapshot['manifest-list']}.2"})), 409)
+
+
+def test_one_that_expects_a_later_state_or_another_table_is_not_taken_for_it(sinter, catalog, snapshot):
+    table = tables.create(catalog)
+    committed(sinter, *moving_main_to(snapshot))
+    tables.append(table.refresh(), tables.simple_rows([2]))
+    later = {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": table.metadata.current_snapshot_id}
+    other = {"type": "assert-table-uuid", "uuid": "00000000-0000-0000-0000-000000000001"}
+
+    for requirement in later, other:
+        refusal(commit(sinter, *moving_main_to(snapshot), requirements=[requirement]), 409)
