@@ -8,7 +8,7 @@ from peers.scenario import STEPS, SqlEngine
 
 
 class ClickHouse(SqlProcess, SqlEngine):
-    def __init__(self, sinter, bucket=None):
+    def __init__(self, sinter, bucket=None, token=None):
         super().__init__("clickhouse", Path(__file__).with_name("shell.py"), sinter.directory)
         local, s3 = manual.blocks("ClickHouse", sinter)[:2]
         settings, *databases = manual.statements(local)
@@ -22,6 +22,8 @@ class ClickHouse(SqlProcess, SqlEngine):
             for placeholder, value in values.items():
                 s3 = s3.replace(placeholder, value)
             databases = [s3, s3.replace("DATABASE lake", "DATABASE fresh").replace("/iceberg'", "/iceberg-fresh'")]
+        if token:
+            databases = [f"{database}, auth_header = 'Authorization: Bearer {token}'" for database in databases]
         for statement in settings, *databases:
             self.sql(statement)
 

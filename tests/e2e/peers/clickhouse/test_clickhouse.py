@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from harness import rows, tables
+from harness.iceberg import TABLE, client, ids
 from harness.upkeep import EVERYTHING, EXPIRE, MANIFESTS, QUIET, run
 from peers.clickhouse import ClickHouse
 from peers.exchange import PARTITION, Exchange
@@ -68,3 +69,29 @@ def test_an_update_that_loses_to_a_compaction_finds_its_row_again(sinter, spark)
 
     others = [(id_, "a", f"note {id_}") for id_ in range(1, 6)]
     assert sorted(ReferenceSpark(spark).read("lake")) == [(0, "a", "changed"), *others]
+
+
+def test_a_token(unstarted):
+    unstarted.config["auth"] = {"tokens": [{"token": "secret", "roles": ["read", "write"]}]}
+    sinter = unstarted.start()
+    tables.create(sinter.catalog)
+
+    with closing(ClickHouse(sinter, token="secret")) as clickhouse:
+        clickhouse.insert([(0, "a", "x")])
+        assert clickhouse.read("lake") == clickhouse.read("fresh") == [[0, "a", "x"]]
+    assert sinter.get(TABLE).status_code == 401
+
+
+def test_a_purge_spares_the_table_whose_folder_it_has_reused(sinter, catalog, clickhouse):
+    clickhouse.create(2)
+    clickhouse.insert([(0, "a", "x")])
+    old = client(sinter).rename_table("db.t", "db.old")
+    clickhouse.create(2)
+    clickhouse.insert([(1, "a", "x")])
+    new = client(sinter).load_table("db.t")
+    assert new.location() == old.location()
+    assert ids(new) == [1]
+
+    client(sinter).purge_table("db.t")
+
+    assert ids(client(sinter).load_table("db.old")) == [0]
