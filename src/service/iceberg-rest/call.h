@@ -136,12 +136,16 @@ enum status forward_json(struct call *call, const struct http_reply *reply, stru
 /* announce.c: turns a request that has changed tables, or may have, into events. Cannot fail. */
 void announce(struct call *call, enum status outcome);
 
-/* java_clients.c */
+/* clients.c */
+bool is_duckdb(struct request *request);
 bool is_java_client(struct request *request);
 bool is_java_refresh(struct request *request);
 
 /* The caller's use of the table of the path. */
 struct session call_session(struct call *call);
+
+/* Gives a load its ticket, if jobs wait for its client's statements. May block for a moment. */
+void begin_statement(struct call *call);
 
 /* Notes what a request to an endpoint tells about its client's statement. Cannot fail. */
 void follow_statement(struct call *call, enum status outcome);

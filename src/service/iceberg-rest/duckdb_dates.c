@@ -5,7 +5,11 @@
  *
  * In a reply to DuckDB, a recent snapshot that adds posted rows therefore has the date of the oldest of them,
  * and the metadata log is left out. Nothing that is stored changes. DuckDB commits on the snapshot that it
- * has read, so a commit on an earlier one is refused as ever. */
+ * has read, so a commit on an earlier one is refused as ever.
+ *
+ * For that reason a recent compaction or manifest rewrite, which changes no row, is dated just after its
+ * parent.
+ */
 #include "service/iceberg-rest/call.h"
 
 #include "base/clock.h"
@@ -57,6 +61,14 @@ static bool keeps_all_rows(const struct entry *entry)
     return follows_parent && (text_equal(operation, "append") || text_equal(operation, "replace"));
 }
 
+static bool is_own_rewrite(const struct entry *entry)
+{
+    const struct json *summary = json_get(entry->snapshot, "summary");
+
+    return json_get(summary, JOB_ID_PROPERTY) && text_equal(json_get_text(summary, "operation"), "replace") &&
+           entry->previous && keeps_all_rows(entry);
+}
+
 /* False for an entry that is too old to move. `latest_ms` is the latest that it may get. */
 static bool choose_date(struct entry *entry, int64_t latest_ms, int64_t loaded_ms)
 {
@@ -101,7 +113,9 @@ static bool adjust_dates(struct arena *arena, struct json *metadata, int64_t loa
     int64_t previous_ms = first > 0 ? date_of(entries[first - 1].json) : 0;
 
     for (struct entry *entry = entries + first; entry < entries + count; entry++) {
-        previous_ms = MAX(entry->date_ms, clock_after(previous_ms, 1));
+        previous_ms = clock_after(previous_ms, 1);
+        if (!is_own_rewrite(entry))
+            previous_ms = MAX(previous_ms, entry->date_ms);
         if (previous_ms >= date_of(entry->json))
             continue;
         json_put_int64(entry->json, "timestamp-ms", previous_ms);
@@ -115,12 +129,11 @@ static bool adjust_dates(struct arena *arena, struct json *metadata, int64_t loa
 void adjust_dates_for_duckdb(struct call *call)
 {
     struct request *request = call->request;
-    const char *agent = request_header(request, "User-Agent");
     struct json *result;
     struct error err;
 
-    if (request->code != 200 || !agent || !strcasestr(agent, "duckdb") ||
-        !strstr(request->reply, OLDEST_ROW_PROPERTY))
+    if (request->code != 200 || !is_duckdb(request) ||
+        !(strstr(request->reply, OLDEST_ROW_PROPERTY) || strstr(request->reply, JOB_ID_PROPERTY)))
         return;
     enum status status = json_parse(request_scratch(request), bytes_of_text(request->reply),
                                     METADATA_JSON_DEPTH + 1, &result, &err);

@@ -146,8 +146,7 @@ enum status flushed_load(struct call *call, struct error *err)
     if (!may_begin_a_write(call))
         return load_as_it_is(call, err);
     TRY(check_fence(call->rest, err));
-    if (is_java_client(call->request))
-        call->ticket = statements_begin(call->rest->statements, call_session(call));
+    begin_statement(call);
     if (!wal_has_rows(wal))
         return load_as_it_is(call, err);
     const char *expected_uuid = cached_uuid(call, NULL);

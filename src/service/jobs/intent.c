@@ -9,6 +9,7 @@
 #include "formats/iceberg/markers.h"
 #include "formats/iceberg/outcome.h"
 #include "formats/iceberg/retry_policy.h"
+#include "service/jobs/statements.h"
 
 /* Ten looks at the table take about half a minute. */
 enum {
@@ -241,17 +242,33 @@ struct attempts {
     int64_t listed_id;        /* the snapshot whose files the job's list has */
     const struct table *head; /* for the next attempt, or NULL to load one */
     bool raced;               /* the last one lost only the race for the table */
+    struct rewrite_attempt rewrite;
 };
+
+/* A flush has waited for statements before it began, and a requested job waits for none. */
+static enum status await_gap(struct job *job, struct attempts *attempts, struct error *err)
+{
+    bool waited;
+
+    if (job->row.request || job->kind == &flush_kind)
+        return STATUS_OK;
+    TRY(statements_await_gap(job->workshop->statements, &attempts->rewrite, &job->cancel, &waited, err));
+    if (waited)
+        attempts->head = NULL;
+    return STATUS_OK;
+}
 
 static enum status attempt(struct turn *turn, struct arena *arena, struct attempts *attempts,
                            struct error *err)
 {
     struct job_change listing = {0};
     struct intent intent = {0};
-    const struct table *head = attempts->head;
 
     attempts->raced = false;
     TRY(cancel_check(&turn->job->cancel, err));
+    TRY(await_gap(turn->job, attempts, err));
+    const struct table *head = attempts->head;
+
     if (!head) {
         struct table *loaded;
 
@@ -264,6 +281,8 @@ static enum status attempt(struct turn *turn, struct arena *arena, struct attemp
     TRY(attempts->build(turn, attempts->context, arena, head, &intent, err));
     if (!intent.commit)
         return STATUS_OK;
+    /* The building may have taken longer than loads are held. */
+    TRY(await_gap(turn->job, attempts, err));
     markers_carry(head->current, job_subject(turn, arena, head).settings.marker_keys,
                   json_get(commit_snapshot(intent.commit), "summary"));
     for (size_t i = 0; i < intent.change->added_count + intent.change->added_delete_count; i++)
@@ -285,10 +304,12 @@ static enum status keep_trying(struct turn *turn, const struct table *table, str
     int64_t start_ms = clock_now_ms();
     struct retry_policy policy = commit_retry_policy(table);
 
+    attempts.rewrite.table = statements_table_key(turn->job->row.catalog, turn->job->row.name);
     for (int64_t retry = 0;; retry++) {
         struct arena arena = {0};
         enum status status = attempt(turn, &arena, &attempts, err);
 
+        statements_end_rewrite(turn->job->workshop->statements, &attempts.rewrite);
         arena_release(&arena);
         if (!attempts.raced)
             return status;
@@ -303,13 +324,16 @@ static enum status keep_trying(struct turn *turn, const struct table *table, str
 enum status intent_commit(struct turn *turn, const struct table *table, intent_builder *build, void *context,
                           struct error *err)
 {
-    return keep_trying(turn, table, (struct attempts){build, context, NO_SNAPSHOT, NULL, false}, err);
+    return keep_trying(turn, table,
+                       (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT}, err);
 }
 
 enum status intent_commit_from(struct turn *turn, const struct table *head, intent_builder *build,
                                void *context, struct error *err)
 {
-    return keep_trying(turn, head, (struct attempts){build, context, NO_SNAPSHOT, head, false}, err);
+    return keep_trying(
+        turn, head,
+        (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT, .head = head}, err);
 }
 
 /* With no intent nothing was sent, unless state.db has been restored from a backup and is behind the table.

@@ -33,6 +33,7 @@ struct workshop {
     struct registry *registry;
     struct wal *wal;
     struct heads *heads;
+    struct statements *statements;
     struct spark_site *spark;
     const char *data_dir;
     const char *wal_location; /* or NULL */

@@ -98,7 +98,7 @@ enum status scheduler_open(struct database *state, struct registry *registry,
     scheduler->workshop.scratch_room = &scheduler->scratch_room;
     scheduler->scratch_room.size_bytes = config->scratch_bytes;
     scheduler->job_history = config->job_history;
-    scheduler->statements = statements_create();
+    scheduler->statements = scheduler->workshop.statements = statements_create();
     init_crew(scheduler, &compact_kind, config->workers, config->workers);
     init_crew(scheduler, &flush_kind, FLUSH_WORKERS, FLUSH_SLOTS);
     init_crew(scheduler, &expire_kind, CHORE_WORKERS, CHORE_WORKERS);

@@ -1,7 +1,7 @@
 #include "service/jobs/statements.h"
 
+#include "base/blocking.h"
 #include "base/clock.h"
-#include "base/list.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -16,8 +16,12 @@
 /* Spark loads a cached table again once it has been unused for so long. Earlier loads were of queries. */
 #define CACHE_EXPIRY_MS (30 * SECOND_MS)
 
+#define MAX_LOAD_HOLD_MS (2 * SECOND_MS)
+
 enum {
-    MAX_SESSIONS = 16384
+    MAX_SESSIONS = 16384,
+    GAP_CHECK_MS = 10,
+    MAX_LOADS_BEFORE_COMMIT = 10, /* a client that makes more is taken to be polling */
 };
 
 /* What has been seen of the running statement. */
@@ -37,6 +41,9 @@ struct entry {
     int64_t open_loads; /* that no commit has followed */
     int64_t loaded_ms;
     int64_t flushed_snapshot_id;
+    bool never_retries;
+    bool has_committed;
+    int64_t delays_rewrites_until_ms;
 };
 
 struct statements {
@@ -44,6 +51,8 @@ struct statements {
     struct map by_table; /* has a key once for each client */
     struct list by_use;  /* the longest unused is first */
     int64_t last_ticket;
+    struct list rewrites; /* of struct rewrite_attempt */
+    pthread_cond_t rewrite_ended;
 };
 
 #define FOR_EACH_OF_TABLE(entry, statements, key)                                                            \
@@ -56,6 +65,7 @@ struct statements *statements_create(void)
     struct statements *statements = memory_zeroed(sizeof *statements);
 
     pthread_mutex_init(&statements->mutex, NULL);
+    pthread_cond_init(&statements->rewrite_ended, NULL);
     return statements;
 }
 
@@ -107,16 +117,124 @@ static struct entry *find_or_add(struct statements *statements, struct session s
     return entry;
 }
 
+/* The clients that never retry report no scans either. Only an earlier commit hints that one is writing. */
+static bool seems_to_only_read(const struct entry *entry)
+{
+    return entry->never_retries && (!entry->has_committed || entry->open_loads > MAX_LOADS_BEFORE_COMMIT);
+}
+
+static void start_running(struct entry *entry, int64_t now_ms)
+{
+    bool reads = seems_to_only_read(entry);
+
+    entry->running_until_ms = now_ms + (reads ? AFTER_READ_MS : AFTER_LOAD_MS);
+    /* No request waits for a rewrite, so it can wait longer than a flush. */
+    if (entry->never_retries)
+        entry->delays_rewrites_until_ms = now_ms + (reads ? AFTER_READ_MS : MAX_STATEMENT_WAIT_MS);
+}
+
+static int64_t begin(struct statements *statements, struct session session, bool never_retries)
+{
+    struct entry *entry = find_or_add(statements, session);
+
+    entry->ticket = ++statements->last_ticket;
+    entry->never_retries = never_retries;
+    entry->progress = (struct progress){0};
+    start_running(entry, clock_now_ms());
+    return entry->ticket;
+}
+
 int64_t statements_begin(struct statements *statements, struct session session)
 {
     pthread_mutex_lock(&statements->mutex);
-    struct entry *entry = find_or_add(statements, session);
-    int64_t ticket = entry->ticket = ++statements->last_ticket;
-
-    entry->running_until_ms = clock_now_ms() + AFTER_LOAD_MS;
-    entry->progress = (struct progress){0};
+    int64_t ticket = begin(statements, session, false);
     pthread_mutex_unlock(&statements->mutex);
     return ticket;
+}
+
+/* A client that polls the table would never leave a gap, so a reader's later loads do not count. */
+static bool rewrite_has_to_wait(struct statements *statements, const struct rewrite_attempt *attempt,
+                                int64_t now_ms)
+{
+    FOR_EACH_OF_TABLE(entry, statements, attempt->table)
+    {
+        if (entry->delays_rewrites_until_ms > now_ms &&
+            (!seems_to_only_read(entry) || entry->ticket < attempt->ticket))
+            return true;
+    }
+    return false;
+}
+
+/* Until when a load of the table waits, or 0. It does not wait for a rewrite that is still waiting itself. */
+static int64_t load_held_until(struct statements *statements, uint64_t table)
+{
+    int64_t now_ms = clock_now_ms();
+
+    for (struct link *link = statements->rewrites.first; link; link = link->next) {
+        const struct rewrite_attempt *attempt = CONTAINER_OF(link, struct rewrite_attempt, link);
+
+        if (attempt->table == table && attempt->holds_loads_until_ms > now_ms &&
+            !rewrite_has_to_wait(statements, attempt, now_ms))
+            return attempt->holds_loads_until_ms;
+    }
+    return 0;
+}
+
+static void await_rewrite(struct statements *statements, uint64_t table)
+{
+    int64_t deadline_ms = clock_now_ms() + MAX_LOAD_HOLD_MS, until_ms;
+
+    while ((until_ms = MIN(load_held_until(statements, table), deadline_ms)) > clock_now_ms())
+        clock_wait(&statements->rewrite_ended, &statements->mutex, until_ms);
+}
+
+int64_t statements_begin_without_retries(struct statements *statements, struct session session)
+{
+    pthread_mutex_lock(&statements->mutex);
+    bool is_held = load_held_until(statements, session.table) != 0;
+
+    if (is_held) {
+        pthread_mutex_unlock(&statements->mutex);
+        blocking_begin();
+        pthread_mutex_lock(&statements->mutex);
+        await_rewrite(statements, session.table);
+    }
+    int64_t ticket = begin(statements, session, true);
+
+    pthread_mutex_unlock(&statements->mutex);
+    if (is_held)
+        blocking_end();
+    return ticket;
+}
+
+enum status statements_await_gap(struct statements *statements, struct rewrite_attempt *attempt,
+                                 struct cancel *cancel, bool *waited, struct error *err)
+{
+    for (*waited = false;; *waited = true) {
+        int64_t now_ms = clock_now_ms();
+
+        pthread_mutex_lock(&statements->mutex);
+        if (!attempt->link.list)
+            attempt->deadline_ms = now_ms + MAX_STATEMENT_WAIT_MS;
+        if (!*waited)
+            attempt->ticket = ++statements->last_ticket;
+        list_append(&statements->rewrites, &attempt->link);
+        attempt->holds_loads_until_ms = now_ms + MAX_LOAD_HOLD_MS;
+        bool has_to_wait = rewrite_has_to_wait(statements, attempt, now_ms);
+        pthread_mutex_unlock(&statements->mutex);
+
+        if (!has_to_wait || now_ms >= attempt->deadline_ms)
+            return STATUS_OK;
+        TRY(cancel_sleep(cancel, GAP_CHECK_MS, err));
+    }
+}
+
+void statements_end_rewrite(struct statements *statements, struct rewrite_attempt *attempt)
+{
+    pthread_mutex_lock(&statements->mutex);
+    list_remove(&attempt->link);
+    pthread_cond_broadcast(&statements->rewrite_ended);
+    pthread_mutex_unlock(&statements->mutex);
 }
 
 static void forget_old_loads(struct entry *entry, int64_t now_ms)
@@ -132,11 +250,12 @@ void statements_note_load(struct statements *statements, struct session session,
     pthread_mutex_lock(&statements->mutex);
     struct entry *entry = find_or_add(statements, session);
 
-    entry->running_until_ms = answered ? now_ms + AFTER_LOAD_MS : 0;
+    entry->running_until_ms = entry->delays_rewrites_until_ms = 0;
     if (answered) {
         forget_old_loads(entry, now_ms);
         entry->open_loads++;
         entry->loaded_ms = now_ms;
+        start_running(entry, now_ms);
     }
     pthread_mutex_unlock(&statements->mutex);
 }
@@ -186,9 +305,10 @@ void statements_note_commit(struct statements *statements, struct session sessio
     struct entry *entry = find(statements, session);
 
     if (entry) {
-        entry->running_until_ms = 0;
+        entry->running_until_ms = entry->delays_rewrites_until_ms = 0;
+        entry->has_committed = true;
         entry->progress = (struct progress){0};
-        entry->open_loads = MAX(entry->open_loads - 1, 0);
+        entry->open_loads = entry->never_retries ? 0 : MAX(entry->open_loads - 1, 0);
         forget_old_loads(entry, clock_now_ms());
     }
     pthread_mutex_unlock(&statements->mutex);

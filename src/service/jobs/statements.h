@@ -1,10 +1,13 @@
 /* The statements that engines may be running on tables, as far as their requests tell. A flush that lands
- * between a statement's load and its commit can fail it, so flushes wait for them.
+ * between a statement's load and its commit can fail it, so flushes wait for them. Some clients never retry a
+ * commit, so any new snapshot fails their statement. The commits of automatic rewrites wait for those too.
  *
  * Nothing tells when a statement has failed, or that it will not commit, so each is given a limited time.
  * This is kept in memory only. Any thread may call. */
 #pragma once
 
+#include "base/cancel.h"
+#include "base/list.h"
 #include "catalog-client/catalog.h"
 
 #define MAX_STATEMENT_WAIT_MS (15 * SECOND_MS)
@@ -28,6 +31,10 @@ uint64_t statements_table_key(const char *catalog, struct table_name name);
 /* A request has come that may begin a statement. Returns a ticket, which orders it among the others. */
 int64_t statements_begin(struct statements *statements, struct session session);
 
+/* The same for a load by a client that never retries a commit. A loop of statements would leave a rewrite no
+ * gap, so this first blocks, for 2 s at most, while one is being committed. */
+int64_t statements_begin_without_retries(struct statements *statements, struct session session);
+
 /* That request was a load, and has been answered or refused. */
 void statements_note_load(struct statements *statements, struct session session, bool answered);
 
@@ -42,7 +49,7 @@ enum scan_purpose {
 void statements_note_scan(struct statements *statements, struct session session, enum scan_purpose purpose);
 void statements_note_refresh(struct statements *statements, struct session session);
 
-/* A commit has landed. */
+/* A commit has landed, or has been refused and will not be retried. */
 void statements_note_commit(struct statements *statements, struct session session);
 
 /* The table has been flushed for the commit of this snapshot, which may be sent several times. */
@@ -53,3 +60,19 @@ bool statements_had_flush(struct statements *statements, struct session session,
 
 /* Whether another client with an earlier ticket may be running a statement on the table. */
 bool statements_delay_flush(struct statements *statements, struct session session, int64_t ticket);
+
+/* One attempt to commit a rewrite. The caller owns it, and sets only `table`. */
+struct rewrite_attempt {
+    uint64_t table; /* from statements_table_key() */
+    struct link link;
+    int64_t ticket;
+    int64_t deadline_ms;
+    int64_t holds_loads_until_ms;
+};
+
+/* Blocks while a client that never retries may be running a statement on the table, for
+ * MAX_STATEMENT_WAIT_MS in all, and sets *waited if so. It may be called again, and whatever it returns,
+ * statements_end_rewrite() must follow. */
+enum status statements_await_gap(struct statements *statements, struct rewrite_attempt *attempt,
+                                 struct cancel *cancel, bool *waited, struct error *err) MUST_CHECK;
+void statements_end_rewrite(struct statements *statements, struct rewrite_attempt *attempt);

@@ -24,11 +24,11 @@ def objects(rows):
 
 
 class IcebergGo(SqlEngine):
-    def __init__(self, sinter, bucket=None, delete_mode="merge-on-read"):
+    def __init__(self, sinter, bucket=None, delete_mode="merge-on-read", **settings):
         assert DRIVER.exists(), "iceberg-go is missing: run scripts/bootstrap iceberg_go"
         self._delete_mode = delete_mode
         block = manual.blocks("iceberg-go", sinter)[0]
-        self._catalogs = {name: json.loads(properties) for name, properties in CATALOG.findall(block)}
+        self._catalogs = {name: json.loads(properties) | settings for name, properties in CATALOG.findall(block)}
         environment = {"AWS_EC2_METADATA_DISABLED": "true", "HOME": str(sinter.directory)}
         if bucket:
             environment |= {"AWS_ACCESS_KEY_ID": bucket.server.key_id, "AWS_SECRET_ACCESS_KEY": bucket.server.secret}

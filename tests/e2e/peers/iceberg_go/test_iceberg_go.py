@@ -106,3 +106,26 @@ def test_partition_values_with_escapes_in_s3(unstarted, bucket, s3_catalog):
         assert sorted(go.read("fresh")) == sorted(go.read("lake")) == expected
         assert sinter.compact(table, full=True)["result"]["files-removed"] == 2
         assert sorted(go.read("lake")) == expected
+
+
+def test_appends_without_retries_outlast_automatic_compactions(sinter, go, catalog):
+    tables.create(catalog, properties={"self-optimizing.minor.trigger.file-count": "4"})
+    expected = []
+    while len(sinter.jobs(type="compact", state="succeeded")) < 5:
+        assert len(expected) < 1000
+        expected.append([len(expected), "a", "x"])
+        go.insert(expected[-1:])
+
+    assert sorted(go.read("lake")) == expected
+
+
+def test_a_token(unstarted):
+    unstarted.config["auth"] = {"tokens": [{"token": "secret", "roles": ["read", "write"]}]}
+    sinter = unstarted.start()
+    tables.create(sinter.catalog)
+
+    with closing(IcebergGo(sinter, token="secret", warehouse="default")) as go:
+        go.insert([(0, "a", "x")])
+        assert go.read("lake") == go.read("fresh") == [[0, "a", "x"]]
+    with closing(IcebergGo(sinter, token="wrong")) as go, pytest.raises(AssertionError, match="token"):
+        go.read("lake")

@@ -1,11 +1,13 @@
-/* What the requests of Iceberg's Java library tell about the statements of Spark, Flink and Trino.
+/* What a client's requests tell about its statements. Iceberg's Java library, in Spark, Flink and Trino,
+ * sends:
  *
  *     a load      GET with ?snapshots=    begins a statement, unless the engine has the table in its cache
  *     scans       POST of metrics         one for each scan that is planned
  *     a refresh   GET                     before each attempt to commit, and after the last
  *     a commit    POST                    even of a statement that has changed no row; none for a query
  *
- * Trino also refreshes when it begins to write, and does not commit if no row has changed. */
+ * Trino also refreshes when it begins to write, and does not commit if no row has changed. DuckDB and
+ * iceberg-go send only a load and a commit. */
 #include "service/iceberg-rest/call.h"
 
 #include "base/text.h"
@@ -33,6 +35,24 @@ bool is_java_refresh(struct request *request)
     return is_java_client(request) && !request_query(request, "snapshots");
 }
 
+static bool has_agent(struct request *request, const char *name)
+{
+    const char *agent = request_header(request, "User-Agent");
+
+    return agent && strcasestr(agent, name);
+}
+
+bool is_duckdb(struct request *request)
+{
+    return has_agent(request, "duckdb");
+}
+
+/* iceberg-go retries only where the table's properties ask for it, and then only appends. */
+static bool never_retries(struct request *request)
+{
+    return is_duckdb(request) || has_agent(request, "GoIceberg/");
+}
+
 /* No request names its client, and both its connection and its token may change during a statement. */
 struct session call_session(struct call *call)
 {
@@ -45,6 +65,14 @@ struct session call_session(struct call *call)
         client = hash_bytes(bytes_of_text(value ? value : ""), client);
     }
     return (struct session){statements_table_key(call->catalog->name, call_table_name(call)), client};
+}
+
+void begin_statement(struct call *call)
+{
+    if (is_java_client(call->request))
+        call->ticket = statements_begin(call->rest->statements, call_session(call));
+    else if (never_retries(call->request))
+        call->ticket = statements_begin_without_retries(call->rest->statements, call_session(call));
 }
 
 /* To change a row, a statement has to read which file it is in. Trino reports all the table's columns
@@ -95,13 +123,13 @@ void follow_statement(struct call *call, enum status outcome)
     bool is_waiting = outcome == STATUS_OK && code == 0;
     bool succeeded = outcome == STATUS_OK && code < 400;
 
-    if (call->fresh || is_waiting || !is_java_client(call->request))
+    if (call->fresh || is_waiting || !(is_java_client(call->request) || never_retries(call->request)))
         return;
     if (handle == table_load && call->ticket != NO_TICKET)
         statements_note_load(call->rest->statements, call_session(call), succeeded);
     else if (handle == table_load && succeeded && is_java_refresh(call->request))
         statements_note_refresh(call->rest->statements, call_session(call));
-    else if (handle == table_commit && succeeded)
+    else if (handle == table_commit && (succeeded || never_retries(call->request)))
         statements_note_commit(call->rest->statements, call_session(call));
     else if (handle == table_take_metrics)
         follow_report(call, succeeded);
