@@ -55,7 +55,6 @@ static bool differs(const struct table *before, const struct table *after, const
     return !json_equal(json_get(before->json, key), json_get(after->json, key));
 }
 
-/* Java's library writes no new version for an ALTER that changes nothing, but does for such a replacement. */
 static struct json *comparable(struct arena *arena, const struct table *table)
 {
     struct json *json = json_copy(arena, table->json);
@@ -66,6 +65,7 @@ static struct json *comparable(struct arena *arena, const struct table *table)
     return json;
 }
 
+/* Java's library writes no new version for an ALTER that changes nothing, but does for such a replacement. */
 static bool changes_nothing(const struct table *before, const struct table *after)
 {
     struct arena arena = {0};

@@ -161,8 +161,7 @@ static const char *commit_refusal_of(const struct rest_config *config, const str
         return "the catalog is read-only: it offers no commits";
     if (!table->current && rest_is_nessie(config) && !rest_has_endpoint(config, "HEAD " ENDPOINT_TABLE))
         return "the table has no snapshot, and this Nessie may let another writer's first commit undo "
-               "Sinter's; "
-               "write to the table with an engine first, or upgrade Nessie to 0.103.0 or later";
+               "Sinter's; write to the table with an engine first, or upgrade Nessie to 0.103.0 or later";
     return NULL;
 }
 

@@ -15,8 +15,8 @@ struct partition_field {
     struct transform transform;
     const struct type *source_type; /* NULL where no schema has the source column */
     const struct type *type;        /* of the values; NULL where Sinter does not understand the field */
-    bool
-        is_opaque; /* the values' type was lost with the source column: they are bytes, only to be compared */
+    /* The values' type was lost with the source column: they are bytes, only to be compared. */
+    bool is_opaque;
 };
 
 struct partition_spec {
