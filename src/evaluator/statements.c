@@ -277,7 +277,7 @@ struct statement_forecast statements_forecast(const struct subject *subject, int
                                               int64_t began_ms, int64_t now_ms)
 {
     const struct settings *settings = &subject->settings;
-    struct statement_forecast forecast = {STATEMENTS_QUIET};
+    struct statement_forecast forecast = {.activity = STATEMENTS_QUIET};
     bool has_statements = last_statement_ms > now_ms - MAX_AGE_MS;
     bool is_running = began_ms > last_statement_ms && now_ms < began_ms + MAX_RUNNING_MS;
     int64_t quiet_ms = first_statement_wait_ms(subject->table);

@@ -55,7 +55,7 @@ static struct writer_wait judge(struct arena *arena, const struct subject *subje
                                 struct writer_memory memory, int64_t now_ms, bool *in_the_way)
 {
     struct unpublished unpublished = unpublished_find(subject, now_ms);
-    struct statement_forecast forecast = {STATEMENTS_QUIET};
+    struct statement_forecast forecast = {.activity = STATEMENTS_QUIET};
     struct writer_wait wait = {.memory = memory};
 
     if (work == WORK_COMPACTION)

@@ -111,8 +111,9 @@ static void warn_of_gaps(const struct json *stats)
 
 static enum status print_grid(struct arena *arena, struct bytes content, struct error *err)
 {
-    struct result result = {.arena = arena,
-                            .in = {content.data, content.data + content.size, buffer_in(arena)}};
+    struct result result = {
+        .arena = arena,
+        .in = {.at = content.data, .end = content.data + content.size, .unescaped = buffer_in(arena)}};
 
     TRY_IN(read_result(&result, err), "the reply is not a query's result");
     grid_print(result.grid);
