@@ -177,12 +177,11 @@ def test_small_files_are_merged(sinter, catalog, codec, engine_name):
     assert_rows(table, data)
 
 
-def test_a_sort_beyond_memory(unstarted, catalog):
+def test_a_sort_of_long_and_similar_strings_beyond_memory(unstarted, catalog):
     unstarted.config["memory-limit"] = "256MB"
     table = create(catalog, EVENTS | {"url": StringType()})
     table.update_sort_order().desc("id", IdentityTransform()).commit()
-    chance = random.Random(1)
-    data = events(table, 0, 60_000, url=[f"{'long/' * 200}{chance.randbytes(3).hex()}" for _ in range(60_000)])
+    data = events(table, 0, 60_000, url=[f"{'long/' * 200}{id_:06}" for id_ in range(60_000)])
     tables.append_file(table, data, **options_for(DELTAS | {"url": PREFIXES}))
     data = delete_a_row(table, data)
 

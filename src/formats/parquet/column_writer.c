@@ -9,6 +9,7 @@ enum {
     LEAST_EXTENT_BYTES = 32 * KIB, /* a smaller page is not worth reading again */
     VECTOR_ROWS = 2048,
     HUGE_PAGE_BYTES = 2 * MIB,
+    MAX_SHARED_PAGES = 7, /* how many times its size a page may hold in shared prefixes */
 };
 
 void column_chunk_drop_pages(struct column_chunk *chunk)
@@ -44,6 +45,7 @@ static void clear_page(struct column_writer *writer)
 {
     writer->entry_count = 0;
     writer->has_nulls = false;
+    writer->shared_prefix_bytes = 0;
     buffer_resize(&writer->repetitions, 0);
     buffer_resize(&writer->definitions, 0);
     buffer_resize(&writer->indices, 0);
@@ -264,6 +266,28 @@ static void add_to_dictionary(struct column_writer *writer, const struct entries
         numbers[i] = renumbering[indices[i]];
 }
 
+static void add_values(struct column_writer *writer, const struct entries *entries)
+{
+    size_t first = writer->values.count;
+
+    value_store_add(&writer->values, &entries->values, entries->indices, entries->value_count);
+    if (writer->encoding != ENCODING_DELTA_BYTES)
+        return;
+    struct values values = value_store_values(&writer->values);
+
+    writer->shared_prefix_bytes += parquet_shared_prefix_bytes(&values, first);
+}
+
+/* Shared prefixes do not fill a page, or long and similar values would be cut into pages that are mostly
+ * their first value, header and index entry. They do take memory, here and in DuckDB, so there is a limit. */
+static size_t filled_bytes(const struct column_writer *writer)
+{
+    size_t max_shared_bytes =
+        MIN(MAX_SHARED_PAGES * (size_t)writer->options->page_bytes, writer->most_bytes / 2);
+
+    return writer->values.data.size - MIN(writer->shared_prefix_bytes, max_shared_bytes);
+}
+
 /* The plain size of the first values. */
 static size_t plain_bytes(const struct entries *entries, size_t value_count)
 {
@@ -281,7 +305,7 @@ static struct entries take_rows(const struct column_writer *writer, struct entri
 {
     size_t most_entries = page_entries(writer), most_bytes = (size_t)writer->options->page_bytes;
     size_t count = MIN(entries->count, most_entries - MIN(writer->entry_count, most_entries - 1));
-    size_t room = most_bytes - MIN(writer->values.data.size, most_bytes - 1);
+    size_t room = most_bytes - MIN(filled_bytes(writer), most_bytes - 1);
 
     for (;;) {
         struct entries rest = *entries;
@@ -320,7 +344,7 @@ enum status column_writer_encode(struct column_writer *writer, const struct page
             writer->dictionary.store.data.size > (size_t)options->dictionary_bytes)
             end_dictionary(writer);
         if (entries_begin_row(&rest, 0) && (writer->entry_count >= page_entries(writer) ||
-                                            writer->values.data.size >= (size_t)options->page_bytes))
+                                            filled_bytes(writer) >= (size_t)options->page_bytes))
             end_page(writer);
         TRY(check_room(writer, err));
         size_t bytes;
@@ -334,7 +358,7 @@ enum status column_writer_encode(struct column_writer *writer, const struct page
         if (writer->mode == COLUMN_DICTIONARY)
             add_to_dictionary(writer, &rows);
         else
-            value_store_add(&writer->values, &rows.values, rows.indices, rows.value_count);
+            add_values(writer, &rows);
     }
     return STATUS_OK;
 }

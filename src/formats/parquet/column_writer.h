@@ -84,6 +84,7 @@ struct column_writer {
     bool has_nulls;
     struct buffer repetitions, definitions, indices;
     struct value_store values;
+    size_t shared_prefix_bytes; /* of those, which its encoding leaves out */
 
     struct buffer body, stored, marks, marked;
     struct value_store distinct;

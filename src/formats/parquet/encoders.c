@@ -222,6 +222,15 @@ static uint32_t shared_prefix(struct bytes a, struct bytes b)
     return (uint32_t)size;
 }
 
+size_t parquet_shared_prefix_bytes(const struct values *values, size_t first)
+{
+    size_t bytes = 0;
+
+    for (size_t i = MAX(first, 1); i < values->count; i++)
+        bytes += shared_prefix(values_content(values, i - 1), values_content(values, i));
+    return bytes;
+}
+
 /* DELTA_LENGTH_BYTE_ARRAY is the lengths and then the bytes. DELTA_BYTE_ARRAY first tells how much each value
  * shares with the one before, and leaves that out. */
 static void write_delta_bytes(struct buffer *out, const struct values *values, bool shares_prefixes,

@@ -18,6 +18,9 @@ static inline unsigned encoding_bit(int encoding)
 /* Those of them that Sinter writes for the type. */
 unsigned parquet_advanced_encodings(enum parquet_physical physical);
 
+/* How many bytes DELTA_BYTE_ARRAY leaves out of the values from `first` on. */
+size_t parquet_shared_prefix_bytes(const struct values *values, size_t first);
+
 /* Appends the values, which may be none, as plain or in one of their type's advanced encodings. */
 void parquet_encode(struct buffer *out, enum page_encoding encoding, enum parquet_physical physical,
                     const struct values *values, struct buffer *scratch);
