@@ -77,10 +77,12 @@ static enum status reshape(struct rewrite *rewrite, struct error *err)
 {
     int64_t row_count = rewrite->scan->row_count;
     struct row_tally tally = {0};
+    double bytes;
 
     if (row_count == 0)
         return STATUS_OK;
-    TRY(rewrite_check_scratch(rewrite, scan_bytes(rewrite->scan, 0, row_count), err));
+    TRY(output_estimate_bytes(rewrite, &bytes, err));
+    TRY(rewrite_check_scratch(rewrite, bytes, err));
     TRY(live_scan_check(&rewrite->input, rewrite->engine->duck, err));
     TRY(live_scan_fold(&rewrite->input, rewrite->engine->duck, err));
     TRY(write_whole(rewrite, &tally, err));
@@ -88,6 +90,20 @@ static enum status reshape(struct rewrite *rewrite, struct error *err)
         return error_set(err, STATUS_UNAVAILABLE, "DuckDB read %lld rows where the manifests count %lld",
                          (long long)tally.read, (long long)row_count);
     return tally.deleted < row_count ? output_cut(rewrite, row_count - tally.deleted, err) : STATUS_OK;
+}
+
+/* One output at a time is in scratch. Unless it is encoded anew, it has the size that run() has checked. */
+static enum status merge(struct rewrite *rewrite, struct error *err)
+{
+    double input_bytes = scan_bytes(rewrite->scan, 0, rewrite->scan->row_count), bytes;
+
+    if (output_is_encoded_anew(rewrite) && input_bytes > 0) {
+        double share = MIN(most_bytes(&rewrite->task->subject->settings) / input_bytes, 1);
+
+        TRY(output_estimate_bytes(rewrite, &bytes, err));
+        TRY(rewrite_check_scratch(rewrite, bytes * share, err));
+    }
+    return output_split(rewrite, err);
 }
 
 /* The spec has the rows sorted by path and position. Whole bounds on the path let readers skip the file. */
@@ -187,8 +203,7 @@ static enum status run(struct rewrite *rewrite, struct error *err)
         rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = &subject->ordering};
         duck_set_orderer(rewrite->engine->duck, &rewrite->orderer);
     }
-    return rewrite->input.joined || rewrite->orderer.ordering ? reshape(rewrite, err)
-                                                              : output_split(rewrite, err);
+    return rewrite->input.joined || rewrite->orderer.ordering ? reshape(rewrite, err) : merge(rewrite, err);
 }
 
 enum status engine_rewrite(struct engine *engine, struct arena *arena, const struct rewrite_task *task,

@@ -126,6 +126,9 @@ void output_discard_product(struct rewrite *rewrite);
 enum status output_publish(struct rewrite *rewrite, enum file_content content, int64_t row_count,
                            struct error *err) MUST_CHECK;
 
+/* scratch_estimate.c: about how large a copy of all the scan's rows will be. */
+enum status output_estimate_bytes(struct rewrite *rewrite, double *bytes, struct error *err) MUST_CHECK;
+
 /* sorting.c: writes the rows in the orderer's order, to a file that rewrite->path then names. If there are
  * none, there may be no file. */
 enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_tally *tally,

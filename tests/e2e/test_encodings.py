@@ -191,6 +191,23 @@ def test_a_sort_of_long_and_similar_strings_beyond_memory(unstarted, catalog):
     assert_rows(table, data)
 
 
+@pytest.mark.parametrize("with_delete", [False, True])
+def test_scratch_space_is_counted_without_the_deltas(unstarted, catalog, with_delete):
+    """Each job has 2 MB of it. DuckDB's copy of these 200 KB takes 1 MB in zstd, and 6 MB uncompressed."""
+    unstarted.config |= {"scratch-limit": "4MB", "workers": 1}
+    table = create(catalog, properties={"write.parquet.compression-codec": "uncompressed"})
+    data = fill(table, 2, 200_000)
+    data = delete_a_row(table, data) if with_delete else data
+    sinter = unstarted.start()
+
+    refused = sinter.wait_for_job(sinter.submit(table, engine="duckdb", full=True))
+    assert "needs about 6 MB of scratch space" in refused["error"]
+
+    table.refresh().transaction().set_properties({"write.parquet.compression-codec": "zstd"}).commit_transaction()
+    compact(sinter, table, "duckdb", engine="duckdb")
+    assert_rows(table, data)
+
+
 @pytest.mark.parametrize(("with_delete", "target_kb"), [(False, 40), (True, 40), (True, 10)])
 def test_duckdbs_outputs_have_the_target_size(sinter, catalog, with_delete, target_kb):
     table = create(catalog, properties={"self-optimizing.target-size": f"{target_kb}KB"})
