@@ -26,12 +26,14 @@ enum status engine_delete_targets(struct engine *engine, struct arena *arena, co
 {
     struct columns columns = columns_of(arena, position_delete_schema(arena), NAMES_FOR_FILES);
     struct planned_file *files = ARENA_ARRAY(arena, struct planned_file, deletes->count);
+    struct readable_copies copies = {
+        .arena = arena, .folder = engine->options.folder, .cancel = engine->options.cancel};
     struct scan_input input = {.columns = &columns,
                                .table = table,
                                .files = files,
                                .count = deletes->count,
                                .folder = engine->options.folder,
-                               .copies_folder = engine->options.folder,
+                               .copies = &copies,
                                .cancel = engine->options.cancel};
     struct scan scan;
 

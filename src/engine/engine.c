@@ -169,13 +169,16 @@ static enum status run(struct rewrite *rewrite, struct error *err)
 {
     const struct subject *subject = rewrite->task->subject;
     const struct group *group = rewrite->task->group;
+    struct readable_copies copies = {.arena = rewrite->columns.arena,
+                                     .folder = rewrite->folder,
+                                     .cancel = rewrite->engine->options.cancel};
     struct scan_input input = {.columns = &rewrite->columns,
                                .table = subject->table,
                                .files = group->files,
                                .count = group->count,
                                .folder = rewrite->folder,
                                .keeps_values = true,
-                               .copies_folder = rewrite->folder,
+                               .copies = &copies,
                                .cancel = rewrite->engine->options.cancel};
 
     TRY(reserve_check_rewrite(MIN(group->bytes, subject->settings.target_bytes), group->bytes, err));

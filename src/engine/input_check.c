@@ -127,12 +127,14 @@ static enum status read_parquet(struct check *check, struct arena *scratch, cons
     else if (check->table->format_version >= FIRST_VERSION_WITH_LINEAGE)
         schema = lineage_schema(scratch, schema);
     struct columns columns = columns_of(scratch, schema, NAMES_FOR_FILES);
+    struct readable_copies copies = {
+        .arena = scratch, .folder = check->folder, .cancel = check->engine->options.cancel};
     struct scan_input input = {.columns = &columns,
                                .table = check->table,
                                .files = file,
                                .count = 1,
                                .folder = check->folder,
-                               .copies_folder = check->folder,
+                               .copies = &copies,
                                .cancel = check->engine->options.cancel,
                                .keeps_values = !deletes,
                                .keys = deletes ? &keys : NULL,

@@ -35,20 +35,23 @@ static enum status transcode(struct readable_copies *copies, const struct origin
 {
     struct parquet_footer *footer = original->footer;
     bool *recodes = ARENA_ARRAY(original->arena, bool, footer->leaf_count);
+    struct transcoding transcoding = {from, footer, recodes, to, copies->cancel, INT64_MAX};
     int64_t size = 0;
 
-    copies->is_full = copies->max_bytes > 0 && copies->bytes + footer->file_bytes > copies->max_bytes;
+    if (copies->max_bytes > 0)
+        transcoding.max_bytes = copies->max_bytes - copies->bytes;
+    for (size_t i = 0; i < footer->leaf_count; i++)
+        recodes[i] = original->flaws[i] & FLAW_ENCODING;
+    hide_annotations(original, &footer->root);
+    enum status status = parquet_transcode(original->arena, &transcoding, &size, err);
+
+    copies->bytes += size;
+    copies->is_full = size > transcoding.max_bytes;
     if (copies->is_full)
         return error_set(err, STATUS_OVERLOADED,
                          "DuckDB can only read a converted copy of it, and such copies would exceed "
                          "scratch-limit; raise that, read fewer files, or compact the table");
-    for (size_t i = 0; i < footer->leaf_count; i++)
-        recodes[i] = original->flaws[i] & FLAW_ENCODING;
-    hide_annotations(original, &footer->root);
-    TRY(parquet_transcode(original->arena, &(struct transcoding){from, footer, recodes, to, copies->cancel},
-                          &size, err));
-    copies->bytes += size;
-    return STATUS_OK;
+    return status;
 }
 
 static void remove_copy(void *path)
@@ -63,7 +66,7 @@ enum status readable_copy_make(struct readable_copies *copies, const struct orig
     bool transcodes = needs_transcoding(original, &original->footer->root);
     const char *from = *path;
 
-    if (!transcodes && !parquet_has_nanos_in_utc(original->footer))
+    if (!copies || (!transcodes && !parquet_has_nanos_in_utc(original->footer)))
         return STATUS_OK;
     char *copy = arena_printf(copies->arena, "%s/copy-%s.parquet", copies->folder, random_uuid().text);
 

@@ -22,6 +22,6 @@ struct original {
     const bool *reads_bytes;       /* by leaf, as in projection.h */
 };
 
-/* If the file at *path needs a copy, makes it and sets *path to that. */
+/* If the file at *path needs a copy, makes it and sets *path to that. With NULL for `copies`, none does. */
 enum status readable_copy_make(struct readable_copies *copies, const struct original *original,
                                const char **path, struct error *err) MUST_CHECK;

@@ -122,19 +122,31 @@ static enum status find_layout(const struct scan *scan, const struct scan_input 
     return STATUS_OK;
 }
 
-static enum status is_leaf_used(const struct scan_input *input, const struct projector *projector,
-                                const struct parquet_node *root, size_t leaf, bool *used, struct error *err)
+static int64_t column_id_of(const struct projector *projector, const struct parquet_node *root, size_t leaf)
 {
     const struct parquet_node *column = root->children;
+
+    while (column + 1 < root->children + root->child_count && column[1].leaf <= leaf)
+        column++;
+    return name_mapping_field_id(projector->name_mapping, column);
+}
+
+static enum status is_column_used(const struct scan_input *input, int64_t id, bool *used, struct error *err)
+{
     bool has_key_columns = input->keys && input->keys->count > 0;
 
     *used = true;
     if (!input->column_use || has_key_columns)
         return STATUS_OK;
-    while (column + 1 < root->children + root->child_count && column[1].leaf <= leaf)
-        column++;
-    return input->column_use->find(input->column_use->context,
-                                   name_mapping_field_id(projector->name_mapping, column), used, err);
+    return input->column_use->find(input->column_use->context, id, used, err);
+}
+
+/* DuckDB reads the first column of a UNION ALL even if nothing uses it, as for count(*). */
+static bool is_first_column(const struct scan_input *input, int64_t id)
+{
+    const struct type *row = &input->columns->schema->root;
+
+    return row->field_count > 0 && row->fields[0].id == id;
 }
 
 static enum status find_flaws(const struct scan_input *input, struct projector *projector,
@@ -146,10 +158,13 @@ static enum status find_flaws(const struct scan_input *input, struct projector *
     for (size_t i = 0; i < footer->leaf_count; i++) {
         bool used = false;
 
-        if (flaws[i] & (FLAW_UNCHECKED | FLAW_ENCODING))
-            TRY(is_leaf_used(input, projector, &footer->root, i, &used, err));
-        if (!used)
-            flaws[i] &= (uint8_t)~FLAW_ENCODING;
+        if (flaws[i] & (FLAW_UNCHECKED | FLAW_ENCODING)) {
+            int64_t id = column_id_of(projector, &footer->root, i);
+
+            TRY(is_column_used(input, id, &used, err));
+            if (!used && !is_first_column(input, id))
+                flaws[i] &= (uint8_t)~FLAW_ENCODING;
+        }
         if (used && flaws[i] & FLAW_UNCHECKED)
             TRY(column_flaws_in_pages(scratch, projector->uri, path, footer, i, &flaws[i], err));
         flaws[i] &= (uint8_t)~FLAW_UNCHECKED;
@@ -192,7 +207,7 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
     TRY(find_layout(scan, input, projector, scratch, &footer, layouts, &file->layout, err));
     struct original original = {scratch, &footer, projector.flaws, file->layout->reads_bytes};
 
-    return readable_copy_make(&scan->copies, &original, &file->path, err);
+    return readable_copy_make(input->copies, &original, &file->path, err);
 }
 
 /* DuckDB resolves links before it decides whether a file may be read, so this does too. */
@@ -273,11 +288,8 @@ enum status scan_open(struct scan *scan, const struct scan_input *input, struct 
     struct projector projector;
     size_t count = input->count;
 
-    *scan = (struct scan){.columns = input->columns,
-                          .keys = input->keys,
-                          .keys_are_stored = input->keys_are_stored,
-                          .copies = {input->columns->arena, input->copies_folder, input->max_copies_bytes,
-                                     input->cancel, 0, false}};
+    *scan = (struct scan){
+        .columns = input->columns, .keys = input->keys, .keys_are_stored = input->keys_are_stored};
     if (count == 0)
         return STATUS_OK;
     TRY(projector_init(&projector, input->columns, input->table, err));
@@ -289,7 +301,7 @@ enum status scan_open(struct scan *scan, const struct scan_input *input, struct 
         enum status status = inspect(scan, projector, &scratch, layouts, input, &scan->files[i], err);
         arena_release(&scratch);
         TRY(cancel_check(input->cancel, err));
-        if (status == STATUS_UNAVAILABLE || scan->copies.is_full)
+        if (status == STATUS_UNAVAILABLE || (input->copies && input->copies->is_full))
             return error_wrap(err, "file %s", files[i].path);
         if (status != STATUS_OK)
             return scan_blame(scan, files[i].path, err);

@@ -37,7 +37,6 @@ struct scan {
     struct lossy_file *lossy_files; /* all those that made it fail for `keeps_values` */
     size_t lossy_count;
     struct input_encodings encodings; /* of the files of a rewrite */
-    struct readable_copies copies;
 };
 
 /* Tells whether a statement may use the top-level column with that id. */
@@ -69,9 +68,7 @@ struct scan_input {
     /* Unless NULL, it is asked before a column's pages are checked for values out of range. */
     const struct column_use *column_use;
 
-    /* Where copies of files may be made; they are removed with the arena. */
-    const char *copies_folder;
-    int64_t max_copies_bytes; /* 0 for no limit */
+    struct readable_copies *copies; /* NULL for files that DuckDB has written */
 
     /* Unless NULL, further columns to read. In a delete file they have to be stored. */
     const struct delete_keys *keys;

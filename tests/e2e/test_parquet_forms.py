@@ -1,5 +1,6 @@
 """Whatever Iceberg's Java library reads, or PyIceberg appends, can be queried and compacted."""
 
+import random
 import struct
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -35,6 +36,7 @@ from harness.deletes import MERGE_ON_READ, ON_REQUEST, delete_positions
 from harness.edits import edit_metadata
 from harness.engines import SparkEngine, exactly
 from harness.queries import as_parsed, json_form, refusal, select
+from harness.rows import flush, post
 from harness.waiting import wait_until
 
 PAIR = StructType(NestedField(20, "a", IntegerType()), NestedField(21, "b", StringType()))
@@ -208,16 +210,33 @@ def test_data_and_delete_files_in_the_lz4_that_java_writes(sinter, catalog, spar
     assert exactly(SparkEngine(spark).rows(table)) == exactly(rows)
 
 
+def test_rows_are_counted_beside_posted_rows_and_files_of_another_form(sinter, catalog, tmp_path):
+    table = create(catalog, EVERY_TYPE)
+    count = len(add_files(table, tmp_path, FORMS["hadoop-lz4"])) + 1
+    post(sinter, table, [{"id": 1, "int": -1}])
+    statements = ["SELECT count(*) FROM db.t", "SELECT count(*) FROM db.t WHERE int IS NULL OR int < 0"]
+
+    assert [select(sinter, sql) for sql in statements] == [[[count]]] * 2
+    flush(sinter, table)
+    assert [select(sinter, sql) for sql in statements] == [[[count]]] * 2
+
+
 def test_copies_are_made_only_for_the_columns_in_use_and_within_the_scratch_limit(unstarted, catalog, tmp_path):
-    table = tables.create(catalog, {"id": LongType(), "v": LongType()}, properties=ON_REQUEST)
-    data = tables.to_arrow(table, [{"id": 1, "v": 2}] * 50_000)
-    options = {"use_dictionary": False, "column_encoding": {"v": "BYTE_STREAM_SPLIT"}, "compression": "none"}
-    imports.commit(table, imports.write(tmp_path, data, **options))
-    unstarted.config["scratch-limit"] = "1MB"
+    """A query has 1 MB. A copy takes 8 bytes or more for a row, though the file has far fewer."""
+    unstarted.config |= {"scratch-limit": "2MB", "query": {"workers": 1}}
+    options = {"use_dictionary": False, "column_encoding": {"v": "BYTE_STREAM_SPLIT"}, "compression": "zstd"}
+    for name, count in ("db.a", 70_000), ("db.b", 70_000), ("db.large", 200_000):
+        table = tables.create(catalog, {"id": LongType(), "v": LongType()}, name=name, properties=ON_REQUEST)
+        step = random.Random(1).getrandbits(40) | 1 << 40
+        data = pa.table([[1] * count, range(0, count * step, step)], table.schema().as_arrow())
+        imports.commit(table, imports.write(tmp_path, data, **options))
+        tables.append(table, [{"id": 0, "v": 0}])
     sinter = unstarted.start()
 
-    assert select(sinter, "SELECT sum(id) FROM db.t") == [[50_000]]
-    assert "scratch-limit" in refusal(sinter, "SELECT sum(v) FROM db.t", 422, "QueryTooLarge")
+    assert select(sinter, "SELECT count(DISTINCT v) FROM db.a") == [[70_000]]
+    assert select(sinter, "SELECT sum(id) FROM db.large") == [[200_000]]
+    for rows in "db.large", "db.a JOIN db.b USING (v)":
+        assert "scratch-limit" in refusal(sinter, f"SELECT sum(v) FROM {rows}", 422, "QueryTooLarge")
 
 
 def test_damage_in_a_file_that_is_copied(sinter, catalog, tmp_path):

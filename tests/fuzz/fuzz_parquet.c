@@ -174,7 +174,8 @@ static void digest_values(void *digest, const struct values *values)
 /* Every second column is encoded anew. Those have to read as they did. */
 static void transcode(const char *path, struct parquet_footer *footer)
 {
-    struct transcoding transcoding = {.from = path, .footer = footer, .to = fuzz_path("transcoded")};
+    struct transcoding transcoding = {
+        .from = path, .footer = footer, .to = fuzz_path("transcoded"), .max_bytes = INT64_MAX};
     bool *recodes = ARENA_ARRAY(&fuzz_arena, bool, footer->leaf_count);
     struct parquet_footer copy;
     int64_t size;

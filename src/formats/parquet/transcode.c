@@ -22,9 +22,17 @@ struct transcoder {
     struct parquet_chunk chunk; /* that column's, in the copy */
 };
 
+static enum status grow(struct transcoder *transcoder, int64_t bytes, struct error *err)
+{
+    transcoder->size += bytes;
+    return transcoder->size <= transcoder->task->max_bytes
+               ? STATUS_OK
+               : error_set(err, STATUS_OVERLOADED, "its copy is too large");
+}
+
 static enum status append(struct transcoder *transcoder, const struct buffer *bytes, struct error *err)
 {
-    transcoder->size += (int64_t)bytes->size;
+    TRY(grow(transcoder, (int64_t)bytes->size, err));
     return files_write_all(transcoder->to, buffer_bytes(bytes))
                ? STATUS_OK
                : error_from_errno(err, "cannot write %s", transcoder->task->to);
@@ -70,11 +78,11 @@ static enum status recode_page(void *context, const struct page *page, struct er
 static enum status copy_pages(struct transcoder *transcoder, const struct parquet_chunk *chunk,
                               struct error *err)
 {
+    TRY(grow(transcoder, chunk->stored_bytes, err));
     for (off_t at = chunk->offset, end = at + chunk->stored_bytes; at < end;) {
         if (sendfile(transcoder->to, transcoder->from, &at, (size_t)(end - at)) <= 0)
             return error_from_errno(err, "cannot copy a column to %s", transcoder->task->to);
     }
-    transcoder->size += chunk->stored_bytes;
     return STATUS_OK;
 }
 

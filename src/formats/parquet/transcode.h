@@ -11,8 +11,10 @@ struct transcoding {
     const bool *recodes; /* by leaf: its pages become plain or dictionary pages in LZ4_RAW; others stay */
     const char *to;      /* a new file, which the caller removes even after a failure */
     struct cancel *cancel;
+    int64_t max_bytes; /* of the copy */
 };
 
-/* Gives the copy's size. Fails as page_reader_visit() does. */
+/* Gives the copy's size. Fails as page_reader_visit() does, and with STATUS_OVERLOADED and a size above
+ * max_bytes before it writes more than that. */
 enum status parquet_transcode(struct arena *arena, const struct transcoding *transcoding, int64_t *size,
                               struct error *err) MUST_CHECK;

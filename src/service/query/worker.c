@@ -54,6 +54,8 @@ struct query {
     struct guarded guarded;
     struct bound_table *tables;
     struct row_source *sources;
+    struct readable_copies copies; /* of all its tables */
+    struct arena copies_arena;
     bool abandoned; /* by the service, which expects no answer */
 };
 
@@ -211,8 +213,7 @@ static enum status open_scan(struct query *query, size_t index, const struct jso
                                            .count = pruned->file_count,
                                            .hides_real_bounds = query->guarded.has_min_or_max,
                                            .column_use = &column_use,
-                                           .copies_folder = query->worker->options.folder,
-                                           .max_copies_bytes = query->worker->options.spill_bytes},
+                                           .copies = &query->copies},
                        &pruned->deletes, false, err));
     query->sources[index] = (struct row_source){.columns = &bound->columns,
                                                 .row_count = (size_t)pruned->wal_rows,
@@ -273,6 +274,10 @@ static enum status prepare(struct query *query, struct error *err)
         struct json *plan = NULL;
         bool widened = false;
 
+        arena_release(&query->copies_arena);
+        query->copies = (struct readable_copies){.arena = &query->copies_arena,
+                                                 .folder = query->worker->options.folder,
+                                                 .max_bytes = query->worker->options.spill_bytes};
         TRY(begin(query, err));
         if (query->guarded.has_condition && query->guarded.table_count > 0)
             TRY(plan_on_stubs(query, &plan, err));
@@ -479,6 +484,7 @@ static enum status serve_query(struct worker *worker, const struct buffer *messa
         duck_set_row_sources(worker->duck, NULL, 0);
         duck_add_vectors(worker->duck, NULL);
     }
+    arena_release(&query.copies_arena);
     arena_release(&query.arena);
     TRY(sent);
     if (worker->folders.count > MOST_FOLDERS) {
