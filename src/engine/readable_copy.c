@@ -30,18 +30,29 @@ static void hide_annotations(const struct original *original, struct parquet_nod
         hide_annotations(original, &node->children[i]);
 }
 
+/* The scan clears FLAW_ENCODING for a column that is not in use. DuckDB could not read its pages anyway. */
+static const enum column_action *choose_actions(const struct original *original)
+{
+    const uint8_t *stored_flaws = column_flaws_in_footer(original->arena, original->footer);
+    enum column_action *actions =
+        ARENA_ARRAY(original->arena, enum column_action, original->footer->leaf_count);
+
+    for (size_t i = 0; i < original->footer->leaf_count; i++) {
+        if (stored_flaws[i] & FLAW_ENCODING)
+            actions[i] = original->flaws[i] & FLAW_ENCODING ? ACTION_RECODE : ACTION_OMIT;
+    }
+    return actions;
+}
+
 static enum status transcode(struct readable_copies *copies, const struct original *original,
                              const char *from, const char *to, struct error *err)
 {
     struct parquet_footer *footer = original->footer;
-    bool *recodes = ARENA_ARRAY(original->arena, bool, footer->leaf_count);
-    struct transcoding transcoding = {from, footer, recodes, to, copies->cancel, INT64_MAX};
+    struct transcoding transcoding = {from, footer, choose_actions(original), to, copies->cancel, INT64_MAX};
     int64_t size = 0;
 
     if (copies->max_bytes > 0)
         transcoding.max_bytes = copies->max_bytes - copies->bytes;
-    for (size_t i = 0; i < footer->leaf_count; i++)
-        recodes[i] = original->flaws[i] & FLAW_ENCODING;
     hide_annotations(original, &footer->root);
     enum status status = parquet_transcode(original->arena, &transcoding, &size, err);
 

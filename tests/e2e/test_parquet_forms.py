@@ -239,6 +239,18 @@ def test_copies_are_made_only_for_the_columns_in_use_and_within_the_scratch_limi
         assert "scratch-limit" in refusal(sinter, f"SELECT sum(v) FROM {rows}", 422, "QueryTooLarge")
 
 
+def test_a_copy_leaves_out_the_unreadable_columns_that_are_not_in_use(unstarted, catalog, tmp_path):
+    table = create(catalog, BYTES)
+    chance = random.Random(1)
+    data = tables.to_arrow(table, [{"id": n, "v": chance.randbytes(1000)} for n in range(2000)])
+    path = imports.write(tmp_path, data, compression="none", data_page_version="1.0")
+    parquet_forms.compress_with_old_lz4(path, framed=True)
+    imports.commit(table, path)
+    unstarted.config["scratch-limit"] = "1MB"
+
+    assert select(unstarted.start(), "SELECT count(*), max(id) FROM db.t") == [[2000, 1999]]
+
+
 def test_damage_in_a_file_that_is_copied(sinter, catalog, tmp_path):
     table = create(catalog, BYTES)
     path, _ = write_form(table, tmp_path, (BYTES, {}, None), range(9))

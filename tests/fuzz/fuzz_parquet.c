@@ -174,18 +174,19 @@ static void digest_values(void *digest, const struct values *values)
 /* Every second column is encoded anew. Those have to read as they did. */
 static void transcode(const char *path, struct parquet_footer *footer)
 {
+    static const enum column_action cycle[] = {ACTION_RECODE, ACTION_COPY, ACTION_RECODE, ACTION_OMIT};
     struct transcoding transcoding = {
         .from = path, .footer = footer, .to = fuzz_path("transcoded"), .max_bytes = INT64_MAX};
-    bool *recodes = ARENA_ARRAY(&fuzz_arena, bool, footer->leaf_count);
+    enum column_action *actions = ARENA_ARRAY(&fuzz_arena, enum column_action, footer->leaf_count);
     struct parquet_footer copy;
     int64_t size;
 
     for (size_t i = 0; i < footer->leaf_count; i++) {
         if (parquet_width(footer->leaves[i]) > MOST_WIDTH)
             return;
-        recodes[i] = i % 2 == 0;
+        actions[i] = cycle[i % COUNT_OF(cycle)];
     }
-    transcoding.recodes = recodes;
+    transcoding.actions = actions;
     remove(transcoding.to);
     if (count_entries(footer) > MOST_ENTRIES ||
         !ACCEPTS(parquet_transcode(&fuzz_arena, &transcoding, &size, &fuzz_error)) ||

@@ -86,6 +86,14 @@ static enum status copy_pages(struct transcoder *transcoder, const struct parque
     return STATUS_OK;
 }
 
+/* An empty page header is invalid, so no reader takes the next column's pages for these. */
+static enum status omit_pages(struct transcoder *transcoder, struct error *err)
+{
+    buffer_resize(&transcoder->header, 0);
+    thrift_write_stop(&transcoder->header);
+    return append(transcoder, &transcoder->header, err);
+}
+
 /* Writes a ColumnChunk. A dictionary has no offset of its own: readers find it as the first page. */
 static void describe_chunk(struct buffer *out, const struct parquet_column *column,
                            const struct parquet_chunk *chunk)
@@ -116,9 +124,10 @@ static enum status add_chunk(struct transcoder *transcoder, const struct source_
 {
     const struct parquet_chunk *stored = &group->chunks[column->node->leaf];
     struct parquet_chunk *chunk = &transcoder->chunk;
+    enum column_action action = transcoder->task->actions[column->node->leaf];
     int64_t start = transcoder->size;
 
-    if (transcoder->task->recodes[column->node->leaf]) {
+    if (action == ACTION_RECODE) {
         transcoder->column = column;
         *chunk = (struct parquet_chunk){
             .value_count = stored->value_count, .codec = PARQUET_LZ4_RAW, .encodings = 1U << ENCODING_RLE};
@@ -127,7 +136,7 @@ static enum status add_chunk(struct transcoder *transcoder, const struct source_
                               err));
     } else {
         *chunk = *stored;
-        TRY(copy_pages(transcoder, stored, err));
+        TRY(action == ACTION_COPY ? copy_pages(transcoder, stored, err) : omit_pages(transcoder, err));
     }
     chunk->offset = start;
     chunk->stored_bytes = transcoder->size - start;

@@ -5,11 +5,17 @@
 #include "base/cancel.h"
 #include "formats/parquet/footer.h"
 
+enum column_action {
+    ACTION_COPY,
+    ACTION_RECODE, /* into plain or dictionary pages in LZ4_RAW */
+    ACTION_OMIT,   /* the column stays in the schema, and reading it fails */
+};
+
 struct transcoding {
     const char *from;
-    struct parquet_footer *footer; /* its tree is the copy's schema */
-    const bool *recodes; /* by leaf: its pages become plain or dictionary pages in LZ4_RAW; others stay */
-    const char *to;      /* a new file, which the caller removes even after a failure */
+    struct parquet_footer *footer;     /* its tree is the copy's schema */
+    const enum column_action *actions; /* by leaf */
+    const char *to;                    /* a new file, which the caller removes even after a failure */
     struct cancel *cancel;
     int64_t max_bytes; /* of the copy */
 };
