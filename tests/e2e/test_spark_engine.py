@@ -4,10 +4,12 @@ import runpy
 import threading
 from contextlib import closing
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.types import LongType
 
-from harness import rows, tables
+from harness import files, rows, tables
 from harness.cluster import Cluster, command_lines, run_folder, use_spark
 from harness.deletes import ON_REQUEST, delete_keys, java_table, upgrade
 from harness.lakes import PostgresLake
@@ -137,6 +139,23 @@ def test_a_z_order_through_a_rest_catalog(rest_lake, unstarted):
 
     assert job["result"]["snapshot-ids"] == snapshots_of(table, job) == [str(table.current_snapshot().snapshot_id)]
     assert table.scan().to_arrow().to_pydict() == {"x": [0, 1, 0, 1, 2, 3, 2, 3], "y": [0, 0, 2, 2, 0, 0, 2, 2]}
+
+
+def test_deltas_are_kept_through_a_rest_catalog(rest_lake, unstarted):
+    use_spark(unstarted, "local[1]")
+    table = tables.create(rest_lake.catalog, {"id": LongType()}, properties=ON_REQUEST)
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
+    for first in 0, 5000:
+        tables.append_file(table, pa.table([range(first, first + 5000)], table.schema().as_arrow()), **options)
+    properties = table.refresh().properties
+
+    unstarted.start().compact(table, engine="spark")
+
+    (path,) = files.data_paths(table)
+    with table.io.new_input(path).open() as file:
+        assert "DELTA_BINARY_PACKED" in pq.read_metadata(file).row_group(0).column(0).encodings
+    assert sorted(table.refresh().scan().to_arrow()["id"].to_pylist()) == list(range(10_000))
+    assert table.properties == properties
 
 
 def test_a_large_plan_goes_to_spark_by_itself(spark_jvm, unstarted):

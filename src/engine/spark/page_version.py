@@ -94,7 +94,7 @@ def read_chunks(jvm: JVMView, stream: JavaObject, footer: JavaObject) -> dict[in
     """By field id or, in an imported file, by path."""
     parquet = jvm.org.apache.iceberg.shaded.org.apache.parquet.format
     metadata = parquet.converter.ParquetMetadataConverter().fromParquetMetadata(footer)
-    is_from_java = (footer.getCreated_by() or "").startswith("parquet-mr")
+    is_from_java = (footer.getCreated_by() or "").startswith("parquet-mr version")  # Trino's is "parquet-mr-trino".
     chunks: dict[int | str, Chunk] = {}
     for group in islice(metadata.getBlocks(), 1):
         group_bytes = max(group.getCompressedSize(), 1)
@@ -125,7 +125,7 @@ def sample_chunks(jvm: JVMView, table: JavaObject, where: JavaObject) -> list[di
 
 def max_dictionary_share(table: JavaObject) -> float:
     """Up to this, a dictionary fits in an output's row group even if no two inputs share a value."""
-    properties, summary = table.properties(), table.currentSnapshot().summary()
+    properties, summary = table.properties(), table.currentSnapshot().summary() or {}
     group_bytes = int(properties.get("write.parquet.row-group-size-bytes") or 128 * 2**20)
     table_bytes = int(summary.get("total-files-size") or group_bytes)
     return int(properties.get("write.parquet.dict-size-bytes") or 2 * 2**20) / max(min(group_bytes, table_bytes), 1)
