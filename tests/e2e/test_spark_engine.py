@@ -70,9 +70,9 @@ def test_a_cluster_rewrites_orc_and_avro_while_a_worker_and_sinter_are_killed(
     lineage = "SELECT *, _row_id, _last_updated_sequence_number FROM db.t WHERE id <= 100 ORDER BY id"
     rows_before, files_before = spark.sql(lineage).collect(), files_of(spark, "db.t")
 
-    # Each executor is held inside a task, at its first read.
+    # Each executor is held inside a task, at its first read of ORC or Avro. The driver reads Parquet's footers.
     released = threading.Event()
-    reads = bucket.proxy.on("GET", r"/data/.*\.(orc|avro|parquet)$", hold(released))
+    reads = bucket.proxy.on("GET", r"/data/.*\.(orc|avro)$", hold(released))
     try:
         job = sinter.submit(table, where=f"part = '{ODD}' OR part IS NULL")
         wait_until(lambda: reads.hits >= 2 or sinter.job(job["id"])["ended-at"], "both executors to read", 180)
@@ -141,8 +141,9 @@ def test_a_z_order_through_a_rest_catalog(rest_lake, unstarted):
     assert table.scan().to_arrow().to_pydict() == {"x": [0, 1, 0, 1, 2, 3, 2, 3], "y": [0, 0, 2, 2, 0, 0, 2, 2]}
 
 
-def test_deltas_are_kept_through_a_rest_catalog(rest_lake, unstarted):
-    use_spark(unstarted, "local[1]")
+def test_deltas_are_kept_on_a_cluster_and_through_a_rest_catalog(cluster, rest_lake, unstarted):
+    """The executors lack the class that the driver compiles for that."""
+    use_spark(unstarted, cluster.url)
     table = tables.create(rest_lake.catalog, {"id": LongType()}, properties=ON_REQUEST)
     options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
     for first in 0, 5000:
