@@ -173,8 +173,7 @@ enum status json_parse(struct arena *arena, struct bytes text, int max_depth, st
                        struct error *err)
 {
     *out = NULL;
-    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = bytes_of(text.data + 3, text.size - 3);
+    text = text_without_bom(text);
     if (text.size == 0 || text.size >= INT_MAX)
         return error_set(err, STATUS_INVALID, "the JSON text is %s", text.size ? "too long" : "empty");
     if (!utf8_is_valid(text))

@@ -225,6 +225,13 @@ enum status text_check_word(const char *kind, const char *word, const char *cons
     return STATUS_INVALID;
 }
 
+struct bytes text_without_bom(struct bytes text)
+{
+    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
+        text = bytes_of(text.data + 3, text.size - 3);
+    return text;
+}
+
 struct bytes text_trim(struct bytes text)
 {
     while (text.size > 0 && isspace(text.data[text.size - 1]))

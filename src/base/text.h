@@ -38,6 +38,9 @@ enum status text_check_word(const char *kind, const char *word, const char *cons
 /* Without white space at either end. */
 struct bytes text_trim(struct bytes text);
 
+/* Without the byte order mark that UTF-8 may begin with. */
+struct bytes text_without_bom(struct bytes text);
+
 /* Appends UTF-8 text as a JSON string. */
 void text_add_json(struct buffer *out, struct bytes text);
 

@@ -2,17 +2,11 @@
  * once; NDJSON fails that parse at the end of its first line. */
 #include "events/formats.h"
 
-#include <ctype.h>
+#include "base/text.h"
 
 static struct bytes trim(struct bytes text)
 {
-    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = bytes_of(text.data + 3, text.size - 3);
-    while (text.size && isspace(text.data[0]))
-        text = bytes_of(text.data + 1, text.size - 1);
-    while (text.size && isspace(text.data[text.size - 1]))
-        text.size--;
-    return text;
+    return text_trim(text_without_bom(text));
 }
 
 /* Takes the first line of trimmed text, and leaves the rest trimmed. */

@@ -67,7 +67,8 @@ def test_a_profile_that_assumes_a_role(unstarted, bucket, table, tmp_path):
         f"aws_access_key_id = {server.key_id}\r\naws_secret_access_key = {server.secret}\r\n"
     )
     (tmp_path / "config").write_text(
-        "[profile lake]\nrole_arn = arn:minio:iam:::role/test\nsource_profile = base\ns3 =\n  source_profile = no\n"
+        "[profile lake]\nrole_arn = arn:minio:iam:::role/test\nsource_profile = base\ns3 =\n  source_profile = no\n",
+        encoding="utf-8-sig",  # with a byte order mark, as editors on Windows may save it
     )
     unstarted.env |= {
         "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials"),

@@ -30,6 +30,7 @@ static char *read_shared_file(struct arena *arena, const char *variable, const c
         path = arena_printf(arena, "%s/.aws/%s", home, name);
     if (!path || files_read(arena, path, 16 * MIB, &content, &ignored) != STATUS_OK)
         return NULL;
+    content = text_without_bom(content);
     return arena_strndup(arena, content.data, content.size);
 }
 

@@ -1,13 +1,8 @@
 #include "wal/rows/formats.h"
 
-#include <ctype.h>
+#include "base/text.h"
 
-static struct bytes without_mark(struct bytes body)
-{
-    return body.size >= 3 && memcmp(body.data, "\xef\xbb\xbf", 3) == 0
-               ? bytes_of(body.data + 3, body.size - 3)
-               : body;
-}
+#include <ctype.h>
 
 enum rows_format rows_format_of(const char *content_type, struct bytes body)
 {
@@ -15,7 +10,7 @@ enum rows_format rows_format_of(const char *content_type, struct bytes body)
         return ROWS_CSV;
     if (content_type && strcasestr(content_type, "json"))
         return ROWS_JSON;
-    body = without_mark(body);
+    body = text_without_bom(body);
     for (size_t i = 0; i < body.size; i++) {
         if (!isspace(body.data[i]))
             return body.data[i] == '{' || body.data[i] == '[' ? ROWS_JSON : ROWS_CSV;
@@ -34,5 +29,5 @@ enum status rows_read(struct arena *arena, enum rows_format format, struct bytes
                          body.data[0] == 0x1f ? "gzip" : "zstd");
     if (body.size == 0)
         return STATUS_OK;
-    return (format == ROWS_CSV ? csv_rows_read : json_rows_read)(arena, without_mark(body), sink, err);
+    return (format == ROWS_CSV ? csv_rows_read : json_rows_read)(arena, text_without_bom(body), sink, err);
 }
