@@ -296,6 +296,8 @@ static void conclude(struct runtime *runtime, struct refresh *refresh, const str
     /* An event that arrived meanwhile has set a later time. */
     if (runtime->record.evaluation.pending_count > 0 || failure)
         runtime->cause_us = refresh->cause_us;
+    else if (!runtime->wants)
+        runtime->cause_us = 0;
 }
 
 /* Takes the lock and leaves it held, but releases it meanwhile. The caller holds the runtime. */
@@ -322,7 +324,9 @@ static enum status run(struct runtime *runtime, struct refresh *refresh, struct 
     runtime->refreshing = true;
     runtime->wants = false;
     runtime->awaited = AWAIT_NOTHING;
-    runtime->cause_us = 0;
+    /* A table with work pending can get its job during this refresh, and that job needs the cause. */
+    if (runtime->record.evaluation.pending_count == 0)
+        runtime->cause_us = 0;
     if (runtime->place == PLACE_LANE) {
         list_remove(&runtime->refresh.link);
         runtime->place = PLACE_NONE;
