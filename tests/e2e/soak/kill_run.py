@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 from harness import rows, tables, upkeep
 from harness.files import on_disk
@@ -107,7 +108,10 @@ class KillSoak:
             loaded = self.lake.load(table)
             assert len(loaded.snapshots()) == 1, f"{table.name} has snapshots that are still pinned"
             in_use = upkeep.reachable(loaded) | upkeep.reachable(self.lake.load(self.lake.sharer))
-            assert set(map(str, on_disk(loaded))) == {p for p in in_use if p.startswith(f"{self.lake.folder(table)}/")}
+            kept = {Path(path) for path in in_use if path.startswith(f"{self.lake.folder(table)}/")}
+            # Hadoop's checksum file stays as long as its file does.
+            found = on_disk(loaded) - {path.with_name(f".{path.name}.crc") for path in kept}
+            assert found == kept, f"{table.name}: {found ^ kept}"
         assert self._select("state.db", "SELECT uri FROM loose_files") == []
         # What remains is the reserve of 4 MiB, and the latest idempotency keys.
         wait_until(lambda: bytes_under(server.data_dir / "wal") < 6 * MIB, "the log to shrink")
