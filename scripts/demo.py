@@ -2,7 +2,11 @@
 
 import argparse
 import logging
+import os
 import re
+import shlex
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import pyarrow as pa
 import requests
@@ -19,18 +23,22 @@ from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table
 
+MAX_PORT = 65535
 ROWS_PER_COMMIT = 100
 TIMEOUT_SECONDS = 120
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 SCHEMA = pa.schema([("id", pa.int64()), ("customer", pa.string()), ("amount", pa.float64())])
 
 T = TypeVar("T")
 
 
 class Sinter:
-    """The few routes that the demonstration calls."""
+    """The running server, and the few routes that the demonstration calls."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, process: subprocess.Popen[bytes], log: Path) -> None:
         self.url = url
+        self.process = process
+        self.log = log
         self.http = requests.Session()
         self.http.trust_env = False  # A proxy cannot reach this machine's loopback address.
 
@@ -79,8 +87,18 @@ def wait_until(condition: Callable[[], T | None], what: str) -> T:
     return value
 
 
+def usable_port(wanted: int) -> int:
+    """That port if it is free. Otherwise 0, which has Sinter take any free one."""
+    try:
+        socket.create_server(("127.0.0.1", wanted)).close()
+    except OSError as error:
+        print(f"Port {wanted} cannot be used ({os.strerror(error.errno or 0)}), so Sinter takes another.")
+        return 0
+    return wanted
+
+
 @contextmanager
-def serve(binary: Path, directory: Path) -> Iterator[Sinter]:
+def serve(binary: Path, directory: Path, port: int) -> Iterator[Sinter]:
     log = directory / "sinter.log"
 
     def listening() -> re.Match[str] | None:
@@ -88,12 +106,18 @@ def serve(binary: Path, directory: Path) -> Iterator[Sinter]:
             sys.exit(f"Sinter did not start:\n{log.read_text()}")
         return re.search(r"listening on (http://[\d.:]+).*\n", log.read_text())
 
+    # The user's own settings, such as SINTER_CONFIG, could point this server at real tables.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SINTER_")}
+    command = [str(binary), "serve", "--data-dir", str(directory), "--listen", f"127.0.0.1:{port}"]
     with log.open("wb") as output:
-        command = [str(binary), "serve", "--data-dir", str(directory), "--listen", "127.0.0.1:0"]
-        process = subprocess.Popen(command, stderr=output)
+        # In a session of its own, Sinter does not get the terminal's Ctrl-C, and is stopped only once, below.
+        process = subprocess.Popen(command, stderr=output, env=environment, start_new_session=True)
     try:
-        yield Sinter(wait_until(listening, "Sinter to start")[1])
+        yield Sinter(wait_until(listening, "Sinter to start")[1], process, log)
     finally:
+        # A second Ctrl-C would leave the server or its folder behind.
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         process.terminate()
         process.wait()
 
@@ -166,16 +190,55 @@ def demonstrate(sinter: Sinter, directory: Path, commits: int) -> None:
     )
 
 
+def keep_serving(sinter: Sinter, binary: Path) -> NoReturn:
+    """Ends by a signal, or with an error if Sinter exits."""
+    print(
+        f"""
+Sinter is still serving, with the tables demo.maintained and demo.neglected.
+
+  Dashboard             {sinter.url}/
+  Iceberg REST catalog  {sinter.url}/iceberg
+
+Try these in another terminal:
+
+  export PATH={shlex.quote(str(binary.resolve().parent))}:$PATH SINTER_URL={sinter.url}
+  sinter tables
+  sinter jobs --limit 5
+  echo '{{"id": -1, "customer": "you", "amount": 9.5}}' | sinter ingest demo.maintained -
+  sinter query 'SELECT * FROM demo.maintained ORDER BY id LIMIT 3'
+
+Press Ctrl-C to stop Sinter and delete its tables.""",
+        flush=True,
+    )
+    sinter.process.wait()
+    sys.exit(f"Sinter has exited. The end of its log:\n{''.join(sinter.log.read_text().splitlines(True)[-10:])}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--sinter", type=Path, required=True, help="the program to run")
     parser.add_argument("--commits", type=int, default=200, help="commits to each table (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=0, help="where to listen on 127.0.0.1, if it is free")
+    parser.add_argument("--serve", action=argparse.BooleanOptionalAction, help="keep serving afterwards, until Ctrl-C")
     arguments = parser.parse_args()
+    if not 0 <= arguments.port <= MAX_PORT:
+        parser.error(f"--port must be from 0 to {MAX_PORT}")
     # PyIceberg warns each time that it retries after one of Sinter's commits, which would break up the table.
     logging.getLogger("pyiceberg").setLevel(logging.ERROR)
 
-    with tempfile.TemporaryDirectory(prefix="sinter-demo-") as name, serve(arguments.sinter, Path(name)) as sinter:
-        demonstrate(sinter, Path(name), arguments.commits)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="sinter-demo-") as name,
+            serve(arguments.sinter, Path(name), usable_port(arguments.port)) as sinter,
+        ):
+            print(f"Sinter runs at {sinter.url}/, with its embedded catalog in {name}.\n", flush=True)
+            demonstrate(sinter, Path(name), arguments.commits)
+            if arguments.serve:
+                keep_serving(sinter, arguments.sinter)
+    except KeyboardInterrupt:
+        print("\nSinter has stopped, and its tables are deleted.")
 
 
 if __name__ == "__main__":
