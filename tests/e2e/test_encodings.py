@@ -397,7 +397,7 @@ def test_the_spark_engine(unstarted, catalog, spark):
 @pytest.fixture
 def page_version_in_spark(spark, monkeypatch):
     """Tells what the driver would have Spark write, without starting a run."""
-    monkeypatch.syspath_prepend(ROOT / "src/engine/spark")
+    monkeypatch.syspath_prepend(ROOT / "engine/spark")
     table_for_rewrite = importlib.import_module("page_version").table_for_rewrite
     everything = spark._jvm.org.apache.iceberg.expressions.Expressions.alwaysTrue()
 

@@ -41,7 +41,7 @@ def operations(document, iceberg=False):
 
 def routes_in_source():
     """The query parameters of each method and path in the server's table of routes."""
-    source = (ROOT / "src/service/api/routes.c").read_text()
+    source = (ROOT / "service/api/routes.c").read_text()
     for name, expansion in reversed(re.findall(r"^#define (\w+) (.*)$", source, re.MULTILINE)):
         source = re.sub(rf"\b{name}\b", expansion, source)
     rows = re.findall(r'\{"([A-Z]+)",\s+"([^"]+)",\s+\w+,\s+([^}]*)\}', re.sub(r'" "', "", source))
@@ -101,7 +101,7 @@ def test_the_document_has_the_iceberg_endpoints(document, sinter):
 
 
 def test_the_document_has_every_reason_code(document):
-    codes = re.findall(r'\] = "(.+)",', (ROOT / "src/evaluator/reason.c").read_text())
+    codes = re.findall(r'\] = "(.+)",', (ROOT / "evaluator/reason.c").read_text())
 
     assert document["components"]["schemas"]["ReasonCode"]["enum"] == codes
 

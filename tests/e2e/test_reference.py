@@ -13,11 +13,11 @@ def assert_documented(names, page="configuration.md"):
 
 
 def test_server_keys():
-    assert_documented(re.findall(r'\{"([a-z-]+)", [^,]+, KIND_', (ROOT / "src/service/cli/config.c").read_text()))
+    assert_documented(re.findall(r'\{"([a-z-]+)", [^,]+, KIND_', (ROOT / "cli/config.c").read_text()))
 
 
 def test_reason_codes():
-    assert_documented(re.findall(r'\] = "(.+)",', (ROOT / "src/evaluator/reason.c").read_text()))
+    assert_documented(re.findall(r'\] = "(.+)",', (ROOT / "evaluator/reason.c").read_text()))
 
 
 def test_table_settings(sinter):

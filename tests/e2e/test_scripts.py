@@ -30,7 +30,7 @@ def test_the_demo():
         ("formats/avro/a.c", '"formats/iceberg/a.h"', True),
         ("base/a.c", "<stdio.h>", True),
         ("base/a.c", '"engine/a.h"', False),
-        ("service/state/a.h", '"service/jobs/a.h"', False),
+        ("state/a.h", '"jobs/a.h"', False),
         ("base/a.c", '"base/../engine/a.h"', False),
         ("unlisted/a.c", "<stdio.h>", False),
     ],

@@ -112,8 +112,8 @@ def test_a_cluster_rewrites_orc_and_avro_while_a_worker_and_sinter_are_killed(
 
 def test_the_driver_refuses_a_runtime_that_would_harm_the_table(catalog, spark, monkeypatch):
     """No such runtime runs on this Spark, so the driver's check is given their versions."""
-    monkeypatch.syspath_prepend(ROOT / "src/engine/spark")
-    driver, table = runpy.run_path(ROOT / "src/engine/spark/driver.py"), tables.fragmented(catalog, files=1)
+    monkeypatch.syspath_prepend(ROOT / "engine/spark")
+    driver, table = runpy.run_path(ROOT / "engine/spark/driver.py"), tables.fragmented(catalog, files=1)
 
     def check(version):
         driver["check_runtime"](version, java_table(spark, table))

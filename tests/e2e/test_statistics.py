@@ -120,8 +120,8 @@ def test_the_same_on_a_rest_catalog(rest_lake, spark_jvm):
 
 
 def test_a_compaction_in_spark_carries_them_too(spark, catalog, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "src/engine/spark")
-    driver = runpy.run_path(ROOT / "src/engine/spark/driver.py")
+    monkeypatch.syspath_prepend(ROOT / "engine/spark")
+    driver = runpy.run_path(ROOT / "engine/spark/driver.py")
     table = tables.create(catalog, partition=tables.BY_PART)
     for id_, part in enumerate("aabb"):
         tables.append(table, tables.simple_rows([id_], part))

@@ -3,7 +3,7 @@
 #include "base/fault.h"
 #include "base/http_client.h"
 #include "engine/spark/run.h"
-#include "service/query/channel.h"
+#include "query/channel.h"
 #include "support/target.h"
 
 /* What can be read is written, and then read to the same end. */

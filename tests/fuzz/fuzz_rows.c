@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/map.h"
-#include "service/cli/client/row_file.h"
+#include "cli/client/row_file.h"
 #include "support/columns.h"
 #include "support/target.h"
 #include "wal/entries.h"

@@ -2,7 +2,7 @@
  * values. What is accepted is then put to use, since that is where an absurd number does its harm. */
 #include "base/codec.h"
 #include "engine/projection.h"
-#include "evaluator/chores.h"
+#include "evaluator/housekeeping.h"
 #include "evaluator/plan.h"
 #include "formats/avro/container.h"
 #include "formats/iceberg/commit.h"
@@ -14,7 +14,7 @@
 #include "formats/iceberg/sort_order.h"
 #include "formats/iceberg/write_options.h"
 #include "formats/puffin/deletion_vector.h"
-#include "service/jobs/strays.h"
+#include "jobs/unreferenced_files.h"
 #include "support/columns.h"
 #include "support/stand_ins.h"
 #include "support/target.h"

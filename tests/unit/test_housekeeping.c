@@ -1,9 +1,9 @@
 /* Retention, the sieve and pins. */
 #include "base/clock.h"
-#include "service/jobs/sieve.h"
-#include "service/tables/pins.h"
-#include "service/tables/runtime.h"
+#include "jobs/deletion_candidates.h"
 #include "support/tables.h"
+#include "tables/pins.h"
+#include "tables/runtime.h"
 
 /* Snapshots 1 to 5 follow each other, and are taken at 100 to 500. Snapshot 6, at 600, is staged. */
 static const struct table *history(const char *refs, const char *second, const char *third)

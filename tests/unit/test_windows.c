@@ -1,7 +1,7 @@
 /* The times of the week at which automatic jobs may start. */
 #include "base/clock.h"
-#include "service/tables/windows.h"
 #include "support/check.h"
+#include "tables/windows.h"
 
 enum day {
     MON,

@@ -1,0 +1,72 @@
+/* What a catalog's server does, on an SQL catalog: namespaces, and tables that come, go and take clients'
+ * commits. Any thread may call, and every call waits on the database. Names must be normalised.
+ *
+ * After any failure but STATUS_OUTCOME_UNKNOWN no table has changed. Clients match the first words of some
+ * messages, which are therefore those of Iceberg's reference server. */
+#pragma once
+
+#include "catalog-client/catalog.h"
+
+/* What a STATUS_NOT_FOUND or a STATUS_CONFLICT is about, where it is not the table or a commit. */
+enum hosting_cause {
+    CAUSE_USUAL,
+    CAUSE_NO_NAMESPACE,
+    CAUSE_NO_METADATA_FILE,
+    CAUSE_EXISTS,
+    CAUSE_NOT_EMPTY,
+};
+
+/* One request's use of a catalog. Results are in the arena. */
+struct hosting {
+    struct catalog *catalog;
+    struct arena *arena;
+    struct strings folders; /* in which clients may put tables; the first is where they go by default */
+    enum hosting_cause cause;
+};
+
+/* Namespaces */
+
+/* STATUS_NOT_FOUND unless a row names it or one inside it. */
+enum status hosting_find_namespace(struct hosting *hosting, const char *namespace,
+                                   struct error *err) MUST_CHECK;
+enum status hosting_create_namespace(struct hosting *hosting, const char *namespace,
+                                     const struct json *properties, struct error *err) MUST_CHECK;
+enum status hosting_drop_namespace(struct hosting *hosting, const char *namespace,
+                                   struct error *err) MUST_CHECK;
+
+/* Adds them to the object. */
+enum status hosting_read_properties(struct hosting *hosting, const char *namespace, struct json *properties,
+                                    struct error *err) MUST_CHECK;
+
+/* Where new tables go unless the namespace has the property `location`. NULL without a warehouse. */
+const char *hosting_default_location(struct hosting *hosting, const char *namespace);
+
+/* Checks them all, and then changes them one by one. `removals` is a list of strings. */
+enum status hosting_change_properties(struct hosting *hosting, const char *namespace,
+                                      const struct json *updates, const struct json *removals,
+                                      struct error *err) MUST_CHECK;
+
+/* Tables */
+
+/* As catalog_load(). */
+enum status hosting_load(struct hosting *hosting, struct table_name name, uint64_t known,
+                         struct table **table, struct error *err) MUST_CHECK;
+
+/* Takes a CreateTableRequest. A staged table has no metadata location, and nothing of it is stored. */
+enum status hosting_create(struct hosting *hosting, struct table_name name, const struct json *request,
+                           bool staged, struct table **table, struct error *err) MUST_CHECK;
+
+/* Takes a CommitTableRequest, which may create the table. */
+enum status hosting_commit(struct hosting *hosting, struct table_name name, const struct json *commit,
+                           struct table **table, struct error *err) MUST_CHECK;
+
+enum status hosting_register(struct hosting *hosting, struct table_name name, const char *metadata_location,
+                             bool overwrite, struct table **table, struct error *err) MUST_CHECK;
+enum status hosting_rename(struct hosting *hosting, struct table_name from, struct table_name to,
+                           struct error *err) MUST_CHECK;
+
+enum status hosting_drop(struct hosting *hosting, struct table_name name, struct error *err) MUST_CHECK;
+
+/* Drops the table if it is still at this version. */
+enum status hosting_drop_version(struct hosting *hosting, struct table_name name, const struct table *table,
+                                 struct error *err) MUST_CHECK;

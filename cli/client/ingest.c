@@ -1,0 +1,385 @@
+/* `sinter ingest`. A file goes in batches. A dry run of them all comes first, so that a bad row at its end
+ * adds nothing.
+ *
+ * Batch N has the key KEY/N. So a run that is repeated with its key adds only what is missing, and the server
+ * refuses it if a batch has changed. */
+#include "cli/commands.h"
+
+#include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/url.h"
+#include "cli/client/calls.h"
+#include "cli/client/names.h"
+#include "cli/client/row_file.h"
+#include "cli/screen.h"
+#include "service/http/server.h"
+
+#include <stdlib.h>
+
+#define USUAL_BATCH_BYTES (4 * MIB)
+
+enum {
+    MOST_HEADER_PROBES = 100,
+    MOST_KEY_BYTES = 200,
+    TOO_LARGE = 413,
+    KEY_REUSED = 422,
+};
+
+struct ingest {
+    struct invocation *invocation;
+    struct arena *arena;
+    const char *file; /* for messages */
+    const char *path; /* up to where one more parameter can follow */
+    const char *key;
+    int64_t batch_bytes;
+    struct records records;
+    struct buffer *body;
+    struct span *batches;
+    size_t batch_count;
+
+    long long rows;          /* of the batches so far, in this pass */
+    long long replayed_rows; /* of those, the ones that were there already under the user's key */
+
+    /* Lines of a CSV that are skipped. Every batch has the title of the first header again. */
+    long long first_title_lines, title_lines, repeated_headers;
+};
+
+struct receipt {
+    int code;
+    long long rows;
+    bool replayed;
+    long long title_lines, repeated_headers;
+};
+
+/* A number of rows that the server gives for one batch, cut to what can be added up. */
+static long long batch_rows(long long given)
+{
+    return CLAMP(given, 0, INT32_MAX);
+}
+
+/* Without a key it is a dry run. */
+static enum status post(struct ingest *ingest, struct bytes body, const char *key, struct receipt *receipt,
+                        struct error *err)
+{
+    *receipt = (struct receipt){.code = TOO_LARGE};
+    if (body.size > MOST_BODY_BYTES)
+        return error_set(err, STATUS_INVALID, "a row is larger than %s, or a quote is never closed",
+                         units_size(MOST_BODY_BYTES).text);
+    struct arena arena = {0};
+    struct call call = {
+        .method = "POST",
+        .path = arena_printf(&arena, "%sdry-run=%s", ingest->path, key ? "false" : "true"),
+        .body = body,
+        .content_type = ingest->records.format == ROWS_CSV ? "text/csv" : "application/json",
+        .key = key,
+        .patient = true,
+    };
+    struct http_reply reply;
+    struct json *json = NULL;
+    enum status status = call_send(ingest->invocation, &arena, &call, &reply, err);
+
+    if (status == STATUS_OK)
+        status = call_parse(&arena, &reply, &json, err);
+    *receipt = (struct receipt){reply.code, batch_rows(count_in(json, "rows")),
+                                http_header(&reply.headers, "Idempotent-Replayed") != NULL,
+                                batch_rows(count_in(json, "title-lines")),
+                                batch_rows(count_in(json, "repeated-headers"))};
+    arena_release(&arena);
+    return status;
+}
+
+static enum status post_batch(struct ingest *ingest, struct span batch, const char *key,
+                              struct receipt *receipt, struct error *err)
+{
+    records_build_body(&ingest->records, batch, ingest->body);
+    return post(ingest, bytes_of(buffer_text(ingest->body), ingest->body->size), key, receipt, err);
+}
+
+/* The server begins a message with "row 7 (line 9)", counted in the body that it got. */
+static void add_place(const struct ingest *ingest, struct span batch, const char **message,
+                      struct buffer *out)
+{
+    const struct records *records = &ingest->records;
+    char *rest;
+
+    if (!text_starts_with(*message, "row "))
+        return;
+    buffer_printf(out, "row %lld", ingest->rows + batch_rows(strtoll(*message + strlen("row "), &rest, 10)));
+    if (text_starts_with(rest, " (line "))
+        buffer_printf(out, " (line %llu",
+                      records_line(records, batch.start) - records_line(records, records->start) +
+                          strtoull(rest + strlen(" (line "), &rest, 10));
+    *message = rest;
+}
+
+/* The first place where a message names a parameter that is also a flag, or NULL. */
+static const char *find_parameter(const char *message)
+{
+    for (const char *mark = strchr(message, '?'); mark; mark = strchr(mark + 1, '?')) {
+        if (text_starts_with(mark, "?empty-rows=") || text_starts_with(mark, "?repeated-headers=") ||
+            text_starts_with(mark, "?titles="))
+            return mark;
+    }
+    return NULL;
+}
+
+/* Puts a refusal in terms of the file and of this command's flags. */
+static enum status explain(const struct ingest *ingest, struct span batch, int code, struct error *err)
+{
+    struct buffer *out = buffer_in(ingest->arena);
+    const char *message = err->message;
+
+    if (code == KEY_REUSED)
+        return error_set(err, err->status, "--key %s has been used with other rows or another --batch-size",
+                         ingest->key);
+    if (code != 400 && code != TOO_LARGE)
+        return err->status;
+    add_place(ingest, batch, &message, out);
+    if (code == TOO_LARGE)
+        buffer_printf(out, "line %zu: ", records_line(&ingest->records, batch.start));
+    for (const char *found; (found = find_parameter(message)); message = found + 1)
+        buffer_printf(out, "%.*s--", (int)(found - message), message);
+    buffer_add_text(out, message);
+    if (!utf8_is_valid(buffer_bytes(ingest->body)))
+        buffer_add_text(out, "\nThe file is not UTF-8; name its encoding, as in --encoding windows-1252.");
+    return error_set(err, err->status, "%s: %s", ingest->file, buffer_text(out));
+}
+
+/* Only the server can tell a title from the header, by the table's columns. The header ends the longest start
+ * of the file that it takes and finds no row in. Where there is none, the first batch takes in all that was
+ * tried, and will say why. */
+static enum status find_header(struct ingest *ingest, struct error *err)
+{
+    struct bytes text = ingest->records.text;
+    struct span record = {0}, header = {0};
+
+    for (int probes = 0; probes < MOST_HEADER_PROBES && record.next < text.size;) {
+        struct receipt receipt;
+
+        TRY(records_cut(&ingest->records, record.next, 1, &record, err));
+        if (text_trim(bytes_of(text.data + record.start, record.end - record.start)).size == 0)
+            continue;
+        probes++;
+        enum status status = post(ingest, bytes_of(text.data, record.end), NULL, &receipt, err);
+
+        if (status != STATUS_OK && receipt.code != 400 && receipt.code != TOO_LARGE)
+            return status;
+        if (status == STATUS_OK && receipt.rows == 0 && receipt.repeated_headers == 0) {
+            header = record;
+            ingest->first_title_lines = ingest->title_lines = receipt.title_lines;
+        } else if (receipt.code != 400) {
+            break;
+        }
+    }
+    if (header.end == 0) {
+        ingest->batch_bytes = MAX(ingest->batch_bytes, (int64_t)MIN(record.end, MOST_BODY_BYTES));
+        return STATUS_OK;
+    }
+    records_set_header(&ingest->records, header);
+    /* The server could otherwise take a batch's first row for a better header. */
+    ingest->path = arena_printf(ingest->arena, "%sheader-bytes=%zu&", ingest->path, header.end);
+    return STATUS_OK;
+}
+
+static void show_progress(const struct ingest *ingest, struct span batch, const char *label)
+{
+    if (batch.start > ingest->records.start || batch.next < ingest->records.text.size)
+        screen_progress((double)batch.start / (double)ingest->records.text.size, label);
+}
+
+/* Rows can take far more memory than their text, so a batch that is too large for the server is halved. */
+static enum status check_batch(struct ingest *ingest, size_t start, struct span *batch, struct error *err)
+{
+    for (;; ingest->batch_bytes /= 2) {
+        struct receipt receipt;
+
+        TRY_IN(records_cut(&ingest->records, start, (size_t)ingest->batch_bytes, batch, err), "%s",
+               ingest->file);
+        show_progress(ingest, *batch, "checking");
+        if (post_batch(ingest, *batch, NULL, &receipt, err) == STATUS_OK) {
+            ingest->rows += receipt.rows;
+            ingest->title_lines += receipt.title_lines - ingest->first_title_lines;
+            ingest->repeated_headers += receipt.repeated_headers;
+            return STATUS_OK;
+        }
+        if (receipt.code != TOO_LARGE || ingest->batch_bytes == 1)
+            return explain(ingest, *batch, receipt.code, err);
+    }
+}
+
+static enum status check_all(struct ingest *ingest, struct error *err)
+{
+    struct span batch = {0};
+
+    if (ingest->records.format == ROWS_CSV)
+        TRY(find_header(ingest, err));
+    batch.next = ingest->records.start;
+    do {
+        TRY(check_batch(ingest, batch.next, &batch, err));
+        *ARENA_PUSH(ingest->arena, ingest->batches, ingest->batch_count) = batch;
+        if (ingest->records.format == ROWS_CSV && ingest->records.start == 0 &&
+            batch.next < ingest->records.text.size && ingest->rows > 0)
+            return error_set(err, STATUS_INVALID,
+                             "%s: cannot tell where its header ends; remove what is above it", ingest->file);
+    } while (batch.next < ingest->records.text.size);
+    return STATUS_OK;
+}
+
+static enum status append_all(struct ingest *ingest, struct error *err)
+{
+    bool has_own_key = flag_text(ingest->invocation, "key") != NULL;
+
+    ingest->rows = 0;
+    if (ingest->batch_count > 1 && !has_own_key)
+        screen_line(stderr, "Appending %zu batches. If this is cut short, run it again with --key %s",
+                    ingest->batch_count, ingest->key);
+    for (size_t i = 0; i < ingest->batch_count; i++) {
+        const char *key = arena_printf(ingest->arena, "%s/%zu", ingest->key, i + 1);
+        struct receipt receipt;
+
+        show_progress(ingest, ingest->batches[i], "appending");
+        if (post_batch(ingest, ingest->batches[i], key, &receipt, err) == STATUS_OK) {
+            ingest->rows += receipt.rows;
+            ingest->replayed_rows += receipt.replayed && has_own_key ? receipt.rows : 0;
+            continue;
+        }
+        bool in_doubt = err->status == STATUS_UNAVAILABLE;
+
+        explain(ingest, ingest->batches[i], receipt.code, err);
+        if (receipt.code == KEY_REUSED || (i == 0 && !in_doubt))
+            return err->status;
+        return error_set(
+            err, err->status,
+            "%.1000s\nThe first %lld rows are appended%s. To append the rest, run this again with "
+            "--key %s",
+            arena_strdup(ingest->arena, err->message), ingest->rows,
+            in_doubt ? ", and maybe one more batch" : "", ingest->key);
+    }
+    return STATUS_OK;
+}
+
+static enum status pass_csv_flags(struct invocation *invocation, struct buffer *query, struct error *err)
+{
+    static const char *const keep_or_skip[] = {"keep", "skip", NULL};
+    const char *word;
+
+    TRY(flag_choice(invocation, "empty-rows", keep_or_skip, &word, err));
+    TRY(flag_choice(invocation, "repeated-headers", keep_or_skip, &word, err));
+    TRY(flag_choice(invocation, "titles", (const char *const[]){"skip", NULL}, &word, err));
+    pass_in_query(invocation, "empty-rows", query);
+    pass_in_query(invocation, "repeated-headers", query);
+    pass_in_query(invocation, "titles", query);
+    return STATUS_OK;
+}
+
+/* The route that takes a dotted name finds the catalog itself, which a token for rows alone may not list. */
+static enum status find_route(struct ingest *ingest, struct error *err)
+{
+    struct invocation *invocation = ingest->invocation;
+    const char *table = operand_at(invocation, 0), *path;
+    struct buffer *query = buffer_in(ingest->arena);
+
+    TRY(table_path_in(invocation, "default", table, &path, err));
+    if (!strchr(table, '"')) {
+        path = API;
+        url_add_parameter(query, "table", table);
+        pass_in_query(invocation, "catalog", query);
+    } else if (table_path(invocation, table, &path, err) != STATUS_OK) {
+        if (invocation->failure != EXIT_FAILED)
+            return err->status;
+        TRY(table_path_in(invocation, "default", table, &path, err));
+    }
+    TRY(pass_csv_flags(invocation, query, err));
+    ingest->path =
+        arena_printf(ingest->arena, "%s/rows?%s%s", path, buffer_text(query), query->size ? "&" : "");
+    return STATUS_OK;
+}
+
+static enum status read_batching(struct ingest *ingest, struct error *err)
+{
+    const char *size = flag_text(ingest->invocation, "batch-size"),
+               *key = flag_text(ingest->invocation, "key");
+
+    ingest->key = key ? key : arena_strdup(ingest->arena, random_uuid().text);
+    if (strlen(ingest->key) > MOST_KEY_BYTES)
+        return error_set(err, STATUS_INVALID, "--key can have at most %d bytes", MOST_KEY_BYTES);
+    if (size)
+        TRY_IN(units_parse_size(size, &ingest->batch_bytes, err), "--batch-size");
+    if (ingest->batch_bytes < 1 || ingest->batch_bytes > MOST_BODY_BYTES)
+        return error_set(err, STATUS_INVALID, "--batch-size must be from 1 byte to %s",
+                         units_size(MOST_BODY_BYTES).text);
+    return STATUS_OK;
+}
+
+static void print_outcome(const struct ingest *ingest, bool dry_run)
+{
+    struct json *summary = json_new_object(ingest->arena);
+    long long added = ingest->rows - ingest->replayed_rows;
+
+    json_put_int64(summary, "rows", ingest->rows);
+    json_put_int64(summary, "replayed-rows", ingest->replayed_rows);
+    json_put_int64(summary, "batches", (int64_t)ingest->batch_count);
+    json_put_int64(summary, "title-lines", ingest->title_lines);
+    json_put_int64(summary, "repeated-headers", ingest->repeated_headers);
+    json_put_text(summary, "key", dry_run ? NULL : ingest->key);
+    if (flag_is_on(ingest->invocation, "json")) {
+        print_reply(summary);
+        return;
+    }
+    if (ingest->title_lines > 0)
+        screen_line(stderr, "Skipped %lld line%s of title.", ingest->title_lines,
+                    text_plural(ingest->title_lines));
+    if (ingest->repeated_headers > 0)
+        screen_line(stderr, "Skipped %lld repeated header%s.", ingest->repeated_headers,
+                    text_plural(ingest->repeated_headers));
+    if (dry_run)
+        screen_line(stdout, "Would append %lld row%s.", added, text_plural(added));
+    else if (ingest->replayed_rows > 0)
+        screen_line(stdout, "Appended %lld row%s, and skipped %lld that had been appended with this key.",
+                    added, text_plural(added), ingest->replayed_rows);
+    else
+        screen_line(stdout, "Appended %lld row%s.", added, text_plural(added));
+}
+
+static enum status ingest_file(struct invocation *invocation, struct error *err)
+{
+    const char *path = operand_at(invocation, 1), *format = NULL;
+    bool dry_run = flag_is_on(invocation, "dry-run");
+    struct ingest ingest = {.invocation = invocation,
+                            .arena = &invocation->arena,
+                            .file = text_equal(path, "-") ? "standard input" : path,
+                            .batch_bytes = USUAL_BATCH_BYTES,
+                            .body = buffer_in(&invocation->arena)};
+
+    TRY(find_route(&ingest, err));
+    TRY(blame_usage(invocation, read_batching(&ingest, err)));
+    TRY(flag_choice(invocation, "format", (const char *const[]){"csv", "json", NULL}, &format, err));
+    TRY(row_file_read(ingest.arena, path, format, flag_text(invocation, "encoding"), &ingest.records, err));
+    TRY(check_all(&ingest, err));
+    if (!dry_run)
+        TRY(append_all(&ingest, err));
+    print_outcome(&ingest, dry_run);
+    return STATUS_OK;
+}
+
+const struct command ingest_command = {
+    .name = "ingest",
+    .operands = "TABLE FILE",
+    .least_operands = 2,
+    .most_operands = 2,
+    .summary = "append the rows of a CSV or JSON file",
+    .details = "FILE may have any size, may be compressed with gzip or zstd, and is - for standard input.\n"
+               "Every row is checked before any is appended. A {field} in TABLE routes each row.",
+    .flags =
+        FLAG_LISTS(FLAGS({"dry-run", NULL, "check and count the rows, and append none"},
+                         {"key", "TEXT", "a repeat with the same key adds only what is missing"},
+                         {"format", "NAME", "csv or json (by the file's name, else its content)"},
+                         {"encoding", "NAME", "such as windows-1252 (UTF-8)"},
+                         {"empty-rows", "WHAT", "keep or skip a CSV's lines that have no value"},
+                         {"repeated-headers", "WHAT", "keep or skip a repeated header that could be a row"},
+                         {"titles", "skip", "skip a line above the first header even if it could be a row"},
+                         {"batch-size", "SIZE", "of one request, up to 8MB (4MB)"}),
+                   catalog_flags, retry_flags, server_flags),
+    .run = ingest_file,
+};

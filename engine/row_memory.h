@@ -1,0 +1,55 @@
+/* The memory that writing batches to a table's files takes, foreseen from their directories. A flush reserves
+ * it, and a post is refused if its batch alone would take more than a flush can have. */
+#pragma once
+
+#include "evaluator/configured_table.h"
+#include "formats/iceberg/sort_order.h"
+#include "formats/iceberg/write_options.h"
+#include "wal/rows/batch.h"
+
+/* Kept for each chunk and page until their file is finished. */
+enum {
+    CHUNK_METADATA_BYTES = 2 * KIB,
+    PAGE_METADATA_BYTES = 512,
+};
+
+struct row_memory {
+    const struct subject *subject;
+    const struct sort_order *order;
+    struct write_options options;
+    int64_t fixed_bytes; /* whatever the rows */
+    int64_t file_bytes;  /* of one file's entry, on its way to the commit */
+
+    /* Of the batches that have been added. */
+    int64_t data_bytes;
+    int64_t loaded_bytes;
+    int64_t arranging_bytes;
+    int64_t chunk_bytes;     /* a column's at most */
+    int64_t long_page_bytes; /* for the largest page that a single row might make */
+    int64_t partition_bytes; /* if no two rows share a partition */
+};
+
+/* All that one flush or fresh view can have. The rest of the share is for those that wait on a storage. */
+int64_t row_memory_limit(void);
+
+/* Starts with no batches. STATUS_UNSUPPORTED for a table so wide that no row of it can be written. */
+enum status row_memory_begin(struct arena *arena, const struct subject *subject,
+                             const struct sort_order *order, struct row_memory *memory,
+                             struct error *err) MUST_CHECK;
+
+/* The batch need not be loaded. */
+void row_memory_add(struct row_memory *memory, const struct batch_column *batch);
+
+/* The plain bytes of the batch's largest leaf. A row group may have `chunk_bytes` of such leaves. */
+int64_t row_memory_largest_column(const struct batch_column *batch);
+
+/* Without the partitions, whose number only the rows themselves tell. */
+int64_t row_memory_bytes(const struct row_memory *memory);
+
+/* The parts of that for the entries of files beyond each partition's first, and for a file's metadata beyond
+ * its first row group. */
+int64_t row_memory_further_files(const struct row_memory *memory);
+int64_t row_memory_further_groups(const struct row_memory *memory);
+
+/* STATUS_OVERLOADED, with the cause, unless those bytes and one file's fit the limit. */
+enum status row_memory_check(const struct row_memory *memory, struct error *err) MUST_CHECK;

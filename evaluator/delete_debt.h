@@ -1,0 +1,64 @@
+/* What a partition's delete files call for, judged from metadata alone. Pure.
+ *
+ * - A data file is rewritten once the deleted share of its rows reaches duplicate-ratio. Deletes that may
+ *   be in any of several files are taken to be spread evenly over them.
+ * - A data file whose deletes are filed under another spec is rewritten at once. Java does not apply those,
+ * or refuses to read the table.
+ * - Equality deletes go only when every older file is rewritten. That is done once they and the fragments
+ *   reach the trigger count, times the square root of the number of target-size files that it takes. So a
+ *   large partition gathers more of them, and is not rewritten for every dozen.
+ * - The position-delete files of one data file, or those that cover several, are merged once they reach
+ *   the count. From format v3 on, all of a partition's are counted together, and become deletion vectors.
+ * - Delete files that apply to nothing go with any commit to their partition, or alone once they reach the
+ *   count. */
+#pragma once
+
+#include "evaluator/configured_table.h"
+#include "formats/iceberg/manifest.h"
+
+struct file_facts {
+    uint64_t path_hash;
+    uint64_t target_hash; /* of a data file's canonical path; of a delete file's one target, or else 0 */
+    int64_t size_bytes;
+    int64_t record_count;
+    int64_t sequence_number;
+    int64_t snapshot_id;
+    enum file_content content;
+    bool global;
+    bool vector;
+    bool left_alone; /* a data file that is not to be rewritten, whatever is deleted from it */
+    bool misfiled;   /* position deletes under another spec than their data file */
+    bool chosen;     /* by the last judgement: a data file to be rewritten, a delete file to be merged */
+};
+
+/* A delete file's entry must have been read with its metrics. */
+struct file_facts file_facts_of(const struct table *table, const struct manifest_entry *entry);
+
+/* What crosses partitions. */
+struct table_deletes {
+    const struct file_facts **global;
+    size_t global_count;
+    int64_t least_data_sequence; /* starts at INT64_MAX */
+};
+
+void table_deletes_add(struct arena *arena, struct table_deletes *table, const struct file_facts *files,
+                       size_t count);
+
+struct delete_debt {
+    enum reason reason;     /* a trigger, or REASON_NOT_EVALUATED */
+    size_t equality_files;  /* that apply here */
+    size_t removable_files; /* by acting on it */
+    size_t dangling_files;
+    int64_t bytes; /* of the chosen files */
+    double worst_ratio;
+    int64_t since_ms; /* under a quiet period, when a trigger was first met */
+};
+
+enum debt_temper {
+    DEBT_BY_TRIGGERS,
+    DEBT_EAGERLY, /* for a requested job: any equality delete, two position-delete files, one that dangles */
+};
+
+struct delete_debt debt_judge(const struct subject *subject, const struct table_deletes *table,
+                              struct file_facts *files, size_t count, size_t fullest_tier,
+                              enum debt_temper temper);

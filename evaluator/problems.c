@@ -1,0 +1,71 @@
+#include "evaluator/problems.h"
+
+#include "evaluator/housekeeping.h"
+
+static struct strings stopped_jobs(struct arena *arena, const struct property_problem *problem)
+{
+    struct strings types = {0};
+
+    if (problem->stops & FOR_COMPACTION)
+        strings_add(arena, &types, "compact");
+    for (enum chore chore = 0; chore < CHORE_COUNT; chore++) {
+        if (problem->stops & chore_bit(chore))
+            strings_add(arena, &types, chore_types[chore]);
+    }
+    return types;
+}
+
+const char *problem_explain(struct arena *arena, const struct property_problem *problem)
+{
+    struct strings types = stopped_jobs(arena, problem);
+    struct buffer *text = buffer_in(arena);
+
+    buffer_add_text(text, problem->message);
+    for (size_t i = 0; i < types.count; i++)
+        buffer_printf(text, "%s%s", i ? ", " : "; this stops ", types.items[i]);
+    if (types.count == 0 && !problem->is_unknown)
+        buffer_add_text(text, "; no job is stopped");
+    return buffer_text(text);
+}
+
+static void put_property(struct arena *arena, struct json *item, const struct property_problem *problem)
+{
+    struct strings types = stopped_jobs(arena, problem);
+
+    json_put_text(item, "reason-code", problem->is_unknown ? "unknown-property" : "bad-property");
+    json_put_text(item, "reason", problem_explain(arena, problem));
+    json_put_text(item, "property", problem->property);
+    struct json *stops = json_put_array(item, "stops");
+
+    for (size_t i = 0; i < types.count; i++)
+        json_put_text(stops, NULL, types.items[i]);
+}
+
+static void put_file(struct arena *arena, struct json *item, const struct left_file *file)
+{
+    static const char *const codes[] = {[FAULT_LOSSY] = "lossy-rewrite",
+                                        [FAULT_UNREADABLE] = "unreadable-data-file",
+                                        [FAULT_DUPLICATE] = "duplicate-file",
+                                        [FAULT_FORMAT] = "file-format"};
+
+    json_put_text(item, "reason-code", codes[file->fault]);
+    json_put_text(item, "reason", arena_printf(arena, "file %s is left alone: %s", file->path, file->reason));
+    json_put_text(item, "path", file->path);
+}
+
+const char *problems_text(struct arena *arena, const struct subject *subject)
+{
+    const struct left_alone *set = left_alone_of(arena, subject->table);
+
+    if (!set && subject->problems.count == 0)
+        return NULL;
+    struct json *list = json_new_array(arena);
+
+    for (size_t i = 0; i < MIN(subject->problems.count, MAX_LISTED_PROBLEMS); i++)
+        put_property(arena, json_put_object(list, NULL), &subject->problems.items[i]);
+    for (size_t i = 0; set && i < MIN(set->count, MAX_LISTED_PROBLEMS); i++) {
+        if (set->files[i].reason)
+            put_file(arena, json_put_object(list, NULL), &set->files[i]);
+    }
+    return arena_strdup(arena, json_print(list));
+}

@@ -1,0 +1,87 @@
+/* What one manifest holds, by partition. Manifests never change, so summaries are kept in one process-wide
+ * cache until they are pruned, or are the least recently used when the memory budget is spent. Any thread may
+ * call. */
+#pragma once
+
+#include "evaluator/configured_table.h"
+#include "evaluator/delete_debt.h"
+#include "formats/iceberg/manifest.h"
+
+/* Figures that add up across manifests. */
+struct sums {
+    int64_t data_files;
+    int64_t delete_files;
+    int64_t bytes; /* of both kinds, as a snapshot's summary counts them */
+    int64_t records;
+    int64_t left_alone_files;   /* of both kinds; they do not count as undersized */
+    int64_t other_format_files; /* data files that are not Parquet */
+    int64_t undersized_files;
+    int64_t undersized_bytes;
+    uint128 squared_error; /* of the undersized files, from the least size */
+};
+
+void sums_add(struct sums *total, const struct sums *part);
+
+/* Commit times are looked up at each use, since snapshots expire. */
+struct summary_file {
+    int64_t size_bytes;
+    int64_t snapshot_id;
+};
+
+struct summary_part {
+    struct sums sums;
+    struct bytes key;
+    struct summary_file *undersized;
+    struct file_facts *details; /* of every file, in a summary that was asked for with them */
+    size_t detail_count;
+    int64_t last_writer_id; /* the newest snapshot that added a file, rewrites aside; or NO_SNAPSHOT */
+};
+
+struct summary {
+    struct summary_part *parts;
+    size_t part_count;
+    struct block block;          /* for the first file that Sinter cannot rewrite */
+    const char *outside_folders; /* of its live files; see outside_folders_text() */
+    bool only_foreign;           /* Spark can rewrite all such files */
+};
+
+/* What a summary depends on. */
+struct summary_kind {
+    int64_t least_bytes;
+    bool detailed; /* only tables with delete files pay for that */
+    const struct left_alone *left_alone;
+};
+
+enum cache_use {
+    USE_CACHE,
+    USE_CACHE_UNLESS_WRITER_EXPIRED, /* the one before it is then the last */
+    READ_AGAIN,
+};
+
+/* The summary lasts as long as the reader's arena. */
+enum status summary_get(struct manifest_reader *reader, const struct manifest *manifest,
+                        struct summary_kind kind, enum cache_use use, const struct summary **summary,
+                        struct error *err) MUST_CHECK;
+
+/* False where a cached summary proves that the manifest has no file of any partition whose key is in the map.
+ */
+bool summary_may_hold(const struct manifest *manifest, const struct map *partitions);
+
+/* Once each summary of the table's current snapshot has been got, drops those that only its older metadata
+ * needed. A caller whose metadata is behind takes nothing from one who is ahead. */
+void summary_cache_prune(const struct table *table);
+
+void summary_cache_clear(void);
+
+/* When a snapshot was committed. One that has expired counts as long ago, or no trigger could wait it out. */
+int64_t commit_time_ms(const struct table *table, int64_t snapshot_id);
+
+/* Whether the snapshot changed rows. Only such commits break a quiet period. */
+bool commit_is_writers(const struct table *table, int64_t snapshot_id);
+
+/* What keeps a live file from being rewritten. The message lives in the arena. */
+struct block entry_block(struct arena *arena, const struct manifest_entry *entry);
+
+/* What is left of a block where, with `foreign`, only files in ORC or Avro cause it. */
+struct block block_given_spark(struct arena *arena, const struct settings *settings, struct block block,
+                               bool foreign);

@@ -1,0 +1,79 @@
+#include "ingest/cached_metadata.h"
+
+#include "base/text.h"
+#include "formats/iceberg/sort_order.h"
+#include "wal/marks.h"
+
+const char *flush_refusal(struct arena *arena, const struct subject *subject)
+{
+    const struct table *table = subject->table;
+    struct sort_order order;
+    struct marks marks;
+    struct error err;
+
+    if (subject->write_block.reason)
+        return subject->write_block.message;
+    if (table->commit_refusal)
+        return table->commit_refusal;
+    if (!table->uuid)
+        return "the table has no UUID; a commit by a current Iceberg library gives it one";
+    if (!table_default_spec(table))
+        return "the table's default-spec-id names no spec";
+    if (!storage_supports(table->location))
+        return arena_printf(arena, "the table is at %s, and " STORAGE_NO_BACKEND, table->location);
+    if (sort_order_read(arena, table, &order, &err) != STATUS_OK ||
+        marks_read(table, &marks, &err) != STATUS_OK)
+        return arena_strdup(arena, err.message);
+    return NULL;
+}
+
+static const char *refusal_of(struct arena *arena, const struct subject *subject)
+{
+    const char *refusal = flush_refusal(arena, subject);
+
+    if (!refusal && !subject->settings.allow_duplicate_keys &&
+        json_length(json_get(subject->table->schema->json, "identifier-field-ids")) > 0)
+        return "the table has identifier fields, and rows are only appended, so a key could come twice; set "
+               "sinter.ingest.allow-duplicate-keys to accept that";
+    return refusal;
+}
+
+static struct json *cut_down(struct arena *arena, const struct table *table)
+{
+    static const char *const history[] = {"snapshots", "snapshot-log", "metadata-log",
+                                          "refs",      "statistics",   "partition-statistics"};
+    struct json *json = json_new_object(arena);
+
+    for (struct json_member member = {0}; json_next(table->json, &member);) {
+        bool kept = true;
+
+        for (size_t i = 0; i < COUNT_OF(history); i++)
+            kept &= !text_equal(member.key, history[i]);
+        if (kept)
+            json_put_copy(json, member.key, member.value);
+    }
+    if (table->current) {
+        json_put_int64(json, "current-snapshot-id", table->current->id);
+        json_put_copy(json_put_array(json, "snapshots"), NULL, table->current->json);
+    }
+    return json;
+}
+
+enum status head_make(struct arena *arena, const struct catalog_view *catalog, const struct table *full,
+                      struct head *head, struct error *err)
+{
+    struct json *json = cut_down(arena, full);
+    struct setting_layers layers = {0};
+    struct table *table;
+
+    head->json = json_print(json);
+    TRY(table_from_json(arena, storage_hold(full->storage, arena),
+                        arena_strdup(arena, full->metadata_location), json, &table, err));
+    table->commit_refusal = full->commit_refusal;
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        layers.of[i] = json_copy(arena, catalog->layers.of[i]);
+    head->subject = subject_of(arena, table, &layers);
+    head->lineage = lineage_of(full);
+    head->refusal = refusal_of(arena, &head->subject);
+    return STATUS_OK;
+}

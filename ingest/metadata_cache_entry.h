@@ -1,0 +1,65 @@
+/* What heads.c shares with heads_storing.c. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "ingest/metadata_cache.h"
+#include "wal/replacement.h"
+
+struct cached {
+    struct head head; /* first */
+    struct arena arena;
+    atomic_int users; /* the cache is one */
+    struct map_entry by_name;
+    struct link by_use;
+    const char *catalog;
+    uint64_t version, config_hash, address;
+    int64_t size, load_ms;
+    bool restored; /* from state.db */
+    struct replacement_cache replacement;
+    _Atomic int64_t checked_ms; /* when the last check that confirmed it began */
+    _Atomic int64_t stored_ms;  /* when state.db was last made to agree, or failed to; 0 before */
+
+    /* Under the lock. */
+    uint64_t ticket;            /* of the last check that confirmed it */
+    uint64_t distrusted_ticket; /* checks up to this one began before the table last changed */
+    int64_t trusted_until_ms;
+    int checking;
+    bool stands_in; /* for the answer, while it is being checked */
+};
+
+struct heads {
+    struct database *state;
+    pthread_mutex_t store_mutex; /* held across each use of state.db, and taken before the other */
+    pthread_mutex_t mutex;
+    struct map by_name;
+    struct list by_use;
+    uint64_t tickets;
+    int64_t size;
+};
+
+/* heads.c */
+
+struct cached *cached_hold(struct cached *cached, struct arena *arena);
+
+/* Fills in the rest, once the head is made. */
+void cached_complete(struct cached *cached, const struct catalog_view *catalog);
+
+/* Takes the lock. The arena holds the result, which may be NULL. */
+struct cached *heads_find(struct heads *heads, struct arena *arena, struct bytes key);
+
+/* These two need the lock. Of two checks that overlap, the one with the higher ticket has the newer answer,
+ * so only that is installed. NULL removes the head. */
+void heads_install(struct heads *heads, struct bytes key, struct cached *loaded, uint64_t ticket);
+void heads_evict(struct heads *heads, struct cached *cached);
+
+/* heads_storing.c. Both wait on state.db, and log a failure. */
+
+/* Makes state.db agree with the newest head: the cached one, or else `given`. A missing row is made only with
+ * `create`. */
+void heads_update_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
+                         struct cached *given, bool create);
+
+/* For a table that is gone, once its head has left the cache. */
+void heads_remove_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
+                         struct bytes key);

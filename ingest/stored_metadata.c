@@ -1,0 +1,100 @@
+#include "ingest/stored_metadata.h"
+
+#include "base/text.h"
+#include "wal/marks.h"
+
+struct head_key stored_head_key(const struct catalog_view *catalog, struct table_name name)
+{
+    return (struct head_key){catalog->name, catalog->address, name};
+}
+
+static bool is_stored_property(const char *key)
+{
+    return (text_starts_with(key, "sinter.") && !text_equal(key, MARKS_PROPERTY)) ||
+           text_starts_with(key, "write.");
+}
+
+static const char *metadata_of(struct arena *arena, const struct table *table)
+{
+    static const char *const members[] = {
+        "format-version",       "table-uuid",     "location",        "schema",          "schemas",
+        "current-schema-id",    "partition-spec", "partition-specs", "default-spec-id", "sort-orders",
+        "default-sort-order-id"};
+    struct json *json = json_new_object(arena), *properties = json_put_object(json, "properties");
+
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        if (json_get(table->json, members[i]))
+            json_put_copy(json, members[i], json_get(table->json, members[i]));
+    }
+    json_put_int64(json, "last-sequence-number", 0);
+    for (struct json_member member = {0}; json_next(table->properties, &member);) {
+        if (is_stored_property(member.key))
+            json_put_copy(properties, member.key, member.value);
+    }
+    return json_print(json);
+}
+
+/* Rows record the stored state, and a flush tells from it whether the table has been replaced since; see
+ * wal/lineage.h. An older snapshot under the same root tells that as well as the newest. A table with no
+ * snapshot has only the time of its version. */
+static uint64_t digest_of(const struct head_row *row)
+{
+    const struct table_state *state = &row->state;
+    int64_t origin = state->snapshot_ms ? state->root_id : state->updated_ms;
+
+    return hash_bytes(bytes_of_text(row->metadata), (uint64_t)origin) | 1;
+}
+
+enum status stored_head_update(struct database *state, const struct head_key *key, const struct head *head,
+                               int64_t checked_ms, bool create, bool *agrees, struct error *err)
+{
+    uint64_t stored;
+
+    *agrees = false;
+    TRY(head_row_read_digest(state, key, &stored, err));
+    if (!stored && !create)
+        return STATUS_OK;
+    *agrees = true;
+    if (!head || head->refusal)
+        return stored ? head_row_remove(state, key, err) : STATUS_OK;
+    struct arena arena = {0};
+    struct head_row row = {.uuid = head->subject.table->uuid,
+                           .metadata = metadata_of(&arena, head->subject.table),
+                           .state = head->lineage.state};
+
+    row.state.checked_ms = checked_ms;
+    row.digest = digest_of(&row);
+    enum status status = row.digest == stored ? STATUS_OK : head_row_save(state, key, &row, err);
+
+    arena_release(&arena);
+    return status;
+}
+
+static enum status read_in(struct database *state, struct arena *arena, struct arena *scratch,
+                           const struct catalog_view *catalog, struct table_name name, struct head *head,
+                           struct error *err)
+{
+    struct head_key key = stored_head_key(catalog, name);
+    struct head_row row;
+    struct json *json;
+    struct table *table;
+
+    TRY(head_row_read(state, scratch, &key, &row, err));
+    if (!row.digest)
+        return error_set(err, STATUS_NOT_FOUND, "state.db has no head of the table");
+    TRY(json_parse(scratch, bytes_of_text(row.metadata), METADATA_JSON_DEPTH, &json, err));
+    TRY(table_from_json(scratch, catalog_storage(catalog->client), "", json, &table, err));
+    TRY(head_make(arena, catalog, table, head, err));
+    head->lineage = (struct lineage){.state = row.state};
+    return STATUS_OK;
+}
+
+enum status stored_head_read(struct database *state, struct arena *arena, const struct catalog_view *catalog,
+                             struct table_name name, struct head *head, struct error *err)
+{
+    struct arena scratch = {0};
+    enum status status = read_in(state, arena, &scratch, catalog, name, head, err);
+
+    arena_release(&scratch);
+    return status;
+}

@@ -1,0 +1,214 @@
+#include "jobs/job.h"
+
+#include "base/clock.h"
+#include "base/cutoff.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "jobs/idle_memory.h"
+#include "tables/pins.h"
+
+struct job *job_new(const struct workshop *workshop, const struct job_kind *kind, const char *catalog,
+                    struct table_name name)
+{
+    struct job *job = memory_zeroed(sizeof *job);
+    struct arena *arena = &job->arena;
+
+    job->workshop = workshop;
+    job->kind = kind;
+    job->cancel = CANCEL_INIT;
+    job->row = (struct job_row){
+        .id = arena_strdup(arena, random_uuid().text),
+        .type = kind->type,
+        .catalog = arena_strdup(arena, catalog),
+        .name = {arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)},
+        .created_ms = clock_now_ms(),
+        .anchor_id = NO_SNAPSHOT,
+    };
+    return job;
+}
+
+static enum status record_loose(void *context, const char *uri, struct error *err)
+{
+    const struct job *job = context;
+
+    return loose_file_add(job->workshop->state, job->row.number, uri, err);
+}
+
+enum status turn_begin(struct turn *turn, struct job *job, struct error *err)
+{
+    struct catalog_report catalog;
+
+    *turn = (struct turn){.job = job, .recorder = {record_loose, job}};
+    TRY(catalogs_get(job->workshop->registry, &turn->arena, job->row.catalog, &catalog, err));
+    turn->catalog = catalog.view;
+    return STATUS_OK;
+}
+
+const char *turn_file_name(struct turn *turn)
+{
+    return arena_printf(&turn->arena, "%s-%.8s", turn->job->row.id, random_uuid().text);
+}
+
+struct engine_options turn_engine_options(struct turn *turn, enum budget_use use, int64_t memory_bytes)
+{
+    struct job *job = turn->job;
+
+    return (struct engine_options){
+        .folder = arena_printf(&turn->arena, "%s/%s", job->workshop->scratch_dir, job->row.id),
+        .use = use,
+        .memory_bytes = memory_bytes,
+        .spill_bytes = job->workshop->scratch_bytes,
+        .threads = job->workshop->threads,
+        .cancel = &job->cancel,
+    };
+}
+
+struct conveyor *turn_conveyor(struct turn *turn, const struct engine_options *options,
+                               const struct subject *subject, struct subject *conveyed)
+{
+    struct conveyor *conveyor =
+        conveyor_new(subject->table->storage, options->folder, options->spill_bytes, options->cancel);
+    struct table *table = ARENA_NEW(&turn->arena, struct table);
+
+    *table = *subject->table;
+    table->storage = idle_memory_storage(turn, options, conveyor);
+    *conveyed = *subject;
+    conveyed->table = table;
+    return conveyor;
+}
+
+enum status job_save(struct job *job, struct error *err)
+{
+    return job_row_save(job->workshop->state, &job->row, NULL, SURVIVES_KILL, err);
+}
+
+void job_set_intent(struct job *job, const char *text)
+{
+    memory_replace_text(&job->intent, text);
+    job->row.intent = job->intent;
+}
+
+/* Only an unbroken history can show whether a commit has landed. */
+void job_pin_history(struct job *job, int64_t snapshot_id)
+{
+    if (!job->pins_history && !job->kind->deletes && job->row.uuid) {
+        pins_hold(job->workshop->registry, &job->arena, job->row.uuid, snapshot_id, PIN_ONWARD);
+        job->pins_history = true;
+    }
+}
+
+enum status turn_load_head(struct turn *turn, struct arena *arena, struct table **head, struct error *err)
+{
+    struct job_row *row = &turn->job->row;
+    struct storage *storage = ARENA_NEW(arena, struct storage);
+
+    TRY(catalog_load(turn->catalog->client, arena, row->name, NO_VERSION, head, err));
+    *storage = storage_with_cancel((*head)->storage, &turn->job->cancel);
+    (*head)->storage = storage;
+    if (row->uuid && !text_equal(row->uuid, (*head)->uuid))
+        return error_set(err, STATUS_NOT_FOUND,
+                         "the table has been dropped or renamed, and %s is now another one",
+                         table_name_text(arena, row->name));
+    if (!row->uuid && (*head)->uuid)
+        row->uuid = arena_strdup(&turn->job->arena, (*head)->uuid);
+    job_pin_history(turn->job, table_current_id(*head));
+    return STATUS_OK;
+}
+
+/* A chain that expiry has broken is no obstacle: a commit is validated against the head's own files. */
+enum status job_check_ancestry(const struct job *job, const struct table *head, struct error *err)
+{
+    int64_t anchor_id = job->row.anchor_id;
+
+    if (anchor_id != NO_SNAPSHOT && head->format_version <= NEWEST_PARSED_VERSION &&
+        table_ancestry(head, anchor_id) == ANCESTRY_ABSENT)
+        return error_set(err, STATUS_CONFLICT,
+                         "the table has been rolled back or replaced, past snapshot %lld",
+                         (long long)anchor_id);
+    return STATUS_OK;
+}
+
+struct subject job_subject(const struct turn *turn, struct arena *arena, const struct table *table)
+{
+    struct setting_layers layers = compact_request_layers(arena, &turn->job->request, turn->catalog->layers);
+
+    return subject_of(arena, table, &layers);
+}
+
+void job_plan_later(struct job *job, struct bytes partition)
+{
+    if (!job->unplanned)
+        job->unplanned = map_in(&job->arena);
+    map_put(&job->arena, job->unplanned, arena_copy(&job->arena, partition), job);
+}
+
+void job_note_conflict(struct job *job, const struct group *group, const char *why)
+{
+    job_plan_later(job, group->partition);
+    job->conflict = arena_strdup(&job->arena, why);
+}
+
+bool job_may_write(struct job *job)
+{
+    struct catalog_report catalog;
+    struct arena arena = {0};
+    struct error err;
+    bool managed =
+        catalogs_get(job->workshop->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
+        catalog_view_manages(catalog.view, job->row.name);
+
+    arena_release(&arena);
+    return managed;
+}
+
+/* Credentials may come with the table. Where it cannot be loaded, the catalog's own are tried. */
+static const struct storage *storage_of_files(struct job *job, struct arena *arena,
+                                              const struct strings *uris)
+{
+    struct catalog_report catalog;
+    struct table *table;
+    struct error err;
+    bool remote = false;
+
+    for (size_t i = 0; i < uris->count; i++)
+        remote |= storage_is_remote(uris->items[i]);
+    if (!remote ||
+        catalogs_get(job->workshop->registry, arena, job->row.catalog, &catalog, &err) != STATUS_OK)
+        return storage_default();
+    return catalog_load(catalog.view->client, arena, job->row.name, NO_VERSION, &table, &err) == STATUS_OK
+               ? table->storage
+               : catalog_storage(catalog.view->client);
+}
+
+static enum status remove_loose(struct job *job, struct arena *arena, struct error *err)
+{
+    struct strings uris;
+
+    TRY(loose_files_read(job->workshop->state, arena, job->row.number, &uris, err));
+    if (uris.count == 0)
+        return STATUS_OK;
+    const char **problems = ARENA_ARRAY(arena, const char *, uris.count);
+    bool removed = storage_remove_many(storage_of_files(job, arena, &uris), arena, uris.items, uris.count,
+                                       problems, err) == STATUS_OK;
+
+    if (!removed)
+        TRY(cutoff_check(err));
+    for (size_t i = 0; !removed && i < uris.count; i++) {
+        if (problems[i])
+            log_warning("job %s leaves an unused file behind: %s", job->row.id, problems[i]);
+    }
+    return job_row_save(job->workshop->state, &job->row, &(struct job_change){.settled = &uris},
+                        SURVIVES_KILL, err);
+}
+
+void job_remove_loose_files(struct job *job)
+{
+    struct arena arena = {0};
+    struct error err;
+
+    if (!job->row.intent && !job->interrupted && remove_loose(job, &arena, &err) != STATUS_OK)
+        log_warning("job %s may leave unused files behind: %s", job->row.id, err.message);
+    arena_release(&arena);
+}

@@ -1,0 +1,62 @@
+/* Jobs that depend on the same catalog and the same storage queue in one lane. A lane has a limit of its own
+ * on the turns that run at once, so a peer that is slow or silent holds up its own lanes and no other. Tables
+ * whose last job has failed or stalled, and large flushes, are kept in further lanes, apart from the others.
+ * So are the jobs that have to read other tables before they delete, since any of those may be slow.
+ *
+ * Every call needs the scheduler's lock. */
+#pragma once
+
+#include "jobs/job.h"
+
+struct lane_key {
+    const char *catalog;
+    const char *storage; /* a bucket's URI, or one of the names below */
+    bool has_failed;
+    bool is_large;
+    bool reads_other_tables;
+};
+
+#define LOCAL_STORAGE "its folder"
+#define OTHER_STORAGE "its storage" /* unknown, or one of too many */
+
+/* It lasts while it has members. */
+struct lane {
+    struct link in_lanes;
+    struct arena arena;
+    struct lane_key key;
+    struct slots *slots;
+    int64_t width;         /* the limit on its turns */
+    struct list automatic; /* jobs that nobody has asked for, before their first turn */
+    struct list runnable;  /* all others */
+    bool automatic_next;
+    int64_t members;
+    int64_t plans;         /* members that have begun, and may hold a plan in memory */
+    int64_t running, slow; /* turns that count against the limit, and that no longer do */
+};
+
+struct lanes {
+    struct list list; /* the one that was served last is last */
+    int64_t width;
+    struct slots slots, large_slots;
+};
+
+/* Makes the job a member of the lane that suits it now. */
+void lanes_join(struct lanes *lanes, struct job *job);
+
+/* Whether a member's next turn is to be in the same lane. */
+bool lanes_keep(const struct job *job);
+
+/* Does nothing for a job that is in no lane. */
+void lanes_leave(struct job *job);
+
+/* Queues a member. */
+void lanes_queue(struct job *job);
+
+/* Whether an automatic job waits in this lane, or in any, that could start now. */
+bool lane_can_start_automatic(const struct lane *lane);
+bool lanes_can_start_automatic(const struct lanes *lanes);
+
+/* Takes the next job that can start out of its queue, or returns NULL. */
+struct job *lanes_take(struct lanes *lanes);
+
+bool lane_is_full(const struct lane *lane);

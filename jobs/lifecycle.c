@@ -1,0 +1,198 @@
+#include "jobs/lifecycle.h"
+
+#include "base/clock.h"
+#include "base/cutoff.h"
+#include "base/fault.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "base/text.h"
+#include "jobs/housekeeping.h"
+#include "jobs/intent.h"
+#include "tables/catalogs.h"
+
+#include <stdlib.h>
+
+/* A job that was running at so many crashes may be their cause. It is then only cleaned up after, and if even
+ * that crashes, dropped. */
+enum {
+    MOST_CRASHES = 3,
+    MOST_CRASHES_IN_RECOVERY = 2,
+    SAVE_TRIES = 3,
+    MOST_OUTAGES = 20,       /* a catalog may keep answering probes and failing this job */
+    GIVE_WAY_MS = SECOND_MS, /* so that it does not take back what it has just freed for others */
+};
+
+enum status job_restore(const struct workshop *workshop, const struct job_kind *kind,
+                        const struct job_row *row, struct job **out, struct error *err)
+{
+    struct job *job = *out = job_new(workshop, kind, row->catalog, row->name);
+    struct job_list list;
+
+    /* Read again, into the job's own arena. */
+    TRY(job_rows_find(workshop->state, &job->arena, &(struct job_query){.id = row->id}, &list, err));
+    job->row = list.rows[0];
+    job->interrupted = job->row.attempts > 0;
+    job->row.crashes += job->row.state == JOB_RUNNING && !spark_job_has_run(job);
+    job->row.state = JOB_QUEUED;
+    if (job->interrupted)
+        job_pin_history(job, job->row.anchor_id);
+    TRY_IN(kind->restore(job, err), "job %s", row->id);
+    spark_job_restore(job);
+    return job_save(job, err);
+}
+
+void job_free(struct job *job)
+{
+    arena_release(&job->plan_arena);
+    arena_release(&job->arena);
+    free(job->intent);
+    free(job->stall);
+    free(job);
+}
+
+static enum status begin(struct job *job, struct error *err)
+{
+    job->row.state = JOB_RUNNING;
+    job->row.attempts++;
+    if (!job->row.started_ms)
+        job->row.started_ms = MAX(clock_now_ms(), job->row.created_ms);
+    if (job->kind == &compact_kind)
+        claim_begin(job->table);
+    TRY(job_save(job, err));
+    if (job->cause_us)
+        metrics_observe(TIME_EVENT_TO_JOB, clock_steady_us() - job->cause_us);
+    return fault_point("job.started", err);
+}
+
+static enum status work(struct job *job, struct turn *turn, bool *more, struct error *err)
+{
+    if (job->row.state != JOB_RUNNING)
+        TRY(begin(job, err));
+    TRY(turn_begin(turn, job, err));
+    if (job->interrupted && !job->kind->deletes && job->row.crashes < MOST_CRASHES + MOST_CRASHES_IN_RECOVERY)
+        TRY(intent_recover(turn, err));
+    if (job->row.work_done)
+        return STATUS_OK;
+    if (spark_job_has_run(job))
+        return spark_job_follow(turn, more, err);
+    if (job->row.crashes >= MOST_CRASHES)
+        return error_set(
+            err, STATUS_UNAVAILABLE,
+            "Sinter was killed %lld times during this job; if it ran out of memory, lower memory-limit",
+            (long long)job->row.crashes);
+    TRY(cancel_check(&job->cancel, err));
+    return job->kind->take_turn(turn, more, err);
+}
+
+static bool should_stand_by(struct job *job)
+{
+    struct catalog_report catalog;
+    struct arena arena = {0};
+    struct error err;
+    bool down =
+        job->outages < MOST_OUTAGES && cancel_check(&job->cancel, &err) == STATUS_OK &&
+        catalogs_get(job->workshop->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
+        catalog_is_down(catalog.view->client);
+
+    arena_release(&arena);
+    return down;
+}
+
+/* Leaves the job as a restart would find it, so that its next turn settles its commit and plans anew. */
+static void interrupt(struct job *job, const char *awaited, const struct error *cause)
+{
+    struct error err;
+
+    log_warning("job %s waits for %s: %s", job->row.id, awaited, cause->message);
+    job->outages++;
+    job->interrupted = true;
+    job->next_group = job->plan.group_count;
+    job->unplanned = NULL;
+    job->plans = 0;
+    job->row.state = JOB_QUEUED;
+    if (job_save(job, &err) != STATUS_OK)
+        log_warning("job %s: %s", job->row.id, err.message);
+}
+
+/* A turn that was broken off for other work is repeated once, or until its commit is settled. */
+static bool should_repeat(const struct job *job)
+{
+    return (!job->has_stalled || job->row.intent) && job->outages < MOST_OUTAGES;
+}
+
+enum status job_take_turn(struct job *job, bool *more, struct error *err)
+{
+    struct turn turn = {0};
+    LOG_SCOPE(table_log_scope(job->row.catalog, job->row.name, job->row.id));
+
+    *more = job->stands_by = cutoff_has_come() || should_stand_by(job);
+    if (job->stands_by)
+        return STATUS_OK;
+    enum status status = work(job, &turn, more, err);
+    bool got_no_answer = status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN;
+    /* Cleared, so that the calls which clean up have their time too. */
+    bool was_broken_off = atomic_exchange(&job->turn.blocking.interrupted, false);
+
+    arena_release(&turn.arena);
+    /* A failure that the cut-off may have caused is not the job's end. */
+    if ((status != STATUS_OK && cutoff_has_come()) || (got_no_answer && should_stand_by(job))) {
+        interrupt(job, cutoff_has_come() ? "the next start" : "its catalog", err);
+        *more = job->stands_by = true;
+        return STATUS_OK;
+    }
+    if (got_no_answer && was_broken_off && should_repeat(job)) {
+        interrupt(job, "another turn", err);
+        job->wakes_ms = clock_now_ms() + GIVE_WAY_MS;
+        *more = job->has_stalled = true;
+        return STATUS_OK;
+    }
+    /* A job that is cancelled while it stands by still tries to settle, and that fails first. */
+    if (status != STATUS_OK && job->outages > 0 && cancel_check(&job->cancel, err) != STATUS_OK)
+        status = STATUS_CANCELLED;
+    job_remove_loose_files(job);
+    if (!*more)
+        job->kind->review(job, status);
+    return status;
+}
+
+bool job_end(struct job *job, const struct error *failure)
+{
+    struct job_row *row = &job->row;
+    struct error err;
+    LOG_SCOPE(table_log_scope(row->catalog, row->name, row->id));
+
+    row->state = !failure ? JOB_SUCCEEDED : failure->status == STATUS_CANCELLED ? JOB_CANCELLED : JOB_FAILED;
+    row->error = failure ? arena_strdup(&job->arena, failure->message) : NULL;
+    if (row->state == JOB_CANCELLED && job->cancel_reason)
+        row->error = row->intent ? arena_printf(&job->arena, "%s, while the outcome of a commit was unknown",
+                                                job->cancel_reason)
+                                 : job->cancel_reason;
+    row->intent = NULL;
+    row->ended_ms = MAX(clock_now_ms(), MAX(row->started_ms, row->created_ms));
+    if (!job->outcome.message)
+        job->outcome.message = row->error;
+
+    metrics_add(job->kind->ended[row->state - JOB_SUCCEEDED], 1);
+    if (job->began_us)
+        metrics_observe(TIME_JOB, clock_steady_us() - job->began_us);
+    if (failure)
+        log_write(row->state == JOB_FAILED ? LOG_WARNING : LOG_INFO, "job %s %s: %s", row->id,
+                  job_state_names[row->state], row->error);
+    else if (chore_of_type(row->type) != CHORE_COUNT)
+        log_info("job %s %s", row->id, chore_summary(job));
+    else if (job->kind == &flush_kind)
+        log_info("job %s flushed %lld row%s", row->id, (long long)row->tally.rows,
+                 text_plural(row->tally.rows));
+    else
+        log_info("job %s %s %lld file%s into %lld", row->id, job->request.dry_run ? "would merge" : "merged",
+                 (long long)row->tally.files_removed, text_plural(row->tally.files_removed),
+                 (long long)row->tally.files_added);
+    bool saved = false;
+
+    for (int tries = 0; !saved && tries < SAVE_TRIES; tries++)
+        saved = job_save(job, &err) == STATUS_OK;
+    if (!saved)
+        log_error("job %s will seem unfinished until state.db can be written: %s", row->id, err.message);
+    spark_job_end(job);
+    return saved;
+}

@@ -1,0 +1,15 @@
+/* An automatic job gives way to a writer that has shown since the table was evaluated. A requested job does
+ * not, so for one these always succeed. */
+#pragma once
+
+#include "jobs/job.h"
+
+/* STATUS_CANCELLED, with the reason, where the job may not commit on this version of the table. */
+enum status writer_check(struct turn *turn, const struct subject *subject, struct error *err) MUST_CHECK;
+
+/* The same for the table as it is now. Reads its metadata only if that has changed since the last call. */
+enum status writer_check_latest(struct turn *turn, struct error *err) MUST_CHECK;
+
+/* Where statements have not stopped and max-deferral is nearly over, blocks until a commit is least likely to
+ * fail one, or that time is up. Costs nothing otherwise. */
+enum status writer_check_await_moment(struct turn *turn, struct error *err) MUST_CHECK;

@@ -1,0 +1,191 @@
+#include "query/remote_files.h"
+
+#include "base/blocking.h"
+#include "base/pool.h"
+#include "storage/backend.h"
+
+enum {
+    WATCH_MS = 5
+};
+
+/* The worker's side */
+
+struct borrower {
+    struct storage storage;
+    const struct storage_backend *backends[3];
+    const struct channel *channel;
+    size_t table;
+};
+
+static enum status locate(const struct storage *storage, struct arena *arena, struct transfer *files,
+                          size_t count, size_t *failed, struct error *err)
+{
+    const struct borrower *borrower = CONTAINER_OF(storage->backends, struct borrower, backends);
+    struct buffer *message = buffer_in(arena);
+    enum message_kind kind;
+
+    buffer_add_zigzag(message, (int64_t)borrower->table);
+    for (size_t i = 0; i < count; i++) {
+        wire_add_text(message, files[i].uri);
+        buffer_add_zigzag(message, files[i].expected_bytes);
+    }
+    TRY(channel_send(borrower->channel, MESSAGE_FETCH, buffer_bytes(message), err));
+    TRY(channel_receive(borrower->channel, &kind, message, err));
+
+    struct cursor in = cursor_over(buffer_bytes(message));
+    enum status status = (enum status)wire_size(&in);
+    if (status != STATUS_OK) {
+        *failed = wire_size(&in);
+        return error_set(err, status, "%s", wire_text(&in));
+    }
+    for (size_t i = 0; i < count; i++)
+        files[i].path = wire_text(&in);
+    return STATUS_OK;
+}
+
+static enum status read_whole(const struct storage *storage, struct arena *arena, const char *uri,
+                              int64_t most_bytes, struct bytes *content, struct error *err)
+{
+    struct transfer file = {.uri = uri};
+
+    TRY(locate(storage, arena, &file, 1, &(size_t){0}, err));
+    return local_backend.read(storage, arena, file.path, most_bytes, content, err);
+}
+
+const struct storage *remote_files_storage(struct arena *arena, const struct channel *channel, size_t table)
+{
+    static const struct storage_backend backend = {
+        .serves = storage_is_remote, .read = read_whole, .locate = locate};
+    struct borrower *borrower = ARENA_NEW(arena, struct borrower);
+
+    *borrower =
+        (struct borrower){{.backends = borrower->backends}, {&local_backend, &backend, NULL}, channel, table};
+    return &borrower->storage;
+}
+
+/* The service's side */
+
+struct remote_table {
+    const struct storage *storage;
+    struct strings uris; /* that have been asked for */
+};
+
+struct fetching {
+    struct remote_files *remote;
+    struct storage storage;
+    struct transfer *files;
+    size_t count;
+    size_t failed;
+    struct blocking *blocking;
+};
+
+void remote_files_add_table(struct remote_files *remote, const struct storage *storage)
+{
+    ARENA_PUSH(remote->arena, remote->tables, remote->table_count)->storage = storage;
+}
+
+static void *fetch(void *argument)
+{
+    struct fetching *fetching = argument;
+    struct remote_files *remote = fetching->remote;
+
+    blocking_attach(fetching->blocking);
+    remote->failure.status = file_cache_get(remote->cache, &fetching->storage, remote->arena, fetching->files,
+                                            fetching->count, &fetching->failed, &remote->failure);
+    return NULL;
+}
+
+/* The arena is the fetching thread's until it is joined. */
+static enum status fetch_watched(struct fetching *fetching, query_watcher *watch, void *context,
+                                 struct error *err)
+{
+    pthread_t thread = thread_start("query-fetch", fetch, fetching);
+
+    while (!thread_join_within(thread, WATCH_MS, NULL)) {
+        if (watch(context, err) != STATUS_OK) {
+            cancel_request(fetching->storage.cancel);
+            pthread_join(thread, NULL);
+            return err->status;
+        }
+    }
+    return STATUS_OK;
+}
+
+static void encode_failure(struct buffer *reply, enum status status, size_t failed, const char *message)
+{
+    buffer_add_zigzag(reply, status);
+    buffer_add_zigzag(reply, (int64_t)failed);
+    wire_add_text(reply, message);
+}
+
+static struct bytes reply_to(const struct fetching *fetching)
+{
+    const struct error *failure = &fetching->remote->failure;
+    struct buffer *reply = buffer_in(fetching->remote->arena);
+
+    if (failure->status != STATUS_OK) {
+        encode_failure(reply, failure->status, fetching->failed, failure->message);
+        return buffer_bytes(reply);
+    }
+    buffer_add_zigzag(reply, STATUS_OK);
+    for (size_t i = 0; i < fetching->count; i++)
+        wire_add_text(reply, fetching->files[i].path);
+    return buffer_bytes(reply);
+}
+
+enum status remote_files_refuse(const struct channel *channel, struct error *err)
+{
+    struct buffer reply = {0};
+
+    encode_failure(&reply, STATUS_UNAVAILABLE, 0, "the files have not come yet");
+    enum status status = channel_send(channel, MESSAGE_FETCHED, buffer_bytes(&reply), err);
+    buffer_free(&reply);
+    return status;
+}
+
+enum status remote_files_fetch(struct remote_files *remote, struct bytes message, query_watcher *watch,
+                               void *context, struct bytes *reply, struct error *err)
+{
+    if (remote->failed_message.data && bytes_equal(message, remote->failed_message)) {
+        remote->failure = remote->failed_with;
+        *reply = remote->failed_reply;
+        return STATUS_OK;
+    }
+    struct cursor in = cursor_over(arena_copy(remote->arena, message));
+    size_t place = wire_size(&in);
+    struct cancel cancel = CANCEL_INIT;
+
+    if (place >= remote->table_count)
+        return error_set(err, STATUS_UNAVAILABLE, "the query's worker asks for files of no table");
+    struct remote_table *table = &remote->tables[place];
+    struct fetching fetching = {.remote = remote,
+                                .storage = storage_with_cancel(table->storage, &cancel),
+                                .blocking = blocking_current()};
+
+    while (cursor_left(&in) > 0) {
+        struct transfer *file = ARENA_PUSH(remote->arena, fetching.files, fetching.count);
+
+        file->uri = wire_text(&in);
+        file->expected_bytes = cursor_zigzag(&in);
+        if (!storage_is_remote(file->uri))
+            return error_set(err, STATUS_UNAVAILABLE,
+                             "the query's worker asks for a file that is not remote");
+        strings_add(remote->arena, &table->uris, file->uri);
+    }
+    TRY(fetch_watched(&fetching, watch, context, err));
+    *reply = reply_to(&fetching);
+    if (remote->failure.status != STATUS_OK) {
+        remote->failed_message = arena_copy(remote->arena, message);
+        remote->failed_reply = *reply;
+        remote->failed_with = remote->failure;
+    }
+    return STATUS_OK;
+}
+
+void remote_files_distrust(const struct remote_files *remote)
+{
+    for (size_t i = 0; i < remote->table_count; i++) {
+        for (size_t j = 0; j < remote->tables[i].uris.count; j++)
+            file_cache_forget(remote->cache, remote->tables[i].storage, remote->tables[i].uris.items[j]);
+    }
+}

@@ -1,0 +1,94 @@
+#include "query/resolve.h"
+
+#include "base/text.h"
+#include "ingest/read_view.h"
+
+static enum status pin_and_load(const struct queries_config *config, struct arena *arena,
+                                const struct query_request *request, struct table_name name,
+                                struct tail *found, struct error *err)
+{
+    struct tail_source source = {config->wal, config->heads, config->registry, request->catalog,
+                                 request->allow_stale};
+    enum status status = tail_pin(&source, arena, name, found, err);
+
+    if (status == STATUS_UNAVAILABLE && found->stale && found->head && !request->allow_stale)
+        return error_wrap(err, "the catalog cannot confirm %s, and allow-stale is not set",
+                          table_name_text(arena, name));
+    return status;
+}
+
+static enum status check_readable(const struct subject *subject, struct error *err)
+{
+    const struct table *table = subject->table;
+
+    if (!subject->readable)
+        return error_set(err, STATUS_UNSUPPORTED, "%s", subject->block.message);
+    for (size_t i = 0; i < table->schema->all_count; i++) {
+        const struct type *type = &table->schema->all[i]->type;
+
+        if (type->kind == TYPE_UNKNOWN || (type->kind == TYPE_STRUCT && type->field_count == 0))
+            return error_set(err, STATUS_UNSUPPORTED, "column %s has type %s, which Sinter cannot read",
+                             table->schema->all[i]->full_name, type->name);
+    }
+    return table->schema->all_count > 0 ? STATUS_OK : error_set(err, STATUS_UNSUPPORTED, "it has no column");
+}
+
+static enum status select_batches(struct arena *arena, struct tail *found, struct query_table *out,
+                                  struct error *err)
+{
+    const struct table *table = found->head->subject.table;
+
+    TRY(check_readable(&found->head->subject, err));
+    TRY(tail_select(arena, table, found->head->lineage, found, err));
+    *out = (struct query_table){table->metadata_location, found->head->json, found->batches, found->count,
+                                found->held_rows,         table->storage};
+    return STATUS_OK;
+}
+
+/* Rows that a later instance has acknowledged are in neither this one's log nor, as yet, the table. */
+static enum status check_log(struct wal *wal, struct query_request *request, struct error *err)
+{
+    bool confirmed = request->log_checked || wal_confirm(wal, err) == STATUS_OK;
+
+    request->log_checked = true;
+    if (!confirmed && !request->allow_stale)
+        return error_wrap(err, "the newest rows may be missing here, and allow-stale is not set");
+    if (!confirmed)
+        json_put_bool(request->stats, "stale", true);
+    return STATUS_OK;
+}
+
+static struct table_name undotted(struct arena *arena, const char *namespace, const char *table)
+{
+    return (struct table_name){text_replace(arena, namespace, '.', NAMESPACE_SEPARATOR), table};
+}
+
+enum status resolve_table(const struct queries_config *config, struct arena *arena,
+                          struct query_request *request, struct table_name written, struct query_table *table,
+                          struct error *err)
+{
+    const char *prefix = arena_printf(arena, "%s.", request->catalog->name);
+    struct table_name name = undotted(arena, written.namespace, written.table);
+    struct tail found = {0};
+
+    TRY(check_log(config->wal, request, err));
+    enum status status = pin_and_load(config, arena, request, name, &found, err);
+
+    if (status == STATUS_NOT_FOUND && text_starts_with(written.namespace, prefix)) {
+        name = undotted(arena, written.namespace + strlen(prefix), written.table);
+        status = pin_and_load(config, arena, request, name, &found, err);
+    }
+    if (status == STATUS_NOT_FOUND)
+        request->failure = QUERY_NO_SUCH_TABLE;
+    TRY(status);
+    TRY_IN(select_batches(arena, &found, table, err), "table %s", table_name_text(arena, name));
+
+    struct json *item = json_put_object(json_get(request->stats, "tables"), NULL);
+    const struct snapshot *current = found.head->subject.table->current;
+
+    json_put_text(item, "name", table_name_text(arena, name));
+    json_put_text(item, "snapshot-id", current ? arena_printf(arena, "%lld", (long long)current->id) : NULL);
+    if (found.stale)
+        json_put_bool(request->stats, "stale", true);
+    return STATUS_OK;
+}

@@ -1,0 +1,31 @@
+/* The routes of docs/openapi.yaml. */
+#pragma once
+
+#include "ingest/metadata_checks.h"
+#include "jobs/scheduler.h"
+#include "query/queries.h"
+#include "service/http/router.h"
+
+/* The server's context. */
+struct api {
+    int64_t started_ms;
+    struct database *state;
+    struct registry *registry;
+    struct scheduler *scheduler;
+    struct wal *wal;
+    struct heads *heads;
+    struct head_checks *head_checks;
+    struct queries *queries;
+    struct pool *ingest;      /* for parsing large bodies of rows */
+    struct pool *small_posts; /* for parsing small ones that have waited for a head */
+    struct pool *local;       /* for handlers that wait on state.db, or go through all tables */
+    struct pool *lookups;     /* for events that wait on catalogs */
+    const char *version;
+    const char *data_dir;
+    const char *scratch_dir;
+    bool wal_is_remote;
+    _Atomic int64_t query_timeout_ms;
+    _Atomic int64_t metrics_tables; /* how many tables get series of their own */
+};
+
+extern const struct route api_routes[];

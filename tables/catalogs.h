@@ -1,0 +1,44 @@
+/* The set of catalogs: those of the configuration file or else the embedded one, and those added through the
+ * API. */
+#pragma once
+
+#include "base/pool.h"
+#include "tables/registry.h"
+
+#define EMBEDDED_NAME "default"
+
+/* The embedded catalog's properties. The folder's path is absolute. */
+const struct json *catalogs_embedded(struct arena *arena, const char *data_dir);
+
+/* What is known of a catalog. It lasts as long as the arena that it was got with. */
+struct catalog_report {
+    const struct catalog_view *view;
+    struct pool *pool; /* for work that waits on this catalog */
+    size_t table_count;
+    int64_t discovered_ms; /* 0 before the first listing */
+    const char *discovery_error;
+    bool discovery_failed; /* as a whole; an error may also be of some namespaces only */
+};
+
+/* STATUS_NOT_FOUND for an unknown name. */
+enum status catalogs_get(struct registry *registry, struct arena *arena, const char *name,
+                         struct catalog_report *report, struct error *err) MUST_CHECK;
+
+/* In order of their names. */
+struct catalog_report *catalogs_list(struct registry *registry, struct arena *arena, size_t *count);
+
+/* The functions below wait on state.db. */
+
+/* Applies a new configuration, whole or not at all. */
+enum status registry_configure(struct registry *registry, const struct registry_config *config,
+                               struct error *err) MUST_CHECK;
+
+enum catalog_change {
+    CATALOG_CREATE, /* STATUS_CONFLICT if it exists */
+    CATALOG_PUT,
+    CATALOG_REMOVE, /* forgets its tables, and changes nothing in the catalog itself */
+};
+
+/* STATUS_CONFLICT for a catalog that did not come through the API. */
+enum status catalogs_change(struct registry *registry, enum catalog_change change, const char *name,
+                            const struct json *properties, struct error *err) MUST_CHECK;

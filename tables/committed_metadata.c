@@ -1,0 +1,78 @@
+#include "tables/committed_metadata.h"
+
+#include "base/budget.h"
+#include "base/reservation.h"
+
+#include <stdlib.h>
+
+enum {
+    MEMORY_PER_JSON_BYTE = 3
+};
+
+static void release_bytes(void *bytes)
+{
+    budget_release(BUDGET_CACHE, *(const int64_t *)bytes);
+}
+
+/* A REST catalog may vend the only keys to a table, and does so with a load. Without keys of its own Sinter
+ * gets as far as it can with no remote file, and then loads. */
+static const struct storage *storage_of(const struct catalog_view *catalog, struct arena *arena)
+{
+    return hosting_serves(catalog->client) || json_get(catalog->properties, "s3.access-key-id")
+               ? storage_hold(catalog_storage(catalog->client), arena)
+               : storage_default();
+}
+
+static bool fill(struct offer *offer, const struct catalog_view *catalog, struct bytes reply)
+{
+    int64_t *bytes = ARENA_NEW(&offer->arena, int64_t);
+    struct json *body;
+    struct error err;
+
+    *bytes = (int64_t)reply.size * MEMORY_PER_JSON_BYTE;
+    if (!budget_try_reserve(BUDGET_CACHE, *bytes))
+        return false;
+    arena_defer(&offer->arena, release_bytes, bytes);
+    if (json_parse(&offer->arena, reply, METADATA_JSON_DEPTH, &body, &err) != STATUS_OK)
+        return false;
+    const char *location = json_get_text(body, "metadata-location");
+
+    offer->version = location ? catalog_version_of(location) : NO_VERSION;
+    return location && table_from_json(&offer->arena, storage_of(catalog, &offer->arena), location,
+                                       json_get(body, "metadata"), &offer->table, &err) == STATUS_OK;
+}
+
+struct offer *offer_new(const struct catalog_view *catalog, struct bytes reply)
+{
+    struct offer *offer = memory_zeroed(sizeof *offer);
+
+    /* An offer only saves a load, and the events behind it must not wait. */
+    reservation_forbid_waiting();
+    bool filled = fill(offer, catalog, reply);
+
+    memory_task_end();
+    if (filled)
+        return offer;
+    offer_free(offer);
+    return NULL;
+}
+
+void offer_free(struct offer *offer)
+{
+    if (offer)
+        arena_release(&offer->arena);
+    free(offer);
+}
+
+bool offer_follows(const struct offer *offer, uint64_t version)
+{
+    const struct json *log = json_get(offer->table->json, "metadata-log");
+
+    for (size_t i = json_length(log); i-- > 0;) {
+        const char *uri = json_get_text(json_at(log, i), "metadata-file");
+
+        if (uri && catalog_version_of(uri) == version)
+            return true;
+    }
+    return false;
+}
