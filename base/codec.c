@@ -154,10 +154,10 @@ static const char *snappy_decompress(struct bytes input, size_t limit, struct bu
     return NULL;
 }
 
-enum status codec_decompress(enum codec codec, struct bytes input, size_t most_bytes, struct buffer *out,
+enum status codec_decompress(enum codec codec, struct bytes input, size_t max_bytes, struct buffer *out,
                              struct error *err)
 {
-    size_t limit = out->size + MIN(most_bytes, SIZE_MAX - out->size);
+    size_t limit = out->size + MIN(max_bytes, SIZE_MAX - out->size);
     const char *problem = NULL;
 
     if (codec == CODEC_NONE)
@@ -170,7 +170,7 @@ enum status codec_decompress(enum codec codec, struct bytes input, size_t most_b
         problem = zlib_decompress(codec, input, limit, out);
 
     if (out->size > limit || problem == too_large)
-        return error_too_large(err, "compressed data expands to more than", (int64_t)most_bytes);
+        return error_too_large(err, "compressed data expands to more than", (int64_t)max_bytes);
     return problem ? error_set(err, STATUS_CORRUPT, "compressed data is damaged: %s", problem) : STATUS_OK;
 }
 
@@ -184,19 +184,19 @@ static size_t probable_size(enum codec codec, struct bytes input)
     return MIN(stated, input.size * MAX_TRUSTED_RATIO);
 }
 
-enum status codec_decompress_in(struct arena *arena, enum codec codec, struct bytes input, size_t most_bytes,
+enum status codec_decompress_in(struct arena *arena, enum codec codec, struct bytes input, size_t max_bytes,
                                 struct buffer *out, struct error *err)
 {
     size_t counted = out->capacity, probable = probable_size(codec, input);
 
     for (size_t bound = MAX(probable, MAX(counted, AT_ONCE_BYTES));; bound *= 2) {
-        bound = MIN(bound, most_bytes);
+        bound = MIN(bound, max_bytes);
         if (bound > counted)
             TRY(arena_reserve(arena, bound - counted, err));
         buffer_resize(out, 0);
         enum status status = codec_decompress(codec, input, bound, out, err);
 
-        if (status == STATUS_UNSUPPORTED && bound < most_bytes)
+        if (status == STATUS_UNSUPPORTED && bound < max_bytes)
             continue;
         if (out->size > counted)
             arena_charge(arena, out->size - counted);

@@ -13,14 +13,14 @@ enum codec {
 
 void codec_compress(enum codec codec, struct bytes input, struct buffer *out);
 
-/* STATUS_CORRUPT for damaged or cut input, STATUS_UNSUPPORTED for more than `most_bytes` of output. */
-enum status codec_decompress(enum codec codec, struct bytes input, size_t most_bytes, struct buffer *out,
+/* STATUS_CORRUPT for damaged or cut input, STATUS_UNSUPPORTED for more than `max_bytes` of output. */
+enum status codec_decompress(enum codec codec, struct bytes input, size_t max_bytes, struct buffer *out,
                              struct error *err) MUST_CHECK;
 
 /* Replaces the content of `out`, a buffer of the arena, and reserves its growth there first; see
  * arena_meter.h.
  */
-enum status codec_decompress_in(struct arena *arena, enum codec codec, struct bytes input, size_t most_bytes,
+enum status codec_decompress_in(struct arena *arena, enum codec codec, struct bytes input, size_t max_bytes,
                                 struct buffer *out, struct error *err) MUST_CHECK;
 
 /* The CRC-32 of gzip, Avro and Parquet. Start with 0. */

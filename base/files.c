@@ -49,7 +49,7 @@ enum status files_read_at(int file, int64_t offset, void *data, size_t size, str
     return STATUS_OK;
 }
 
-enum status files_read(struct arena *arena, const char *path, int64_t most_bytes, struct bytes *content,
+enum status files_read(struct arena *arena, const char *path, int64_t max_bytes, struct bytes *content,
                        struct error *err)
 {
     int file;
@@ -57,8 +57,8 @@ enum status files_read(struct arena *arena, const char *path, int64_t most_bytes
     enum status status;
 
     TRY(files_open(path, &file, &size, err));
-    if (size > most_bytes) {
-        status = error_too_large(err, "it is larger than", most_bytes);
+    if (size > max_bytes) {
+        status = error_too_large(err, "it is larger than", max_bytes);
     } else if ((status = arena_reserve(arena, (size_t)size + 1, err)) == STATUS_OK) {
         void *data = arena_alloc(arena, (size_t)size + 1);
 

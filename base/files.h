@@ -3,8 +3,8 @@
 
 #include "base/arena.h"
 
-/* STATUS_UNSUPPORTED for a file of more than `most_bytes`. */
-enum status files_read(struct arena *arena, const char *path, int64_t most_bytes, struct bytes *content,
+/* STATUS_UNSUPPORTED for a file of more than `max_bytes`. */
+enum status files_read(struct arena *arena, const char *path, int64_t max_bytes, struct bytes *content,
                        struct error *err) MUST_CHECK;
 
 /* Opens a regular file for reading; the caller closes it. */

@@ -18,9 +18,9 @@
 #include <unistd.h>
 
 enum {
-    MOST_IDLE_SESSIONS = 160,
-    MOST_IDLE_MS = 60 * SECOND_MS,
-    MOST_HEADER_BYTES = 256 * KIB,
+    MAX_IDLE_SESSIONS = 160,
+    MAX_IDLE_MS = 60 * SECOND_MS,
+    MAX_HEADER_BYTES = 256 * KIB,
     TRANSFER_BUFFER_BYTES = 128 * KIB,
 };
 
@@ -92,8 +92,8 @@ static bool has_surplus(int64_t now_ms)
 {
     if (!idle_sessions.first)
         return false;
-    return idle_sessions.count > MOST_IDLE_SESSIONS ||
-           now_ms - SESSION_OF(idle_sessions.first)->idle_since_ms > MOST_IDLE_MS;
+    return idle_sessions.count > MAX_IDLE_SESSIONS ||
+           now_ms - SESSION_OF(idle_sessions.first)->idle_since_ms > MAX_IDLE_MS;
 }
 
 static void close_session(struct session *session)
@@ -176,10 +176,10 @@ static int rewind_body(void *context, curl_off_t offset, int whence)
     return whence == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
 }
 
-static size_t refuse_size(struct progress *progress, int64_t most_bytes)
+static size_t refuse_size(struct progress *progress, int64_t max_bytes)
 {
     progress->failed = true;
-    error_too_large(progress->err, "the reply is larger than", most_bytes);
+    error_too_large(progress->err, "the reply is larger than", max_bytes);
     return 0;
 }
 
@@ -204,8 +204,8 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
 
     size *= count;
     note_movement(progress, size);
-    if ((progress->header_bytes += size) > MOST_HEADER_BYTES)
-        return refuse_size(progress, MOST_HEADER_BYTES);
+    if ((progress->header_bytes += size) > MAX_HEADER_BYTES)
+        return refuse_size(progress, MAX_HEADER_BYTES);
     http_add_header_line(progress->arena, &progress->reply->headers, bytes_of(data, size));
     return size;
 }
@@ -232,7 +232,7 @@ static size_t store_in_file(struct progress *progress, const char *data, size_t 
 }
 
 /* A compressed or chunked body does not tell its size. */
-static enum status reserve_body(struct progress *progress, size_t size, int64_t most_bytes)
+static enum status reserve_body(struct progress *progress, size_t size, int64_t max_bytes)
 {
     int64_t needed = (int64_t)(progress->body->size + size);
     curl_off_t stated = 0;
@@ -240,7 +240,7 @@ static enum status reserve_body(struct progress *progress, size_t size, int64_t 
     if (needed <= (int64_t)progress->reserved_bytes)
         return STATUS_OK;
     curl_easy_getinfo(progress->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &stated);
-    progress->reserved_bytes = (size_t)MIN(stated >= needed ? stated : needed * 2, most_bytes);
+    progress->reserved_bytes = (size_t)MIN(stated >= needed ? stated : needed * 2, max_bytes);
     enum status status =
         arena_reserve(progress->arena, progress->reserved_bytes - progress->body->size, progress->err);
 
@@ -252,7 +252,7 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
 {
     struct progress *progress = context;
     const struct http_call *call = progress->call;
-    int64_t most_bytes = call->most_reply_bytes ? call->most_reply_bytes : 16 * MIB;
+    int64_t max_bytes = call->max_reply_bytes ? call->max_reply_bytes : 16 * MIB;
     long code = 0;
 
     size *= count;
@@ -262,10 +262,10 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
         return store_in_file(progress, data, size);
     /* A small bound on the content must not hide the reason for a refusal. */
     if (code / 100 != 2)
-        most_bytes = MAX(most_bytes, 64 * KIB);
-    if ((int64_t)(progress->body->size + size) > most_bytes)
-        return refuse_size(progress, most_bytes);
-    if (reserve_body(progress, size, most_bytes) != STATUS_OK) {
+        max_bytes = MAX(max_bytes, 64 * KIB);
+    if ((int64_t)(progress->body->size + size) > max_bytes)
+        return refuse_size(progress, max_bytes);
+    if (reserve_body(progress, size, max_bytes) != STATUS_OK) {
         /* Callers take STATUS_UNAVAILABLE for the server's fault. */
         if (progress->err->status == STATUS_UNAVAILABLE)
             progress->err->status = STATUS_OVERLOADED;

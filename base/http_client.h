@@ -22,7 +22,7 @@ struct http_call {
     const struct file_part *body_file; /* in place of `body` */
 
     const struct file_part *reply_file; /* takes the body of a 2xx reply, of at most its size */
-    int64_t most_reply_bytes;           /* for a body that is kept in memory; 16 MiB */
+    int64_t max_reply_bytes;            /* for a body that is kept in memory; 16 MiB */
     bool accept_gzip;
 
     int64_t deadline_ms;        /* an instant; without one, only a stall ends the call */

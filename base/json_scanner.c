@@ -3,8 +3,8 @@
 #include "base/text.h"
 
 enum {
-    MOST_DEPTH = 256,
-    MOST_QUOTED_BYTES = 20
+    MAX_DEPTH = 256,
+    MAX_QUOTED_BYTES = 20
 };
 
 enum status scanner_expected(struct json_scanner *in, const char *what, struct error *err)
@@ -15,7 +15,7 @@ enum status scanner_expected(struct json_scanner *in, const char *what, struct e
         return error_set(err, STATUS_INVALID, "malformed JSON: expected %s", what);
     int size = 0;
 
-    while (size < MIN(in->end - in->at, MOST_QUOTED_BYTES) && in->at[size] != '\n' && in->at[size] != '\r')
+    while (size < MIN(in->end - in->at, MAX_QUOTED_BYTES) && in->at[size] != '\n' && in->at[size] != '\r')
         size++;
     return error_set(err, STATUS_INVALID, "malformed JSON: expected %s at \"%.*s\"", what, size, in->at);
 }
@@ -178,8 +178,8 @@ static enum status skip(struct json_scanner *in, int depth, struct error *err)
 
     if (!object && !scanner_take(in, '['))
         return scanner_scalar(in, &text, err);
-    if (depth == MOST_DEPTH)
-        return error_set(err, STATUS_INVALID, "the JSON is nested more than %d levels deep", MOST_DEPTH);
+    if (depth == MAX_DEPTH)
+        return error_set(err, STATUS_INVALID, "the JSON is nested more than %d levels deep", MAX_DEPTH);
     for (bool first = true;; first = false) {
         TRY(scanner_next(in, first, object ? '}' : ']', object ? &text : NULL, &more, err));
         if (!more)

@@ -10,7 +10,7 @@
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static const char *const format_names[] = {"text", "json"};
-static _Atomic enum log_level least_level = LOG_INFO;
+static _Atomic enum log_level min_level = LOG_INFO;
 static _Atomic enum log_format line_format = LOG_TEXT;
 static _Thread_local struct log_scope current;
 
@@ -27,7 +27,7 @@ bool log_parse_level(const char *name, enum log_level *level)
 
 void log_set_level(enum log_level least)
 {
-    least_level = least;
+    min_level = least;
 }
 
 bool log_parse_format(const char *name, enum log_format *format)
@@ -122,7 +122,7 @@ void log_write(enum log_level level, const char *format, ...)
     struct arena arena = {0};
     va_list args;
 
-    if (level < least_level)
+    if (level < min_level)
         return;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);

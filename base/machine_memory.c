@@ -97,7 +97,7 @@ static const char *below_mount(const char *group, const char *mounted_group)
 }
 
 /* "max" is no number, and so no limit. */
-static int64_t least_limit(struct arena *arena, const char *mount_point, const char *group, const char *file)
+static int64_t min_limit(struct arena *arena, const char *mount_point, const char *group, const char *file)
 {
     char *path = arena_strdup(arena, group);
     int64_t least = INT64_MAX;
@@ -131,9 +131,9 @@ static int64_t limit_in_mount(struct arena *arena, const char *root, const char 
     const char *group = below_mount(own_group(arena, root, is_v2), unescaped(arena, place.items[3]));
 
     if (!is_v2)
-        return least_limit(arena, mount_point, group, "memory.limit_in_bytes");
-    int64_t killed_at = least_limit(arena, mount_point, group, "memory.max"),
-            throttled_at = least_limit(arena, mount_point, group, "memory.high");
+        return min_limit(arena, mount_point, group, "memory.limit_in_bytes");
+    int64_t killed_at = min_limit(arena, mount_point, group, "memory.max"),
+            throttled_at = min_limit(arena, mount_point, group, "memory.high");
 
     return MIN(killed_at, throttled_at);
 }

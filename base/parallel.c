@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_HELPERS = 128
+    MAX_HELPERS = 128
 };
 
 struct loop {
@@ -57,12 +57,12 @@ enum status parallel_run(size_t count, size_t width, parallel_step *step, void *
                         err,
                         log_current_scope(),
                         blocking_current()};
-    pthread_t helpers[MOST_HELPERS];
+    pthread_t helpers[MAX_HELPERS];
     struct helper_share share = {0};
     size_t helper_count = 0;
 
     while (helper_count + 1 < MIN(count, width) && loop.next < count &&
-           helper_quota_take(&quota, MOST_HELPERS, &share))
+           helper_quota_take(&quota, MAX_HELPERS, &share))
         helpers[helper_count++] = thread_start("parallel", take_steps, &loop);
     take_steps(&loop);
     for (size_t i = 0; i < helper_count; i++)

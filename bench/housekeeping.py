@@ -19,9 +19,9 @@ RETAINED = 100
 FILES_PER_ORPHAN = 100
 SINTER_ROUNDS = 3
 WARMING_SHARE = 50
-LEAST_SPEEDUP = 10
-MOST_RESIDENT_BYTES = 300 * MB
-MOST_GROWTH = 12
+MIN_SPEEDUP = 10
+MAX_RESIDENT_BYTES = 300 * MB
+MAX_GROWTH = 12
 
 
 @dataclass(frozen=True)
@@ -98,13 +98,13 @@ def compare(lake: Lake, history: History, chore: Chore) -> float:
         f"{name}: Sinter, deleting {len(deleted):,} files",
         figure,
         "under 300 MB",
-        ours.peak_bytes < MOST_RESIDENT_BYTES,
+        ours.peak_bytes < MAX_RESIDENT_BYTES,
     )
     theirs, deleted_by_spark = history.measure(partial(lake.call_in_spark, chore.procedure), 1)
     require(deleted == deleted_by_spark, f"Spark and Sinter delete other files in {name}")
     ratio = theirs.seconds / ours.seconds
     figure = f"{theirs.seconds:.2f} s, {theirs.peak_bytes / MB:.0f} MB: {ratio:.1f} times"
-    report(f"{name}: Spark", figure, f"{LEAST_SPEEDUP} times", ratio >= LEAST_SPEEDUP)
+    report(f"{name}: Spark", figure, f"{MIN_SPEEDUP} times", ratio >= MIN_SPEEDUP)
     return ours.seconds
 
 
@@ -130,4 +130,4 @@ def housekeeping() -> None:
                 ratio = ours.seconds / before
                 figure = f"{ours.seconds:.2f} s, {ours.peak_bytes / MB:.0f} MB: {ratio:.1f} times"
                 what = f"{chore.request['type']}: ten times the files, deleting {len(deleted):,}"
-                report(what, figure, f"at most {MOST_GROWTH} times", ratio <= MOST_GROWTH)
+                report(what, figure, f"at most {MAX_GROWTH} times", ratio <= MAX_GROWTH)

@@ -16,7 +16,7 @@ SHARDS = 40
 ROUNDS = 3
 KEY_BYTES = 64
 SMALL_LIMIT = "512MB"
-MOST_RESIDENT_BYTES = 640 * MB
+MAX_RESIDENT_BYTES = 640 * MB
 
 generator = np.random.default_rng(1)
 
@@ -172,7 +172,7 @@ def report_spilled(what: str, run: Run) -> None:
         what,
         f"{run.seconds:.0f} s in {run.peak_bytes / MB:,.0f} MB",
         "under 640 MB",
-        run.peak_bytes < MOST_RESIDENT_BYTES,
+        run.peak_bytes < MAX_RESIDENT_BYTES,
     )
 
 

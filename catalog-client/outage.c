@@ -23,17 +23,18 @@ static bool is_probed(const struct outage *outage, const struct outage_call *cal
     for (struct link *link = outage->waiting.last; link; link = link->previous) {
         const struct outage_call *other = CONTAINER_OF(link, struct outage_call, link);
 
-        if (other->subject == call->subject || call->start_us - other->start_us < PROBE_INTERVAL_US)
+        if (other->configured == call->configured || call->start_us - other->start_us < PROBE_INTERVAL_US)
             return true;
     }
     return false;
 }
 
-enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t subject, struct error *err)
+enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t configured,
+                         struct error *err)
 {
     enum status status = STATUS_OK;
 
-    *call = (struct outage_call){.subject = subject, .start_us = clock_steady_us()};
+    *call = (struct outage_call){.configured = configured, .start_us = clock_steady_us()};
     pthread_mutex_lock(&outage->mutex);
     if (outage->last == CONTACT_TIMED_OUT && is_probed(outage, call))
         status = error_set(err, STATUS_UNAVAILABLE, "%s", outage->cause.message);

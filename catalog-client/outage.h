@@ -24,7 +24,7 @@ struct outage {
 
 struct outage_call {
     struct link link;
-    uint64_t subject; /* a hash of what it is about */
+    uint64_t configured; /* a hash of what it is about */
     int64_t start_us;
 };
 
@@ -35,7 +35,7 @@ enum status outage_read_timeout(const struct json *properties, int64_t *timeout_
                                 struct error *err) MUST_CHECK;
 
 /* Each success is followed by one outage_leave(), whose `failure` is read only for CONTACT_TIMED_OUT. */
-enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t subject,
+enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t configured,
                          struct error *err) MUST_CHECK;
 void outage_leave(struct outage *outage, struct outage_call *call, enum contact contact,
                   const struct error *failure);

@@ -8,13 +8,13 @@
 #include <ctype.h>
 
 enum {
-    MOST_FOLDER_NAME_BYTES = 128
+    MAX_FOLDER_NAME_BYTES = 128
 };
 
 /* Only characters that no reader escapes or decodes, and no dot at the start. */
 static const char *folder_name(struct arena *arena, const char *name)
 {
-    char *folder = arena_strndup(arena, name, MIN(strlen(name), MOST_FOLDER_NAME_BYTES));
+    char *folder = arena_strndup(arena, name, MIN(strlen(name), MAX_FOLDER_NAME_BYTES));
 
     for (char *at = folder; *at; at++) {
         if (!isalnum((unsigned char)*at) && *at != '-' && (*at != '.' || at == folder))

@@ -49,10 +49,10 @@ static enum status check_properties(const struct json *properties, struct error 
 
         if (text_equal(member.key, MARKER))
             return error_set(err, STATUS_INVALID, "an SQL catalog keeps the property " MARKER " for itself");
-        if (!value || strlen(value) > MOST_STORED_VALUE_BYTES || strlen(member.key) > MOST_STORED_NAME_BYTES)
+        if (!value || strlen(value) > MAX_STORED_VALUE_BYTES || strlen(member.key) > MAX_STORED_NAME_BYTES)
             return error_set(err, STATUS_INVALID,
                              "property %.80s needs a key of at most %d bytes and a string of at most %d",
-                             member.key, MOST_STORED_NAME_BYTES, MOST_STORED_VALUE_BYTES);
+                             member.key, MAX_STORED_NAME_BYTES, MAX_STORED_VALUE_BYTES);
     }
     return STATUS_OK;
 }

@@ -19,7 +19,7 @@ enum status hosting_select(struct hosting *hosting, const struct sql_statement *
                            const char *const *args, struct strings *cells, struct error *err)
 {
     const struct sql_rows *rows = sql_rows_of(hosting->catalog);
-    const char *bound[SQL_MOST_ARGUMENTS + 1] = {0};
+    const char *bound[SQL_MAX_ARGUMENTS + 1] = {0};
 
     *cells = (struct strings){0};
     TRY(bind(rows, args, bound, err));
@@ -32,7 +32,7 @@ enum status hosting_change(struct hosting *hosting, const struct sql_statement *
                            const char *const *args, bool *changed, struct error *err)
 {
     const struct sql_rows *rows = sql_rows_of(hosting->catalog);
-    const char *bound[SQL_MOST_ARGUMENTS + 1] = {0};
+    const char *bound[SQL_MAX_ARGUMENTS + 1] = {0};
 
     TRY(bind(rows, args, bound, err));
     enum status status = rows->link->driver->change(rows->link, statement, bound, changed, err);
@@ -52,14 +52,14 @@ const char *hosting_dotted(struct hosting *hosting, const char *namespace)
 enum status hosting_check_name(const char *kind, const char *name, struct error *err)
 {
     bool usable =
-        *name && strlen(name) <= MOST_STORED_NAME_BYTES && !text_equal(name, ".") && !text_equal(name, "..");
+        *name && strlen(name) <= MAX_STORED_NAME_BYTES && !text_equal(name, ".") && !text_equal(name, "..");
 
     for (const char *at = name; *at; at++)
         usable &= (unsigned char)*at >= ' ';
     if (!usable)
         return error_set(err, STATUS_INVALID,
                          "the name of a %s has 1 to %d bytes and no control character, and is not . or ..",
-                         kind, MOST_STORED_NAME_BYTES);
+                         kind, MAX_STORED_NAME_BYTES);
     return STATUS_OK;
 }
 

@@ -5,8 +5,8 @@
 #include "catalog-server/hosting.h"
 
 enum {
-    MOST_STORED_NAME_BYTES = 255, /* the widths of the schema's columns */
-    MOST_STORED_VALUE_BYTES = 1000,
+    MAX_STORED_NAME_BYTES = 255, /* the widths of the schema's columns */
+    MAX_STORED_VALUE_BYTES = 1000,
 };
 
 /* SQL for "the column names this namespace, or one inside it". */

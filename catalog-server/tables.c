@@ -14,8 +14,8 @@
 #include "formats/iceberg/resend.h"
 
 enum {
-    MOST_SWAPS = 32,
-    MOST_SWAP_WAIT_MS = 64,
+    MAX_SWAPS = 32,
+    MAX_SWAP_WAIT_MS = 64,
 };
 
 #define NAMED " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
@@ -108,9 +108,9 @@ static enum status insert(struct hosting *hosting, struct table_name name, const
 {
     bool inserted;
 
-    if (strlen(uri) > MOST_STORED_VALUE_BYTES)
+    if (strlen(uri) > MAX_STORED_VALUE_BYTES)
         return error_set(err, STATUS_INVALID, "the catalog takes metadata locations of at most %d bytes",
-                         MOST_STORED_VALUE_BYTES);
+                         MAX_STORED_VALUE_BYTES);
     TRY(hosting_change(hosting, &insert_sql,
                        SQL_ARGS(hosting_dotted(hosting, name.namespace), name.table, uri), &inserted, err));
     if (inserted)
@@ -129,7 +129,7 @@ static enum status apply(struct hosting *hosting, struct arena *arena, const str
     TRY(commit_apply_request(arena, base, commit, clock_now_ms(), &metadata, err));
     if (base && !metadata)
         return STATUS_OK;
-    if (table_from_json(arena, storage_hold(catalog_storage(hosting->catalog), arena),
+    if (table_from_json(arena, storage_retain(catalog_storage(hosting->catalog), arena),
                         base ? base->metadata_location : "", metadata, next, err) != STATUS_OK)
         return error_recast(err, STATUS_INVALID, "the commit would leave the metadata unreadable");
     TRY(hosting_check_places(hosting, base, *next, err));
@@ -249,17 +249,17 @@ enum status hosting_commit(struct hosting *hosting, struct table_name name, cons
     arena_defer(hosting->arena, release_arena, attempt);
     for (int swaps = 1;; swaps++) {
         status = try_commit(hosting, attempt, name, commit, table, &raced, err);
-        if (!raced || swaps == MOST_SWAPS)
+        if (!raced || swaps == MAX_SWAPS)
             return status;
         arena_release(attempt);
-        TRY(cancel_sleep(NULL, random_below(MIN(swaps * swaps, MOST_SWAP_WAIT_MS)), err));
+        TRY(cancel_sleep(NULL, random_below(MIN(swaps * swaps, MAX_SWAP_WAIT_MS)), err));
     }
 }
 
 enum status hosting_register(struct hosting *hosting, struct table_name name, const char *metadata_location,
                              bool overwrite, struct table **table, struct error *err)
 {
-    const struct storage *storage = storage_hold(catalog_storage(hosting->catalog), hosting->arena);
+    const struct storage *storage = storage_retain(catalog_storage(hosting->catalog), hosting->arena);
     bool replaced = false;
 
     TRY(overwrite ? hosting_check_name("table", name.table, err) : check_free(hosting, name, err));

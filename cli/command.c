@@ -74,11 +74,11 @@ enum status command_parse(const struct command *command, char **arguments, struc
         else
             strings_add(&invocation->arena, operands, *arguments);
     }
-    if (operands->count < command->least_operands)
+    if (operands->count < command->min_operands)
         return error_set(err, STATUS_INVALID, "%s needs %s", command->name, command->operands);
-    if (operands->count > command->most_operands)
+    if (operands->count > command->max_operands)
         return error_set(err, STATUS_INVALID, "\"%.200s\" is one argument too many",
-                         operands->items[command->most_operands]);
+                         operands->items[command->max_operands]);
     return STATUS_OK;
 }
 

@@ -31,7 +31,7 @@ struct invocation {
 struct command {
     const char *name;
     const char *operands; /* as the help shows them */
-    size_t least_operands, most_operands;
+    size_t min_operands, max_operands;
     const char *summary;
     const char *details;
     const struct flag *const *flags; /* lists that each end with a zeroed flag; ends with NULL */

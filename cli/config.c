@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 /* What DuckDB needs to be of use, with the other shares of the budget. */
-#define LEAST_MEMORY_PER_WORKER (64 * MIB)
+#define MIN_MEMORY_PER_WORKER (64 * MIB)
 
 #define USUAL_MEMORY_LIMIT (2 * GIB)
 
@@ -55,14 +55,14 @@ static const struct scalar {
     {"storage.cache-size", "16GB", KIND_SIZE, false, AT(storage_cache_bytes), MIB, 0},
     {"wal.location", NULL, KIND_TEXT, false, AT(wal_location), 0, 0},
     {"fresh-retention", "30min", KIND_DURATION, true, AT(fresh_retention_ms), SECOND_MS, 0},
-    {"wal.max-backlog", "8GB", KIND_SIZE, true, AT(wal.most_backlog_bytes), KIB, 0},
+    {"wal.max-backlog", "8GB", KIND_SIZE, true, AT(wal.max_backlog_bytes), KIB, 0},
     {"wal.idempotency-window", "24h", KIND_DURATION, true, AT(wal.key_lifetime_ms), 0, 0},
     {"workers", "2", KIND_COUNT, false, AT(workers), 1, 256},
     {"spark.master", NULL, KIND_TEXT, false, AT(spark.master), 0, 0},
     {"spark.submit", "spark-submit", KIND_TEXT, false, AT(spark.submit), 0, 0},
-    {"spark.min-plan-size", "50GB", KIND_SIZE, false, AT(spark.least_plan_bytes), 0, 0},
+    {"spark.min-plan-size", "50GB", KIND_SIZE, false, AT(spark.min_plan_bytes), 0, 0},
     {"spark.timeout", "6h", KIND_DURATION, false, AT(spark.timeout_ms), SECOND_MS, 0},
-    {"spark.max-runs", "2", KIND_COUNT, false, AT(spark.most_runs), 1, 16},
+    {"spark.max-runs", "2", KIND_COUNT, false, AT(spark.max_runs), 1, 16},
     {"job-history", "10000", KIND_COUNT, false, AT(job_history), 1, 10000000},
     {"observe", "false", KIND_SWITCH, true, AT(registry.rules.observe), 0, 0},
     {"drain-timeout", "30s", KIND_DURATION, true, AT(drain_timeout_ms), 0, 0},
@@ -262,7 +262,7 @@ static enum status read_spark(const struct yaml_file *file, struct config *confi
             return yaml_file_blame(file, conf, member.key, err);
     }
     TRY(spark_master_check(config->spark.master, err));
-    if (config->spark.timeout_ms > LEAST_ORPHAN_AGE_MS - HOUR_MS)
+    if (config->spark.timeout_ms > MIN_ORPHAN_AGE_MS - HOUR_MS)
         return error_set(
             err, STATUS_INVALID,
             "spark.timeout must be 23h at most, or orphan removal could take a run's first outputs");
@@ -328,7 +328,7 @@ static void choose_memory_limit(struct arena *arena, struct config *config)
     struct machine_memory machine = machine_memory_read("");
     const char *owner = machine.is_container ? "container" : "machine";
     int64_t safe_bytes = machine.bytes / 100 * PERCENT_OF_MACHINE / MIB * MIB;
-    int64_t min_bytes = MIN(config->workers * LEAST_MEMORY_PER_WORKER, USUAL_MEMORY_LIMIT);
+    int64_t min_bytes = MIN(config->workers * MIN_MEMORY_PER_WORKER, USUAL_MEMORY_LIMIT);
     const char *origin = "as configured";
 
     if (config->memory_limit_bytes < 0 && safe_bytes >= USUAL_MEMORY_LIMIT) {
@@ -366,11 +366,11 @@ enum status config_load(struct arena *arena, const struct json *flags, struct co
         TRY(read_scalar(&scalars[i], &file, flags, config, err));
     TRY(read_server(&file, &config->server, err));
     choose_memory_limit(arena, config);
-    if (config->memory_limit_bytes < config->workers * LEAST_MEMORY_PER_WORKER)
+    if (config->memory_limit_bytes < config->workers * MIN_MEMORY_PER_WORKER)
         return error_set(err, STATUS_INVALID, "memory-limit is %s, and %lld worker%s need%s at least %s",
                          units_size(config->memory_limit_bytes).text, (long long)config->workers,
                          text_plural(config->workers), config->workers == 1 ? "s" : "",
-                         units_size(config->workers * LEAST_MEMORY_PER_WORKER).text);
+                         units_size(config->workers * MIN_MEMORY_PER_WORKER).text);
     if (read_windows(json_get(file.root, "windows"), &config->registry.windows, err) != STATUS_OK) {
         error_wrap(err, "windows");
         return yaml_file_blame(&file, file.root, "windows", err);

@@ -5,11 +5,11 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#define MOST_HELD_BYTES (32 * MIB)
+#define MAX_HELD_BYTES (32 * MIB)
 
 /* One long value is let stick out, so that it does not push every row apart. */
 enum {
-    MOST_ALIGNED_WIDTH = 100
+    MAX_ALIGNED_WIDTH = 100
 };
 
 struct cell {
@@ -65,12 +65,12 @@ void grid_add_bytes(struct grid *grid, struct bytes text)
     size_t before = grid->texts->size, width = screen_escape(grid->texts, text);
 
     buffer_add(grid->cells, &(struct cell){grid->texts->size - before, width}, sizeof(struct cell));
-    if (width <= MOST_ALIGNED_WIDTH)
+    if (width <= MAX_ALIGNED_WIDTH)
         column->width = MAX(column->width, width);
     if (++grid->next_column < grid->column_count)
         return;
     grid->next_column = 0;
-    if (grid->texts->size + grid->cells->size > MOST_HELD_BYTES)
+    if (grid->texts->size + grid->cells->size > MAX_HELD_BYTES)
         grid_print(grid);
 }
 

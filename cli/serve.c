@@ -31,8 +31,8 @@ enum {
     LOCAL_THREADS = 4,
     LOOKUP_THREADS = 4,
     SMALL_POST_THREADS = 2,
-    MOST_INGEST_THREADS = 8,
-    MOST_QUERY_DRAIN_MS = 5000,
+    MAX_INGEST_THREADS = 8,
+    MAX_QUERY_DRAIN_MS = 5000,
     TIDYING_MS = 2000, /* after the drain, for jobs to remove their files and the log to end */
 };
 
@@ -175,9 +175,9 @@ static enum status start(struct service *service, struct error *err)
     TRY(files_remove_folder(scratch_dir, err));
     TRY(files_make_folder(scratch_dir, err));
     TRY(open_wal(service, scratch_dir, err));
-    api->heads = heads_new(api->state);
-    heads_follow_catalogs(api->heads, api->registry);
-    api->head_checks = head_checks_new(api->heads, api->registry);
+    api->metadata_cache = metadata_cache_new(api->state);
+    metadata_cache_follow_catalogs(api->metadata_cache, api->registry);
+    api->metadata_checks = metadata_checks_new(api->metadata_cache, api->registry);
     service->spark.config = &config->spark;
     service->spark.folder = arena_printf(&service->arena, "%s/spark", service->data_dir);
     api->data_dir = service->data_dir;
@@ -186,7 +186,7 @@ static enum status start(struct service *service, struct error *err)
 
     /* Half of the scratch space is for jobs, and half for queries. */
     struct scheduler_config scheduling = {.wal = api->wal,
-                                          .heads = api->heads,
+                                          .metadata_cache = api->metadata_cache,
                                           .spark = &service->spark,
                                           .data_dir = service->data_dir,
                                           .wal_location = config->wal_location,
@@ -195,17 +195,18 @@ static enum status start(struct service *service, struct error *err)
                                           .workers = config->workers,
                                           .job_history = config->job_history};
     TRY(scheduler_open(api->state, api->registry, &scheduling, &api->scheduler, err));
-    api->queries = queries_new(&(struct queries_config){api->wal, api->heads, api->registry, scratch_dir,
-                                                        config->scratch_limit_bytes / 2,
+    api->queries = queries_new(&(struct queries_config){api->wal, api->metadata_cache, api->registry,
+                                                        scratch_dir, config->scratch_limit_bytes / 2,
                                                         config->query_workers, config->storage_cache_bytes});
     api->query_timeout_ms = config->query_timeout_ms;
-    api->ingest = pool_create("ingest", (size_t)MIN(core_count(), MOST_INGEST_THREADS));
+    api->ingest = pool_create("ingest", (size_t)MIN(core_count(), MAX_INGEST_THREADS));
     api->small_posts = pool_create("small-posts", SMALL_POST_THREADS);
     api->local = pool_create("api", LOCAL_THREADS);
     api->lookups = pool_create("lookup", LOOKUP_THREADS);
     api->metrics_tables = config->metrics_tables;
-    TRY(iceberg_rest_open(&(struct iceberg_rest_config){api->state, api->registry, api->wal, api->heads,
-                                                        scratch_dir, config->scratch_limit_bytes / 2,
+    TRY(iceberg_rest_open(&(struct iceberg_rest_config){api->state, api->registry, api->wal,
+                                                        api->metadata_cache, scratch_dir,
+                                                        config->scratch_limit_bytes / 2,
                                                         config->fresh_retention_ms, api->scheduler},
                           service->server, &service->iceberg, err));
     scheduler_start(api->scheduler);
@@ -232,7 +233,7 @@ static void reload(struct service *service)
     if (status == STATUS_OK && registry_configure(service->api.registry, &next.registry, &err) == STATUS_OK) {
         const char *fixed = config_needs_restart(&service->config, &next);
 
-        heads_follow_catalogs(service->api.heads, service->api.registry);
+        metadata_cache_follow_catalogs(service->api.metadata_cache, service->api.registry);
         server_apply(service->server, &next.server);
         log_set_level(next.log_level);
         log_set_format(next.log_format);
@@ -259,9 +260,9 @@ static void stop(struct service *service)
     cutoff_set(clock_after(drained_ms, TIDYING_MS));
     if (api->queries)
         queries_stop_by(api->queries,
-                        clock_now_ms() + MIN(service->config.drain_timeout_ms, MOST_QUERY_DRAIN_MS));
+                        clock_now_ms() + MIN(service->config.drain_timeout_ms, MAX_QUERY_DRAIN_MS));
     server_close(service->server);
-    head_checks_stop(api->head_checks);
+    metadata_checks_stop(api->metadata_checks);
     iceberg_rest_close(service->iceberg);
     queries_free(api->queries);
     if (api->local) {
@@ -275,8 +276,8 @@ static void stop(struct service *service)
     /* Only refreshes and discoveries are left, and the next start repeats them. */
     cutoff_set(0);
     registry_close(api->registry);
-    head_checks_free(api->head_checks);
-    heads_free(api->heads);
+    metadata_checks_free(api->metadata_checks);
+    metadata_cache_free(api->metadata_cache);
     database_close(api->state);
     reserve_close();
     summary_cache_clear();

@@ -9,10 +9,10 @@
 
 /* Aliases can make a short file stand for a huge or endless document. */
 enum {
-    MOST_DEPTH = 8,
-    MOST_NODES = 100000
+    MAX_DEPTH = 8,
+    MAX_NODES = 100000
 };
-#define MOST_FILE_BYTES (4 * MIB)
+#define MAX_FILE_BYTES (4 * MIB)
 
 struct conversion {
     struct yaml_file *file;
@@ -103,7 +103,7 @@ static enum status convert_members(struct conversion *conversion, const yaml_nod
     struct yaml_file *file = conversion->file;
     const yaml_node_t *merged = NULL;
 
-    if (node->type != YAML_MAPPING_NODE || depth > MOST_DEPTH)
+    if (node->type != YAML_MAPPING_NODE || depth > MAX_DEPTH)
         return refuse(conversion, node, "expected keys and their values, as in \"listen: 127.0.0.1:8420\"",
                       err);
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; pair < node->data.mapping.pairs.top;
@@ -135,13 +135,12 @@ static enum status convert_members(struct conversion *conversion, const yaml_nod
 static enum status convert(struct conversion *conversion, const yaml_node_t *node, int depth,
                            struct json *parent, const char *key, struct error *err)
 {
-    if (depth > MOST_DEPTH || ++conversion->nodes > MOST_NODES)
-        return refuse(
-            conversion, node,
-            depth > MOST_DEPTH
-                ? arena_printf(conversion->file->arena, "there are more than %d levels", MOST_DEPTH)
-                : arena_printf(conversion->file->arena, "there are more than %d values", MOST_NODES),
-            err);
+    if (depth > MAX_DEPTH || ++conversion->nodes > MAX_NODES)
+        return refuse(conversion, node,
+                      depth > MAX_DEPTH
+                          ? arena_printf(conversion->file->arena, "there are more than %d levels", MAX_DEPTH)
+                          : arena_printf(conversion->file->arena, "there are more than %d values", MAX_NODES),
+                      err);
     if (node->type == YAML_SCALAR_NODE)
         return convert_scalar(conversion, node, parent, key, err);
     if (node->type == YAML_MAPPING_NODE)
@@ -196,7 +195,7 @@ enum status yaml_file_read(struct arena *arena, const char *path, struct yaml_fi
     struct bytes content;
 
     *file = (struct yaml_file){arena, path, json_new_object(arena), map_in(arena)};
-    TRY(files_read(arena, path, MOST_FILE_BYTES, &content, err));
+    TRY(files_read(arena, path, MAX_FILE_BYTES, &content, err));
     if (!yaml_parser_initialize(parser))
         return error_set(err, STATUS_UNAVAILABLE, "cannot start the YAML parser");
     arena_defer(arena, release_parser, parser);

@@ -14,7 +14,7 @@ enum {
 
 struct admission {
     struct arena arena;
-    const struct subject *subject;
+    const struct configured_table *configured;
     const struct wal_part *part;
     struct batch_column batch;
     bool is_loaded;
@@ -38,12 +38,12 @@ static enum status load(struct admission *admission, struct error *err)
 
 static enum status check_flush(struct admission *admission, struct error *err)
 {
-    const struct table *table = admission->subject->table;
+    const struct table *table = admission->configured->table;
     struct sort_order order;
     struct row_memory memory;
 
     TRY(sort_order_read(&admission->arena, table, &order, err));
-    TRY(row_memory_begin(&admission->arena, admission->subject, &order, &memory, err));
+    TRY(row_memory_begin(&admission->arena, admission->configured, &order, &memory, err));
     row_memory_add(&memory, &admission->batch);
     TRY(row_memory_check(&memory, err));
     struct partition_budget budget = {.bytes_each = memory.file_bytes,
@@ -78,7 +78,7 @@ static enum status check_elements(struct admission *admission, struct error *err
     const struct batch_column *batch = &admission->batch;
     /* A vector of elements grows by doubling. */
     int64_t room =
-        (max_vector_bytes() / 3 * 4 - duck_row_vector_bytes(admission->subject->table->schema)) / 2;
+        (max_vector_bytes() / 3 * 4 - duck_row_vector_bytes(admission->configured->table->schema)) / 2;
 
     if (duck_element_bytes(batch) <= room)
         return STATUS_OK;
@@ -97,18 +97,18 @@ static enum status check_elements(struct admission *admission, struct error *err
 
 static enum status check(struct admission *admission, struct error *err)
 {
-    TRY(check_width(admission->subject->table->schema, err));
+    TRY(check_width(admission->configured->table->schema, err));
     TRY(batch_parse(&admission->arena, admission->part->directory, &admission->batch, err));
     TRY(check_flush(admission, err));
     return check_elements(admission, err);
 }
 
-enum status admission_check(const struct subject *subject, const struct wal_part *part, size_t built_bytes,
-                            struct error *err)
+enum status admission_check(const struct configured_table *configured, const struct wal_part *part,
+                            size_t built_bytes, struct error *err)
 {
-    if (is_small(subject->table, part, built_bytes))
+    if (is_small(configured->table, part, built_bytes))
         return STATUS_OK;
-    struct admission admission = {.subject = subject, .part = part};
+    struct admission admission = {.configured = configured, .part = part};
     enum status status = check(&admission, err);
 
     arena_release(&admission.arena);

@@ -7,5 +7,5 @@
 /* The table must be one that takes rows. `built_bytes` is at least what the batch's builder counted.
  * STATUS_UNSUPPORTED where the table is too wide for any row, and STATUS_OVERLOADED where fewer or smaller
  * rows would do. The message names the cause. */
-enum status admission_check(const struct subject *subject, const struct wal_part *part, size_t built_bytes,
-                            struct error *err) MUST_CHECK;
+enum status admission_check(const struct configured_table *configured, const struct wal_part *part,
+                            size_t built_bytes, struct error *err) MUST_CHECK;

@@ -46,12 +46,12 @@ static enum status align_cut(struct rewrite *rewrite, int64_t first, int64_t *en
 static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
 {
     const struct scan *scan = rewrite->scan;
-    const struct settings *settings = &rewrite->task->subject->settings;
-    double least = (double)settings_least_bytes(settings), most = most_bytes(settings);
+    const struct settings *settings = &rewrite->task->configured->settings;
+    double least = (double)settings_min_bytes(settings), most = max_bytes(settings);
     double aim = aimed_bytes(settings), *growth = &rewrite->engine->growth;
     int64_t tried = first;
 
-    for (int tries = 0; tries < MOST_SIZING_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_SIZING_TRIES; tries++) {
         double size;
 
         *end = scan_bytes(scan, first, scan->row_count) * *growth <= most
@@ -140,7 +140,7 @@ static void take_sizes_of_product(const struct parquet_writer *product, const st
 static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer,
                            const struct sizes *sizes)
 {
-    double room = aimed_bytes(settings) - (double)settings_least_bytes(settings);
+    double room = aimed_bytes(settings) - (double)settings_min_bytes(settings);
 
     for (size_t i = 0; i < footer->row_group_count; i++) {
         if (sizes->group_bytes[i] > room)
@@ -156,7 +156,7 @@ static int64_t next_cut(const struct settings *settings, const struct parquet_fo
     double bytes = (double)footer->encoded_schema.size;
     int64_t end = 0, cut = 0;
 
-    for (size_t i = 0; i < footer->row_group_count && bytes <= most_bytes(settings); i++) {
+    for (size_t i = 0; i < footer->row_group_count && bytes <= max_bytes(settings); i++) {
         const struct parquet_row_group *group = &footer->row_groups[i];
 
         end += group->row_count;
@@ -166,7 +166,7 @@ static int64_t next_cut(const struct settings *settings, const struct parquet_fo
             sizes->group_bytes[i] * (double)MIN(end - first, group->row_count) / (double)group->row_count;
         cut = bytes <= aimed_bytes(settings) || !cut ? end : cut;
     }
-    return bytes <= most_bytes(settings) ? end : cut;
+    return bytes <= max_bytes(settings) ? end : cut;
 }
 
 /* A part of a row group has to be encoded anew. */
@@ -225,7 +225,7 @@ static enum status split_again(struct rewrite *rewrite, double growth, struct er
 
 enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error *err)
 {
-    const struct settings *settings = &rewrite->task->subject->settings;
+    const struct settings *settings = &rewrite->task->configured->settings;
     struct arena *arena = rewrite->columns.arena;
     struct planned_file file = {
         .path = rewrite->path, .partition = rewrite->task->partition, .record_count = row_count};
@@ -239,15 +239,16 @@ enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error 
         TRY(output_conform(rewrite, err));
         take_sizes_of_product(rewrite->product, &footer, &sizes);
     }
-    if (sizes.file_bytes <= most_bytes(settings))
+    if (sizes.file_bytes <= max_bytes(settings))
         return output_publish(rewrite, CONTENT_DATA, row_count, err);
     output_discard_product(rewrite);
     rewrite->scan = ARENA_NEW(arena, struct scan);
-    TRY(scan_open(
-        rewrite->scan,
-        &(struct scan_input){
-            .columns = &rewrite->columns, .table = rewrite->task->subject->table, .files = &file, .count = 1},
-        err));
+    TRY(scan_open(rewrite->scan,
+                  &(struct scan_input){.columns = &rewrite->columns,
+                                       .table = rewrite->task->configured->table,
+                                       .files = &file,
+                                       .count = 1},
+                  err));
     rewrite->engine->growth = 1;
     if (!is_fine_enough(settings, &footer, &sizes))
         return split_again(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);

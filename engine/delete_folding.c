@@ -7,7 +7,7 @@
 
 enum {
     MEMORY_PER_PART = 6, /* a part is held in a grouping and in a join, beside the scans */
-    LEAST_PART_ROWS = 16,
+    MIN_PART_ROWS = 16,
 };
 
 struct marking {
@@ -55,7 +55,7 @@ static enum status fold_keys(struct live_scan *scan, size_t index, struct duck *
     struct delete_scan *kind = &scan->deletes[index];
     int64_t all = kind->scan.row_count;
     double share = (double)duck->memory_bytes / MEMORY_PER_PART / MAX(kind->scan.memory_bytes, 1);
-    int64_t part = MAX((int64_t)((double)all * MIN(share, 1)), LEAST_PART_ROWS);
+    int64_t part = MAX((int64_t)((double)all * MIN(share, 1)), MIN_PART_ROWS);
 
     while (kind->first < all) {
         kind->end = MIN(kind->first + part, all);
@@ -64,7 +64,7 @@ static enum status fold_keys(struct live_scan *scan, size_t index, struct duck *
 
         if (status == STATUS_OK)
             kind->first = kind->end;
-        else if (status != STATUS_OVERLOADED || (part /= 4) < LEAST_PART_ROWS)
+        else if (status != STATUS_OVERLOADED || (part /= 4) < MIN_PART_ROWS)
             return status;
     }
     return STATUS_OK;

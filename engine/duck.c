@@ -46,7 +46,7 @@ static enum status connect(struct duck *duck, const struct duck_options *options
         {"temp_directory", arena_printf(&arena, "%s/spill", options->folder)},
         {"max_temp_directory_size", arena_printf(&arena, "%lldB", (long long)options->spill_bytes)},
         {"memory_limit",
-         arena_printf(&arena, "%lldB", (long long)MAX(options->memory_bytes, LEAST_DUCKDB_BYTES))},
+         arena_printf(&arena, "%lldB", (long long)MAX(options->memory_bytes, MIN_DUCKDB_BYTES))},
         {"threads", arena_printf(&arena, "%lld", (long long)options->threads)},
     };
     duckdb_config config = NULL;
@@ -85,7 +85,7 @@ enum status duck_open(const struct duck_options *options, struct duck **out, str
     struct duck *duck = memory_zeroed(sizeof *duck);
 
     duck->cancel = options->cancel;
-    duck->memory_bytes = MAX(options->memory_bytes, LEAST_DUCKDB_BYTES);
+    duck->memory_bytes = MAX(options->memory_bytes, MIN_DUCKDB_BYTES);
     if (connect(duck, options, err) != STATUS_OK) {
         duck_close(duck);
         return err->status;

@@ -5,7 +5,7 @@
 #include "base/cancel.h"
 
 /* Below this DuckDB cannot even scan. */
-#define LEAST_DUCKDB_BYTES (32 * MIB)
+#define MIN_DUCKDB_BYTES (32 * MIB)
 
 struct duck;
 

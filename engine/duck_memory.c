@@ -69,7 +69,7 @@ int64_t duck_element_bytes_within(const struct batch_column *batch, size_t first
 
 static int64_t limit_within(int64_t bytes)
 {
-    return MAX((int64_t)((double)bytes * DUCKDB_MEMORY_SHARE), LEAST_DUCKDB_BYTES);
+    return MAX((int64_t)((double)bytes * DUCKDB_MEMORY_SHARE), MIN_DUCKDB_BYTES);
 }
 
 int64_t duck_query_limit(void)

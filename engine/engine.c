@@ -98,7 +98,7 @@ static enum status merge(struct rewrite *rewrite, struct error *err)
     double input_bytes = scan_bytes(rewrite->scan, 0, rewrite->scan->row_count), bytes;
 
     if (output_is_encoded_anew(rewrite) && input_bytes > 0) {
-        double share = MIN(most_bytes(&rewrite->task->subject->settings) / input_bytes, 1);
+        double share = MIN(max_bytes(&rewrite->task->configured->settings) / input_bytes, 1);
 
         TRY(output_estimate_bytes(rewrite, &bytes, err));
         TRY(rewrite_check_scratch(rewrite, bytes * share, err));
@@ -130,7 +130,7 @@ static enum status merge_deletes(struct rewrite *rewrite, struct error *err)
 static bool keeps_lineage(const struct rewrite_task *task)
 {
     return task->group->kind == GROUP_REWRITE &&
-           task->subject->table->format_version >= FIRST_VERSION_WITH_LINEAGE;
+           task->configured->table->format_version >= FIRST_VERSION_WITH_LINEAGE;
 }
 
 const char *engine_obstacle(const struct rewrite_task *task)
@@ -139,7 +139,7 @@ const char *engine_obstacle(const struct rewrite_task *task)
         return "the request names it";
     if (task->group->kind != GROUP_REWRITE || task->group->deletes.count > 0)
         return "there are deletes to apply";
-    return task->subject->ordering.kind != ORDER_NONE ? "the rows are to be sorted" : NULL;
+    return task->configured->ordering.kind != ORDER_NONE ? "the rows are to be sorted" : NULL;
 }
 
 enum status engine_start_duck(struct engine *engine, struct error *err)
@@ -167,13 +167,13 @@ static void allow_input_encodings(struct rewrite *rewrite)
 
 static enum status run(struct rewrite *rewrite, struct error *err)
 {
-    const struct subject *subject = rewrite->task->subject;
+    const struct configured_table *configured = rewrite->task->configured;
     const struct group *group = rewrite->task->group;
     struct readable_copies copies = {.arena = rewrite->columns.arena,
                                      .folder = rewrite->folder,
                                      .cancel = rewrite->engine->options.cancel};
     struct scan_input input = {.columns = &rewrite->columns,
-                               .table = subject->table,
+                               .table = configured->table,
                                .files = group->files,
                                .count = group->count,
                                .folder = rewrite->folder,
@@ -181,13 +181,13 @@ static enum status run(struct rewrite *rewrite, struct error *err)
                                .copies = &copies,
                                .cancel = rewrite->engine->options.cancel};
 
-    TRY(reserve_check_rewrite(MIN(group->bytes, subject->settings.target_bytes), group->bytes, err));
+    TRY(reserve_check_rewrite(MIN(group->bytes, configured->settings.target_bytes), group->bytes, err));
     if (mkdir(rewrite->folder, 0700) != 0)
         return error_from_errno(err, "cannot create %s", rewrite->folder);
-    rewrite->options = write_options_of(rewrite->columns.arena, subject->table);
+    rewrite->options = write_options_of(rewrite->columns.arena, configured->table);
     if (keeps_lineage(rewrite->task))
-        lineage_add_modes(rewrite->columns.arena, subject->table->schema, &rewrite->options);
-    rewrite->layout = product_layout(&rewrite->columns, subject->table->schema, &rewrite->options);
+        lineage_add_modes(rewrite->columns.arena, configured->table->schema, &rewrite->options);
+    rewrite->layout = product_layout(&rewrite->columns, configured->table->schema, &rewrite->options);
     if (!(rewrite->result->obstacle = engine_obstacle(rewrite->task)))
         TRY(output_spliced(rewrite, &input, err));
     if (!rewrite->result->obstacle)
@@ -202,8 +202,8 @@ static enum status run(struct rewrite *rewrite, struct error *err)
                  duck_chunk_joining_sql(scan_row_bytes(rewrite->scan) > DUCK_LONG_ROW_BYTES), NULL, 0, err));
     if (group->kind == GROUP_MERGE_DELETES)
         return group->as_vectors ? output_vectors(rewrite, err) : merge_deletes(rewrite, err);
-    if (subject->ordering.kind != ORDER_NONE) {
-        rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = &subject->ordering};
+    if (configured->ordering.kind != ORDER_NONE) {
+        rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = &configured->ordering};
         duck_set_orderer(rewrite->engine->duck, &rewrite->orderer);
     }
     return rewrite->input.joined || rewrite->orderer.ordering ? reshape(rewrite, err) : merge(rewrite, err);
@@ -217,7 +217,7 @@ enum status engine_rewrite(struct engine *engine, struct arena *arena, const str
         return STATUS_OK;
 
     struct arena scratch = {0};
-    const struct schema *schema = task->subject->table->schema;
+    const struct schema *schema = task->configured->table->schema;
     bool of_deletes = task->group->kind == GROUP_MERGE_DELETES;
     struct rewrite rewrite = {
         .engine = engine,

@@ -34,7 +34,7 @@ enum status engine_delete_targets(struct engine *engine, struct arena *arena, co
                                   struct error *err) MUST_CHECK;
 
 struct rewrite_task {
-    const struct subject *subject; /* the files are written in its table's current schema */
+    const struct configured_table *configured; /* the files are written in its table's current schema */
     struct bytes partition;
     const struct group *group;
     const char *name; /* begins each file's name, and is used for no other task */

@@ -181,7 +181,7 @@ static enum status read_vector(struct check *check, const struct delete_file *de
         check->puffin_path = NULL;
         arena_release(&check->puffin_arena);
         TRY(left_alone_stamp(storage, deletes->file.path, &check->puffin_stamp, err));
-        TRY(storage_read(storage, &check->puffin_arena, deletes->file.path, MOST_METADATA_BYTES,
+        TRY(storage_read(storage, &check->puffin_arena, deletes->file.path, MAX_METADATA_BYTES,
                          &check->puffin, err));
         check->puffin_path = deletes->file.path;
     }
@@ -232,7 +232,7 @@ enum status input_check_group(struct engine *engine, struct arena *arena, const 
 {
     struct check check = {.engine = engine,
                           .arena = arena,
-                          .table = task->subject->table,
+                          .table = task->configured->table,
                           .group = task->group,
                           .folder = arena_printf(arena, "%s/%s-check", engine->options.folder, task->name),
                           .found = found};

@@ -89,7 +89,7 @@ static void compute_keys(duckdb_function_info info, duckdb_data_chunk input, duc
     struct buffer key = {0}, uuid = {0};
 
     for (size_t row = 0, rows = duckdb_data_chunk_get_size(input); row < rows; row++) {
-        unsigned ranks[MOST_Z_COLUMNS];
+        unsigned ranks[MAX_Z_COLUMNS];
 
         for (size_t i = 0; i < count; i++) {
             const struct sort_field *field = &orderer->ordering->by.fields[(size_t)MAX(*mode, 0) + i];

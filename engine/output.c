@@ -6,7 +6,7 @@
 #define NEGATIVE_ZERO "a negative zero"
 
 enum {
-    MOST_ROW_GROUP_ROWS = 1 << 20,
+    MAX_ROW_GROUP_ROWS = 1 << 20,
     ROW_GROUPS_IN_MEMORY = 4, /* for each thread */
     ROW_GROUPS_TO_CUT = 8,    /* in a target size, where the file is cut afterwards */
 };
@@ -31,12 +31,12 @@ static int64_t row_group_rows(const struct rewrite *rewrite, const struct copy *
     const struct scan *scan = rewrite->scan;
     double stored_row_bytes =
         scan_bytes(scan, copy->first, copy->end) * engine->growth / (double)MAX(copy->end - copy->first, 1);
-    int64_t stored_bytes =
-        MIN(rewrite->options.parquet.row_group_bytes,
-            copy->to_be_cut ? rewrite->task->subject->settings.target_bytes / ROW_GROUPS_TO_CUT : INT64_MAX);
+    int64_t stored_bytes = MIN(
+        rewrite->options.parquet.row_group_bytes,
+        copy->to_be_cut ? rewrite->task->configured->settings.target_bytes / ROW_GROUPS_TO_CUT : INT64_MAX);
     double rows = MIN((double)stored_bytes / MAX(stored_row_bytes, 1), rows_in_memory(rewrite));
 
-    return MAX((int64_t)MIN(rows, MOST_ROW_GROUP_ROWS) / engine->frugality, min_row_group_rows(rewrite));
+    return MAX((int64_t)MIN(rows, MAX_ROW_GROUP_ROWS) / engine->frugality, min_row_group_rows(rewrite));
 }
 
 /* DuckDB's dictionaries take -0.0 for 0.0. So a COPY with dictionaries fails on meeting one, and is run again

@@ -6,8 +6,8 @@
 #include "formats/iceberg/locations.h"
 
 enum {
-    MOST_INT32_DIGITS = 9,
-    MOST_INT64_DIGITS = 18,
+    MAX_INT32_DIGITS = 9,
+    MAX_INT64_DIGITS = 18,
 };
 
 static struct parquet_node node_of(const struct columns *columns, const struct field *field,
@@ -44,8 +44,8 @@ static void set_leaf_type(struct parquet_node *node, const struct type *type)
     node->scale = type->scale;
     node->in_nanos = type_is_in_nanos(type);
     node->in_utc = type_is_in_utc(type);
-    if (type->kind == TYPE_DECIMAL && type->precision <= MOST_INT64_DIGITS)
-        node->physical = type->precision <= MOST_INT32_DIGITS ? PARQUET_INT32 : PARQUET_INT64;
+    if (type->kind == TYPE_DECIMAL && type->precision <= MAX_INT64_DIGITS)
+        node->physical = type->precision <= MAX_INT32_DIGITS ? PARQUET_INT32 : PARQUET_INT64;
 }
 
 static struct parquet_node group_of(const struct columns *columns, const struct type *type, const char *name)
@@ -110,7 +110,7 @@ enum status product_open(const struct rewrite *rewrite, struct arena *arena, str
                          struct error *err)
 {
     const struct engine_options *options = &rewrite->engine->options;
-    const struct table *table = rewrite->task->subject->table;
+    const struct table *table = rewrite->task->configured->table;
 
     *splice = (struct splice){.threads = (size_t)core_count(),
                               .memory_bytes = (int64_t)duckdb_bytes(options),
@@ -204,7 +204,7 @@ enum status product_publish(struct rewrite *rewrite, const struct parquet_writer
                             enum file_content content, int64_t row_count, struct error *err)
 {
     const struct rewrite_task *task = rewrite->task;
-    const struct table *table = task->subject->table;
+    const struct table *table = task->configured->table;
     const struct ordering *ordering = rewrite->orderer.ordering;
     struct arena *arena = rewrite->arena;
     struct product product = {

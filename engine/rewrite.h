@@ -8,8 +8,8 @@
 #include "formats/iceberg/write_options.h"
 #include "formats/parquet/splice.h"
 
-#define MOST_OVER_TARGET 1.1
-#define MOST_SIZING_TRIES 5
+#define MAX_OVER_TARGET 1.1
+#define MAX_SIZING_TRIES 5
 
 struct engine {
     struct engine_options options;
@@ -41,24 +41,24 @@ struct rewrite {
 
 static inline double duckdb_bytes(const struct engine_options *options)
 {
-    return MAX((double)options->memory_bytes * DUCKDB_MEMORY_SHARE, LEAST_DUCKDB_BYTES);
+    return MAX((double)options->memory_bytes * DUCKDB_MEMORY_SHARE, MIN_DUCKDB_BYTES);
 }
 
-static inline double most_bytes(const struct settings *settings)
+static inline double max_bytes(const struct settings *settings)
 {
-    return (double)settings->target_bytes * MOST_OVER_TARGET;
+    return (double)settings->target_bytes * MAX_OVER_TARGET;
 }
 
 static inline double aimed_bytes(const struct settings *settings)
 {
-    return MAX((double)settings->target_bytes, (double)settings_least_bytes(settings) * 1.04);
+    return MAX((double)settings->target_bytes, (double)settings_min_bytes(settings) * 1.04);
 }
 
 static inline bool rewrite_needs_cut(const struct rewrite *rewrite)
 {
     const struct scan *input = &rewrite->input.data;
 
-    return scan_bytes(input, 0, input->row_count) > (double)rewrite->task->subject->settings.target_bytes;
+    return scan_bytes(input, 0, input->row_count) > (double)rewrite->task->configured->settings.target_bytes;
 }
 
 /* Opens `duck` unless it is open. */

@@ -86,7 +86,7 @@ static enum status write_batches(const struct row_task *task, const struct row_m
     TRY(reserve(task, files, rows_bytes + budget.max_bytes, err));
     for (size_t i = 0; i < count; i++)
         TRY(wal_batch_load(arena, &task->batches[i], &batches[i], err));
-    TRY(arrange_rows(arena, task->subject->table, task->order, batches, count, &budget, &partitions,
+    TRY(arrange_rows(arena, task->configured->table, task->order, batches, count, &budget, &partitions,
                      &partition_count, err));
     keep_reserved(files, rows_bytes + budget.used_bytes);
     TRY(row_parquet_write(memory, batches, count, partitions, partition_count, task->cancel, &files->staged,
@@ -145,7 +145,7 @@ enum status row_files_write(const struct row_task *task, struct row_files *files
 {
     struct arena arena = {0};
     struct row_memory none;
-    enum status status = row_memory_begin(&arena, task->subject, task->order, &none, err);
+    enum status status = row_memory_begin(&arena, task->configured, task->order, &none, err);
 
     if (status == STATUS_OK)
         status = files_make_folder(files->staged.folder, err);

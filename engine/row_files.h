@@ -7,7 +7,7 @@
 #include "wal/wal.h"
 
 struct row_task {
-    const struct subject *subject;
+    const struct configured_table *configured;
     const struct sort_order *order;
     const struct wal_batch *batches; /* one at least; they fit the table's schema */
     size_t count;

@@ -39,16 +39,16 @@ static int64_t fields_bytes(const struct type *type, int64_t path_bytes)
     return bytes;
 }
 
-enum status row_memory_begin(struct arena *arena, const struct subject *subject,
+enum status row_memory_begin(struct arena *arena, const struct configured_table *configured,
                              const struct sort_order *order, struct row_memory *memory, struct error *err)
 {
-    const struct schema *schema = subject->table->schema;
+    const struct schema *schema = configured->table->schema;
 
-    *memory = (struct row_memory){.subject = subject,
+    *memory = (struct row_memory){.configured = configured,
                                   .order = order,
                                   .fixed_bytes = BASE_BYTES + fields_bytes(&schema->root, 0),
                                   .file_bytes = BASE_FILE_BYTES};
-    memory->options = write_options_of(arena, subject->table);
+    memory->options = write_options_of(arena, configured->table);
     for (size_t i = 0; i < schema->all_count; i++) {
         if (!type_is_nested(&schema->all[i]->type) && memory->options.modes[i].kind != METRICS_NONE)
             memory->file_bytes += METRICS_BYTES;
@@ -104,7 +104,7 @@ static size_t column_count(const struct batch_column *column)
 
 void row_memory_add(struct row_memory *memory, const struct batch_column *batch)
 {
-    const struct table *table = memory->subject->table;
+    const struct table *table = memory->configured->table;
     struct largest largest = {0};
     int64_t partition_bytes = arrange_max_partition_bytes(table, batch, memory->file_bytes);
 
@@ -128,7 +128,7 @@ void row_memory_add(struct row_memory *memory, const struct batch_column *batch)
 /* A file has more bytes of rows than its entry takes, whatever the target size. */
 int64_t row_memory_further_files(const struct row_memory *memory)
 {
-    int64_t min_file_bytes = MAX(settings_least_bytes(&memory->subject->settings), memory->file_bytes);
+    int64_t min_file_bytes = MAX(settings_min_bytes(&memory->configured->settings), memory->file_bytes);
 
     return memory->data_bytes / min_file_bytes * memory->file_bytes;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 struct row_memory {
-    const struct subject *subject;
+    const struct configured_table *configured;
     const struct sort_order *order;
     struct write_options options;
     int64_t fixed_bytes; /* whatever the rows */
@@ -33,7 +33,7 @@ struct row_memory {
 int64_t row_memory_limit(void);
 
 /* Starts with no batches. STATUS_UNSUPPORTED for a table so wide that no row of it can be written. */
-enum status row_memory_begin(struct arena *arena, const struct subject *subject,
+enum status row_memory_begin(struct arena *arena, const struct configured_table *configured,
                              const struct sort_order *order, struct row_memory *memory,
                              struct error *err) MUST_CHECK;
 

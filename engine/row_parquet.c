@@ -65,7 +65,7 @@ static enum status make_chunk(struct writing *writing, struct shredding *shreddi
     const struct parquet_column *column = shredding->column;
     struct column_writer *writer = &writing->column_writer;
     struct sample sample = sample_begin(writer, column, &shredding->stop);
-    bool may_repeat = shredding->row_count > 1 || column->most_repetition > 0;
+    bool may_repeat = shredding->row_count > 1 || column->max_repetition > 0;
 
     if (sample_is_needed(column) && may_repeat)
         TRY(shredder_visit(writing->shredder, shredding, sample_take, &sample, err));
@@ -160,13 +160,13 @@ static size_t max_group_rows(const struct writing *writing)
 static enum status fill(struct writing *writing, struct filling *filling, struct error *err)
 {
     const struct row_memory *memory = writing->memory;
-    const struct settings *settings = &memory->subject->settings;
-    double min_size = (double)settings_least_bytes(settings), size = 0, bytes;
+    const struct settings *settings = &memory->configured->settings;
+    double min_size = (double)settings_min_bytes(settings), size = 0, bytes;
     int64_t max_metadata_bytes =
         row_memory_further_groups(memory) + (int64_t)writing->layout.column_count * CHUNK_METADATA_BYTES;
 
     while (filling->next < filling->end && filling->metadata_bytes < max_metadata_bytes) {
-        bool is_last = rest_fits(writing, filling, (most_bytes(settings) - size) / writing->growth);
+        bool is_last = rest_fits(writing, filling, (max_bytes(settings) - size) / writing->growth);
         double wanted = MIN(is_last ? INFINITY : aimed_bytes(settings) - size,
                             (double)memory->options.parquet.row_group_bytes);
         double size_before = size;
@@ -191,7 +191,7 @@ static enum status add_file(struct writing *writing, const struct filling *filli
                             int64_t row_count, struct error *err)
 {
     struct staged_files *files = writing->files;
-    const struct table *table = writing->memory->subject->table;
+    const struct table *table = writing->memory->configured->table;
     struct product product = {
         .table = table,
         .schema = table->schema,
@@ -215,7 +215,7 @@ static enum status write_file(struct writing *writing, struct arena *arena, stru
                               bool may_retry, struct error *err)
 {
     const struct row_memory *memory = writing->memory;
-    const struct table *table = memory->subject->table;
+    const struct table *table = memory->configured->table;
     struct filling filling = {.next = rest->rows, .end = rest->rows + rest->count};
 
     TRY(parquet_writer_open(arena, staged_file_path(arena, writing->files, writing->files->count),
@@ -226,7 +226,7 @@ static enum status write_file(struct writing *writing, struct arena *arena, stru
     double size = (double)filling.writer->size;
     bool can_shrink = row_count > 1 && filling.input_bytes > (double)memory->file_bytes;
 
-    if (size > most_bytes(&memory->subject->settings) && may_retry && can_shrink) {
+    if (size > max_bytes(&memory->configured->settings) && may_retry && can_shrink) {
         writing->growth = size / filling.input_bytes;
         return STATUS_OK;
     }
@@ -240,7 +240,7 @@ static enum status write_partition(struct writing *writing, struct arranged rest
     for (int tries = 1; rest.count > 0; tries++) {
         struct arena arena = {0};
         size_t count_before = rest.count;
-        enum status status = write_file(writing, &arena, &rest, tries < MOST_SIZING_TRIES, err);
+        enum status status = write_file(writing, &arena, &rest, tries < MAX_SIZING_TRIES, err);
 
         arena_release(&arena);
         TRY(status);
@@ -254,7 +254,7 @@ enum status row_parquet_write(const struct row_memory *memory, const struct batc
                               size_t batch_count, const struct arranged *partitions, size_t partition_count,
                               struct cancel *cancel, struct staged_files *files, struct error *err)
 {
-    const struct schema *schema = memory->subject->table->schema;
+    const struct schema *schema = memory->configured->table->schema;
     struct writing writing = {.memory = memory,
 
                               .cancel = cancel,
@@ -270,7 +270,7 @@ enum status row_parquet_write(const struct row_memory *memory, const struct batc
     writing.layout = product_layout(&columns, schema, &memory->options);
     writing.shredder = shredder_new(&writing.arena, schema, batches, batch_count);
     writing.column_writer = (struct column_writer){.options = &memory->options.parquet,
-                                                   .most_bytes = INT32_MAX,
+                                                   .max_bytes = INT32_MAX,
                                                    .codecs = &writing.codecs,
                                                    .room = &writing.room};
     for (size_t i = 0; i < partition_count && status == STATUS_OK; i++)

@@ -95,7 +95,7 @@ static void deliver(struct shredder *shredder)
     struct page page = {
         .header.type = PAGE_DATA,
         .entries = {.count = shredder->entry_count,
-                    .repetitions = column->most_repetition > 0 ? shredder->repetitions : NULL,
+                    .repetitions = column->max_repetition > 0 ? shredder->repetitions : NULL,
                     .definitions =
                         shredder->value_count < shredder->entry_count ? shredder->definitions : NULL,
                     .value_count = shredder->value_count,

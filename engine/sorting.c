@@ -16,10 +16,10 @@ enum {
     MERGED_ROWS = 122880, /* that DuckDB holds at a time in a sort that spills */
     COPIES_IN_A_SORT = 4, /* of the rows that it holds */
     COPIES_IN_DEALING = 16,
-    MOST_SPILLED_MEMORIES = 6,
-    LEAST_RANGES = 4,
-    MOST_RANGES = 64,
-    MOST_DEPTH = 8,
+    MAX_SPILLED_MEMORIES = 6,
+    MIN_RANGES = 4,
+    MAX_RANGES = 64,
+    MAX_DEPTH = 8,
 };
 
 struct sorting {
@@ -43,7 +43,7 @@ static enum status write_portion(struct sorting *sorting, const struct portion *
 /* Each range that is being written holds a row group, and there are at least a few ranges. */
 static int64_t dealt_group_rows(const struct scan *scan, double memory)
 {
-    double group_bytes = memory / LEAST_RANGES / COPIES_IN_DEALING;
+    double group_bytes = memory / MIN_RANGES / COPIES_IN_DEALING;
 
     return (int64_t)CLAMP(group_bytes / scan_row_bytes(scan), 1, DUCK_VECTOR_ROWS);
 }
@@ -51,7 +51,7 @@ static int64_t dealt_group_rows(const struct scan *scan, double memory)
 static bool duckdb_can_sort(const struct scan *scan, double memory)
 {
     return (double)MIN(scan->row_count, MERGED_ROWS) * scan_row_bytes(scan) * COPIES_IN_A_SORT <= memory &&
-           scan->memory_bytes <= MOST_SPILLED_MEMORIES * memory;
+           scan->memory_bytes <= MAX_SPILLED_MEMORIES * memory;
 }
 
 static enum status write_piece(struct sorting *sorting, const struct portion *portion, bool may_fail,
@@ -105,7 +105,7 @@ static enum status deal_at_once(struct rewrite *rewrite, const struct portion *p
                   MAX(memory / (double)rewrite->engine->options.threads / COPIES_IN_A_SORT / 2 /
                           scan_row_bytes(portion->scan),
                       1),
-                  2 * MOST_RANGES, orderer_range(&rewrite->orderer), portion->rows);
+                  2 * MAX_RANGES, orderer_range(&rewrite->orderer), portion->rows);
     return copy_to_scratch(rewrite, sql, folder, "PARTITION_BY (\"" RANGE_COLUMN "\")",
                            dealt_group_rows(portion->scan, memory), err);
 }
@@ -149,7 +149,7 @@ static enum status open_range(struct rewrite *rewrite, const char *folder, struc
                               struct error *err)
 {
     struct arena *arena = rewrite->columns.arena, scratch = {0};
-    struct scan_input input = {.columns = &rewrite->columns, .table = rewrite->task->subject->table};
+    struct scan_input input = {.columns = &rewrite->columns, .table = rewrite->task->configured->table};
     struct planned_file *files = NULL;
     struct parquet_footer footer;
 
@@ -179,7 +179,7 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
 
     TRY(rewrite_check_scratch(rewrite, scan->memory_bytes, err));
     TRY(orderer_divide(&rewrite->orderer, rewrite->engine->duck, scan_sql(scan, 0, scan->row_count),
-                       scan->row_count, (size_t)CLAMP(wanted, LEAST_RANGES, MOST_RANGES), err));
+                       scan->row_count, (size_t)CLAMP(wanted, MIN_RANGES, MAX_RANGES), err));
     size_t count = orderer_range_count(&rewrite->orderer);
 
     TRY(deal(rewrite, portion, memory, folder, err));
@@ -201,7 +201,7 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
 static enum status write_portion(struct sorting *sorting, const struct portion *portion, struct error *err)
 {
     double memory = duckdb_bytes(&sorting->rewrite->engine->options);
-    bool divisible = !portion->all_alike && portion->depth < MOST_DEPTH &&
+    bool divisible = !portion->all_alike && portion->depth < MAX_DEPTH &&
                      portion->scan->row_count > dealt_group_rows(portion->scan, memory);
 
     if (!divisible || duckdb_can_sort(portion->scan, memory)) {

@@ -69,10 +69,10 @@ static enum status fill(struct filling *filling, const struct settings *settings
                         struct error *err)
 {
     struct parquet_writer *writer = filling->splice.writer;
-    double least = (double)settings_least_bytes(settings), size = 0;
+    double least = (double)settings_min_bytes(settings), size = 0;
 
     while (filling->end.group < filling->inputs->group_count) {
-        bool last = rest_fits(filling, (most_bytes(settings) - size) / *growth);
+        bool last = rest_fits(filling, (max_bytes(settings) - size) / *growth);
         double before = filling->input_bytes, start = size;
 
         if (!last && size >= least && size > 0)
@@ -91,14 +91,14 @@ static enum status fill(struct filling *filling, const struct settings *settings
 static enum status write_file(struct rewrite *rewrite, struct filling *filling, bool may_retry,
                               struct position *first, struct error *err)
 {
-    const struct settings *settings = &rewrite->task->subject->settings;
+    const struct settings *settings = &rewrite->task->configured->settings;
     double *growth = &rewrite->engine->splice_growth;
 
     TRY(product_open(rewrite, filling->arena, &filling->splice, err));
     TRY(fill(filling, settings, growth, err));
     double size = (double)filling->splice.writer->size;
 
-    if (size > most_bytes(settings) && may_retry && filling->row_count > 1) {
+    if (size > max_bytes(settings) && may_retry && filling->row_count > 1) {
         *growth = size / filling->input_bytes;
         return STATUS_OK;
     }
@@ -115,7 +115,7 @@ static enum status write_files(struct rewrite *rewrite, const struct scan_input 
         struct arena arena = {0};
         struct filling filling = {.arena = &arena, .inputs = inputs, .end = first};
         size_t published = rewrite->published;
-        enum status status = write_file(rewrite, &filling, tries < MOST_SIZING_TRIES, &first, err);
+        enum status status = write_file(rewrite, &filling, tries < MAX_SIZING_TRIES, &first, err);
 
         arena_release(&arena);
         if (filling.splice.culprit)

@@ -26,7 +26,7 @@ static void add_vector(struct rewrite *rewrite, struct puffin *puffin, const cha
 enum status output_vectors(struct rewrite *rewrite, struct error *err)
 {
     const struct rewrite_task *task = rewrite->task;
-    const struct table *table = task->subject->table;
+    const struct table *table = task->configured->table;
     const struct vector_set *present = rewrite->input.vectors;
     struct arena *scratch = rewrite->columns.arena;
     struct deletion_vector **by_place = ARENA_ARRAY(scratch, struct deletion_vector *, task->group->count);

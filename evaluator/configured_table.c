@@ -42,12 +42,12 @@ static struct block check_nesting(struct arena *arena, const struct schema *sche
     for (size_t i = 0; i < schema->root.field_count; i++) {
         const struct field *column = &schema->root.fields[i];
 
-        if (nesting_of(&column->type, true) > MOST_COLUMN_NESTING ||
-            nesting_of(&column->type, false) > MOST_LIST_NESTING)
+        if (nesting_of(&column->type, true) > MAX_COLUMN_NESTING ||
+            nesting_of(&column->type, false) > MAX_LIST_NESTING)
             return (struct block){
                 REASON_UNSUPPORTED_TYPE,
                 arena_printf(arena, "column %s has more than %d levels, or more than %d of lists and maps",
-                             column->name, MOST_COLUMN_NESTING, MOST_LIST_NESTING)};
+                             column->name, MAX_COLUMN_NESTING, MAX_LIST_NESTING)};
     }
     return (struct block){0};
 }
@@ -96,25 +96,25 @@ static struct block read_z_order(struct arena *arena, const struct table *table,
         name = (const char *)arena_copy(arena, text_trim(bytes_of_text(name))).data;
         const struct field *field = schema_field_named(table->schema, name);
 
-        if (!field || field->repeated || type_is_nested(&field->type) || order->count == MOST_Z_COLUMNS)
+        if (!field || field->repeated || type_is_nested(&field->type) || order->count == MAX_Z_COLUMNS)
             return (struct block){REASON_BAD_PROPERTY,
                                   arena_printf(arena,
                                                "sinter.compaction.zorder-by: cannot order by \"%s\"; give up "
                                                "to %d primitive columns that are in no list or map",
-                                               name, MOST_Z_COLUMNS)};
+                                               name, MAX_Z_COLUMNS)};
         *ARENA_PUSH(arena, order->fields, order->count) =
             (struct sort_field){field, transform_parse("identity"), &field->type, false, true};
     }
     return (struct block){0};
 }
 
-static struct block read_ordering(struct arena *arena, struct subject *subject)
+static struct block read_ordering(struct arena *arena, struct configured_table *configured)
 {
-    const struct table *table = subject->table;
-    const char *strategy = subject->settings.strategy ? subject->settings.strategy
-                           : table->has_sort_order    ? "sort"
-                                                      : "binpack";
-    struct ordering *ordering = &subject->ordering;
+    const struct table *table = configured->table;
+    const char *strategy = configured->settings.strategy ? configured->settings.strategy
+                           : table->has_sort_order       ? "sort"
+                                                         : "binpack";
+    struct ordering *ordering = &configured->ordering;
     struct error err;
 
     *ordering = (struct ordering){strcasecmp(strategy, "sort") == 0     ? ORDER_SORT
@@ -122,7 +122,7 @@ static struct block read_ordering(struct arena *arena, struct subject *subject)
                                                                         : ORDER_NONE,
                                   {.id = UNSET}};
     if (ordering->kind == ORDER_Z)
-        return read_z_order(arena, table, subject->settings.zorder_by, &ordering->by);
+        return read_z_order(arena, table, configured->settings.zorder_by, &ordering->by);
     if (ordering->kind == ORDER_SORT && !table->has_sort_order)
         return (struct block){REASON_SORT_ORDER, "the strategy is sort, and the table has no sort order"};
     if (ordering->kind == ORDER_SORT && sort_order_read(arena, table, &ordering->by, &err) != STATUS_OK)
@@ -133,20 +133,21 @@ static struct block read_ordering(struct arena *arena, struct subject *subject)
     return (struct block){0};
 }
 
-static struct block check_strategy(struct arena *arena, struct subject *subject)
+static struct block check_strategy(struct arena *arena, struct configured_table *configured)
 {
-    struct block block = read_ordering(arena, subject);
-    const char *filter = subject->settings.filter, *property = ZORDER_BY;
+    struct block block = read_ordering(arena, configured);
+    const char *filter = configured->settings.filter, *property = ZORDER_BY;
     struct error err;
 
     if (!block.reason && filter &&
-        filter_parse(arena, subject->table, filter, &subject->filter, &err) != STATUS_OK) {
+        filter_parse(arena, configured->table, filter, &configured->filter, &err) != STATUS_OK) {
         property = FILTER;
         block = (struct block){REASON_BAD_PROPERTY, arena_printf(arena, "%s: %s", property, err.message)};
     }
     if (block.reason == REASON_BAD_PROPERTY)
-        *ARENA_PUSH(arena, subject->problems.items, subject->problems.count) = (struct property_problem){
-            .property = property, .message = block.message, .stops = FOR_COMPACTION};
+        *ARENA_PUSH(arena, configured->problems.items, configured->problems.count) =
+            (struct property_problem){
+                .property = property, .message = block.message, .stops = FOR_COMPACTION};
     return block;
 }
 
@@ -217,11 +218,11 @@ static void check_other_properties(struct arena *arena, const struct table *tabl
     }
 }
 
-static struct block property_block(const struct subject *subject, unsigned job)
+static struct block property_block(const struct configured_table *configured, unsigned job)
 {
-    for (size_t i = 0; i < subject->problems.count; i++) {
-        if (subject->problems.items[i].stops & job)
-            return (struct block){REASON_BAD_PROPERTY, subject->problems.items[i].message};
+    for (size_t i = 0; i < configured->problems.count; i++) {
+        if (configured->problems.items[i].stops & job)
+            return (struct block){REASON_BAD_PROPERTY, configured->problems.items[i].message};
     }
     return (struct block){0};
 }
@@ -234,37 +235,38 @@ static struct block catalog_block(const struct table *table)
     return (struct block){0};
 }
 
-struct block subject_chore_block(const struct subject *subject, unsigned job)
+struct block configured_table_housekeeping_block(const struct configured_table *configured, unsigned job)
 {
-    struct block block = catalog_block(subject->table);
+    struct block block = catalog_block(configured->table);
 
     if (block.reason)
         return block;
-    return subject->readable ? property_block(subject, job) : subject->block;
+    return configured->readable ? property_block(configured, job) : configured->block;
 }
 
-struct subject subject_of(struct arena *arena, const struct table *table, const struct setting_layers *layers)
+struct configured_table configured_table_of(struct arena *arena, const struct table *table,
+                                            const struct setting_layers *layers)
 {
-    struct subject subject = {.table = table};
+    struct configured_table configured = {.table = table};
     struct error err;
 
-    if (settings_resolve(layers, table->properties, &subject.settings, &err) != STATUS_OK)
-        settings_find_problems(arena, layers, table->properties, &subject.problems);
-    check_other_properties(arena, table, &subject.problems);
-    subject.left_alone = left_alone_of(arena, table);
-    subject.settings.hash ^= left_alone_version(subject.left_alone);
-    subject.block = check_readable(arena, table);
-    subject.readable = !subject.block.reason;
-    if (subject.readable)
-        subject.block = check_types(arena, table->schema);
-    if (!subject.block.reason)
-        subject.block = check_nesting(arena, table->schema);
-    if (!subject.block.reason)
-        subject.block = catalog_block(table);
-    subject.write_block = subject.block;
-    if (!subject.block.reason)
-        subject.block = property_block(&subject, FOR_COMPACTION);
-    if (!subject.block.reason)
-        subject.block = check_strategy(arena, &subject);
-    return subject;
+    if (settings_resolve(layers, table->properties, &configured.settings, &err) != STATUS_OK)
+        settings_find_problems(arena, layers, table->properties, &configured.problems);
+    check_other_properties(arena, table, &configured.problems);
+    configured.left_alone = left_alone_of(arena, table);
+    configured.settings.hash ^= left_alone_version(configured.left_alone);
+    configured.block = check_readable(arena, table);
+    configured.readable = !configured.block.reason;
+    if (configured.readable)
+        configured.block = check_types(arena, table->schema);
+    if (!configured.block.reason)
+        configured.block = check_nesting(arena, table->schema);
+    if (!configured.block.reason)
+        configured.block = catalog_block(table);
+    configured.write_block = configured.block;
+    if (!configured.block.reason)
+        configured.block = property_block(&configured, FOR_COMPACTION);
+    if (!configured.block.reason)
+        configured.block = check_strategy(arena, &configured);
+    return configured;
 }

@@ -24,12 +24,12 @@ struct ordering {
 
 enum {
     MAX_LISTED_PROBLEMS = 20, /* of properties, and of files */
-    MOST_Z_COLUMNS = 8,
-    MOST_COLUMN_NESTING = 64, /* within what a batch of the log and a Parquet footer are read to */
-    MOST_LIST_NESTING = 16,   /* each further level doubles the time that a scan takes to start */
+    MAX_Z_COLUMNS = 8,
+    MAX_COLUMN_NESTING = 64, /* within what a batch of the log and a Parquet footer are read to */
+    MAX_LIST_NESTING = 16,   /* each further level doubles the time that a scan takes to start */
 };
 
-struct subject {
+struct configured_table {
     const struct table *table;
     struct settings settings; /* a bad property has its default here */
     const struct filter *filter;
@@ -42,13 +42,13 @@ struct subject {
 };
 
 /* What keeps one of the jobs FOR_MANIFESTS, FOR_EXPIRY and FOR_ORPHANS from running. */
-struct block subject_chore_block(const struct subject *subject, unsigned job);
+struct block configured_table_housekeeping_block(const struct configured_table *configured, unsigned job);
 
 /* Whether a setting's value can be judged only against a table's columns, and doing so. */
 bool setting_names_columns(const char *name);
 enum status setting_check_columns(struct arena *arena, const struct table *table, const char *name,
                                   const char *value, struct error *err) MUST_CHECK;
 
-/* The subject lasts as long as the arena, the table and the layers. */
-struct subject subject_of(struct arena *arena, const struct table *table,
-                          const struct setting_layers *layers);
+/* The configured table lasts as long as the arena, the table and the layers. */
+struct configured_table configured_table_of(struct arena *arena, const struct table *table,
+                                            const struct setting_layers *layers);

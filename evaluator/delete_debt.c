@@ -18,7 +18,7 @@ struct file_facts file_facts_of(const struct table *table, const struct manifest
     struct file_facts facts = {
         .path_hash = hash_bytes(bytes_of_text(file->path), 0),
         .target_hash = target ? hash_bytes(bytes_of_text(target), 0) | 1 : 0,
-        .size_bytes = MIN(file->size_bytes, MOST_TARGET_BYTES),
+        .size_bytes = MIN(file->size_bytes, MAX_TARGET_BYTES),
         .record_count = file->record_count,
         .sequence_number = entry->sequence_number,
         .snapshot_id = entry->snapshot_id,
@@ -38,7 +38,7 @@ void table_deletes_add(struct arena *arena, struct table_deletes *table, const s
         if (files[i].global)
             *ARENA_PUSH(arena, table->global, table->global_count) = &files[i];
         if (files[i].content == CONTENT_DATA)
-            table->least_data_sequence = MIN(table->least_data_sequence, files[i].sequence_number);
+            table->min_data_sequence = MIN(table->min_data_sequence, files[i].sequence_number);
     }
 }
 
@@ -120,7 +120,7 @@ static void weigh(struct judgement *judgement, const struct table_deletes *table
     judgement->position_files += applies && deletes->content == CONTENT_POSITION_DELETES && !deletes->vector;
     judgement->wide_files += applies && deletes->content == CONTENT_POSITION_DELETES && !deletes->target_hash;
     judgement->debt.dangling_files +=
-        deletes->global ? table->least_data_sequence >= deletes->sequence_number : !applies;
+        deletes->global ? table->min_data_sequence >= deletes->sequence_number : !applies;
 }
 
 static void weigh_all(struct judgement *judgement, const struct table_deletes *table,
@@ -220,19 +220,19 @@ static void choose_vectors(struct judgement *judgement, struct file_facts *files
     judgement->debt.removable_files += judgement->position_files;
 }
 
-static struct delete_debt judge(const struct subject *subject, const struct table_deletes *table,
+static struct delete_debt judge(const struct configured_table *configured, const struct table_deletes *table,
                                 struct file_facts *files, size_t count, size_t fullest_tier,
                                 enum debt_temper temper, int64_t until_ms)
 {
-    struct judgement judgement = {.table = subject->table, .until_ms = until_ms, .debt.since_ms = NEVER};
+    struct judgement judgement = {.table = configured->table, .until_ms = until_ms, .debt.since_ms = NEVER};
     struct delete_debt *debt = &judgement.debt;
-    size_t trigger = (size_t)subject->settings.trigger_file_count;
+    size_t trigger = (size_t)configured->settings.trigger_file_count;
 
     for (size_t i = 0; i < count && fullest_tier > 0; i++)
         fullest_tier -= files[i].content == CONTENT_DATA && !counts(&judgement, &files[i]);
     weigh_all(&judgement, table, files, count);
-    choose_rewrites(&judgement, &subject->settings, fullest_tier, temper);
-    if (subject->table->format_version < FIRST_VERSION_WITH_LINEAGE)
+    choose_rewrites(&judgement, &configured->settings, fullest_tier, temper);
+    if (configured->table->format_version < FIRST_VERSION_WITH_LINEAGE)
         choose_merges(&judgement, files, count, temper == DEBT_EAGERLY ? 2 : trigger);
     else
         choose_vectors(&judgement, files, count, temper == DEBT_EAGERLY ? 1 : trigger);
@@ -251,20 +251,20 @@ static int by_time(const void *left, const void *right)
 }
 
 /* The first commit by which the files that are still live met a trigger. They do so now. */
-static int64_t met_since_ms(const struct subject *subject, const struct table_deletes *table,
+static int64_t met_since_ms(const struct configured_table *configured, const struct table_deletes *table,
                             struct file_facts *files, size_t count, size_t fullest_tier)
 {
     size_t all = count + table->global_count, unmet = 0, met = all - 1;
     int64_t *times = memory_zeroed(all * sizeof *times);
 
     for (size_t i = 0; i < all; i++)
-        times[i] =
-            commit_time_ms(subject->table, (i < count ? &files[i] : table->global[i - count])->snapshot_id);
+        times[i] = commit_time_ms(configured->table,
+                                  (i < count ? &files[i] : table->global[i - count])->snapshot_id);
     qsort(times, all, sizeof *times, by_time);
     while (unmet < met) {
         size_t middle = (unmet + met) / 2;
 
-        if (judge(subject, table, files, count, fullest_tier, DEBT_BY_TRIGGERS, times[middle]).reason)
+        if (judge(configured, table, files, count, fullest_tier, DEBT_BY_TRIGGERS, times[middle]).reason)
             met = middle;
         else
             unmet = middle + 1;
@@ -275,18 +275,18 @@ static int64_t met_since_ms(const struct subject *subject, const struct table_de
     return since_ms;
 }
 
-struct delete_debt debt_judge(const struct subject *subject, const struct table_deletes *table,
+struct delete_debt debt_judge(const struct configured_table *configured, const struct table_deletes *table,
                               struct file_facts *files, size_t count, size_t fullest_tier,
                               enum debt_temper temper)
 {
-    struct delete_debt debt = judge(subject, table, files, count, fullest_tier, temper, NEVER);
+    struct delete_debt debt = judge(configured, table, files, count, fullest_tier, temper, NEVER);
 
-    if (!debt.reason || temper == DEBT_EAGERLY || subject->settings.quiet_period_ms == 0)
+    if (!debt.reason || temper == DEBT_EAGERLY || configured->settings.quiet_period_ms == 0)
         return debt;
-    int64_t since_ms = met_since_ms(subject, table, files, count, fullest_tier);
+    int64_t since_ms = met_since_ms(configured, table, files, count, fullest_tier);
 
     /* Once more, since each judgement marks its own choice. */
-    debt = judge(subject, table, files, count, fullest_tier, temper, NEVER);
+    debt = judge(configured, table, files, count, fullest_tier, temper, NEVER);
     debt.since_ms = since_ms;
     return debt;
 }

@@ -38,7 +38,7 @@ struct file_facts file_facts_of(const struct table *table, const struct manifest
 struct table_deletes {
     const struct file_facts **global;
     size_t global_count;
-    int64_t least_data_sequence; /* starts at INT64_MAX */
+    int64_t min_data_sequence; /* starts at INT64_MAX */
 };
 
 void table_deletes_add(struct arena *arena, struct table_deletes *table, const struct file_facts *files,
@@ -59,6 +59,6 @@ enum debt_temper {
     DEBT_EAGERLY, /* for a requested job: any equality delete, two position-delete files, one that dangles */
 };
 
-struct delete_debt debt_judge(const struct subject *subject, const struct table_deletes *table,
+struct delete_debt debt_judge(const struct configured_table *configured, const struct table_deletes *table,
                               struct file_facts *files, size_t count, size_t fullest_tier,
                               enum debt_temper temper);

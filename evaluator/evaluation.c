@@ -13,7 +13,7 @@ enum {
 };
 
 /* Far above any real count or size, and small enough that sums of them cannot overflow. */
-#define MOST_IN_SUMMARY (INT64_C(1) << 60)
+#define MAX_IN_SUMMARY (INT64_C(1) << 60)
 
 static void note_history(struct evaluation *evaluation, const struct table *table)
 {
@@ -32,12 +32,13 @@ static bool has_expired_any(const struct evaluation *evaluation, const struct ta
     return left < evaluation->snapshot_count;
 }
 
-bool evaluation_is_current(const struct evaluation *evaluation, const struct subject *subject, int64_t now_ms)
+bool evaluation_is_current(const struct evaluation *evaluation, const struct configured_table *configured,
+                           int64_t now_ms)
 {
     return evaluation->reason != REASON_NOT_EVALUATED && !reason_blocks(evaluation->reason) &&
-           !subject->block.reason && evaluation->snapshot_id == table_current_id(subject->table) &&
-           evaluation->settings_hash == subject->settings.hash &&
-           !has_expired_any(evaluation, subject->table) && now_ms < evaluation->due_ms;
+           !configured->block.reason && evaluation->snapshot_id == table_current_id(configured->table) &&
+           evaluation->settings_hash == configured->settings.hash &&
+           !has_expired_any(evaluation, configured->table) && now_ms < evaluation->due_ms;
 }
 
 bool evaluation_has_manifest_pile(const struct evaluation *evaluation, const struct settings *settings)
@@ -90,10 +91,10 @@ static bool add_up_appends(const struct table *table, int64_t since_id, struct a
         int64_t files = snapshot_counter(snapshot, "added-data-files", 0);
         /* Java leaves out a counter that is zero, but files of no size mean that the writer keeps no sizes.
          */
-        int64_t bytes = snapshot_counter(snapshot, "added-files-size", files > 0 ? MOST_IN_SUMMARY : 0);
+        int64_t bytes = snapshot_counter(snapshot, "added-files-size", files > 0 ? MAX_IN_SUMMARY : 0);
 
-        appended->files = MIN(appended->files + MIN(files, MOST_IN_SUMMARY), MOST_IN_SUMMARY);
-        appended->bytes = MIN(appended->bytes + MIN(bytes, MOST_IN_SUMMARY), MOST_IN_SUMMARY);
+        appended->files = MIN(appended->files + MIN(files, MAX_IN_SUMMARY), MAX_IN_SUMMARY);
+        appended->bytes = MIN(appended->bytes + MIN(bytes, MAX_IN_SUMMARY), MAX_IN_SUMMARY);
         appended->first_ms = MIN(appended->first_ms, commit_time_ms(table, id));
         id = snapshot->parent_id;
     }
@@ -113,15 +114,15 @@ static bool totals_agree(const struct snapshot *head, const struct evaluation *n
 }
 
 /* Supposes that all the appended files are fragments of the fullest partition's fullest tier. */
-static bool pass_gate(struct arena *arena, const struct subject *subject, const struct evaluation *previous,
-                      int64_t now_ms, struct evaluation *next)
+static bool pass_gate(struct arena *arena, const struct configured_table *configured,
+                      const struct evaluation *previous, int64_t now_ms, struct evaluation *next)
 {
-    const struct settings *settings = &subject->settings;
-    const struct table *table = subject->table;
+    const struct settings *settings = &configured->settings;
+    const struct table *table = configured->table;
     struct appended appended;
 
-    if (subject->block.reason || subject->left_alone || previous->settings_hash != settings->hash ||
-        previous->bytes > MOST_IN_SUMMARY ||
+    if (configured->block.reason || configured->left_alone || previous->settings_hash != settings->hash ||
+        previous->bytes > MAX_IN_SUMMARY ||
         (previous->reason != REASON_BELOW_FILE_COUNT && previous->reason != REASON_DISABLED) ||
         !add_up_appends(table, previous->snapshot_id, &appended) || appended.snapshots == 0 ||
         has_expired_any(previous, table))
@@ -134,13 +135,13 @@ static bool pass_gate(struct arena *arena, const struct subject *subject, const 
     /* A lone manifest is not counted until it has another to merge with. */
     next->small_manifests = MAX(next->small_manifests, previous->data_files > 0) + appended.snapshots;
     next->fullest_tier += appended.files;
-    next->most_undersized_files += appended.files;
-    next->most_undersized_bytes += appended.bytes;
+    next->max_undersized_files += appended.files;
+    next->max_undersized_bytes += appended.bytes;
     if (appended.files > 0) {
-        next->excess_files += appended.files - (previous->most_undersized_files == 0);
+        next->excess_files += appended.files - (previous->max_undersized_files == 0);
         next->oldest_undersized_ms = MIN(next->oldest_undersized_ms, appended.first_ms);
     }
-    if (settings->enabled && appended.files > 0 && next->most_undersized_files > 1)
+    if (settings->enabled && appended.files > 0 && next->max_undersized_files > 1)
         next->due_ms = clock_after(next->oldest_undersized_ms,
                                    MIN(settings->minor_interval_ms, settings->full_interval_ms));
     if (settings->enabled)
@@ -149,7 +150,7 @@ static bool pass_gate(struct arena *arena, const struct subject *subject, const 
                          (long long)next->fullest_tier, text_plural(next->fullest_tier),
                          (long long)settings->trigger_file_count);
     return totals_agree(table->current, next) && next->fullest_tier < settings->trigger_file_count &&
-           next->most_undersized_bytes < settings->target_bytes && now_ms < next->due_ms &&
+           next->max_undersized_bytes < settings->target_bytes && now_ms < next->due_ms &&
            evaluation_has_manifest_pile(next, settings) == evaluation_has_manifest_pile(previous, settings);
 }
 
@@ -159,18 +160,19 @@ static bool tells_more(const struct choice *a, const struct choice *b)
     return a->reason != b->reason ? a->reason > b->reason : a->fullest_tier > b->fullest_tier;
 }
 
-static void explain(struct arena *arena, const struct subject *subject, const struct survey *survey,
-                    const struct partition_survey *telling, struct evaluation *result)
+static void explain(struct arena *arena, const struct configured_table *configured,
+                    const struct survey *survey, const struct partition_survey *telling,
+                    struct evaluation *result)
 {
     const char *where = " in the fullest partition";
 
     result->reason = telling->choice.reason;
     if (result->reason != REASON_BELOW_FILE_COUNT) {
-        const char *name = partition_text(arena, subject->table, telling->key);
+        const char *name = partition_text(arena, configured->table, telling->key);
         where = *name ? arena_printf(arena, " in %s", name) : "";
     }
     result->explanation =
-        tiers_explain(arena, &subject->settings, &telling->undersized, &telling->choice, where);
+        tiers_explain(arena, &configured->settings, &telling->undersized, &telling->choice, where);
     if (survey->pending_count > 1)
         result->explanation = arena_printf(arena, "%zu partitions are pending, first: %s",
                                            survey->pending_count, result->explanation);
@@ -192,10 +194,10 @@ static struct bytes list_pending(struct arena *arena, const struct settings *set
     return keys->size > 0 ? buffer_bytes(keys) : bytes_of(NULL, 0);
 }
 
-static void conclude(struct arena *arena, const struct subject *subject, const struct survey *survey,
-                     struct evaluation *result)
+static void conclude(struct arena *arena, const struct configured_table *configured,
+                     const struct survey *survey, struct evaluation *result)
 {
-    const struct settings *settings = &subject->settings;
+    const struct settings *settings = &configured->settings;
     const struct partition_survey none = {.choice.reason = REASON_BELOW_FILE_COUNT}, *telling = &none;
 
     for (size_t i = 0; i < survey->partition_count; i++) {
@@ -208,8 +210,8 @@ static void conclude(struct arena *arena, const struct subject *subject, const s
             continue;
         result->due_ms = MIN(result->due_ms, partition->choice.due_ms);
         result->fullest_tier = MAX(result->fullest_tier, (int64_t)partition->choice.fullest_tier);
-        result->most_undersized_files = MAX(result->most_undersized_files, sums->undersized_files);
-        result->most_undersized_bytes = MAX(result->most_undersized_bytes, sums->undersized_bytes);
+        result->max_undersized_files = MAX(result->max_undersized_files, sums->undersized_files);
+        result->max_undersized_bytes = MAX(result->max_undersized_bytes, sums->undersized_bytes);
         result->oldest_undersized_ms = MIN(result->oldest_undersized_ms, partition->choice.oldest_ms);
         if (tells_more(&partition->choice, &telling->choice))
             telling = partition;
@@ -221,21 +223,21 @@ static void conclude(struct arena *arena, const struct subject *subject, const s
         result->due_ms = NEVER;
         return;
     }
-    explain(arena, subject, survey, survey->pending_count > 0 ? survey->partitions[0] : telling, result);
+    explain(arena, configured, survey, survey->pending_count > 0 ? survey->partitions[0] : telling, result);
     result->pending_count = (int64_t)survey->pending_count;
     result->pending = list_pending(arena, settings, survey);
 }
 
-static enum status note_left_alone(struct arena *arena, const struct subject *subject,
+static enum status note_left_alone(struct arena *arena, const struct configured_table *configured,
                                    const struct survey *survey, int64_t now_ms, struct evaluation *result,
                                    struct error *err)
 {
-    const struct left_alone *set = subject->left_alone;
+    const struct left_alone *set = configured->left_alone;
 
     /* Some have left the table. The verdict may rest on that, so another evaluation follows. */
     if (survey->total.left_alone_files < (int64_t)set->entry_count) {
         result->due_ms = now_ms;
-        return left_alone_find_removed(arena, subject->table, err);
+        return left_alone_find_removed(arena, configured->table, err);
     }
     result->explanation = arena_printf(arena, "%s; %s", result->explanation, left_alone_explain(arena, set));
     if (set->unreadable_count > 0)
@@ -243,18 +245,18 @@ static enum status note_left_alone(struct arena *arena, const struct subject *su
     return STATUS_OK;
 }
 
-static enum status scan(struct arena *arena, const struct subject *subject, enum cache_use use,
+static enum status scan(struct arena *arena, const struct configured_table *configured, enum cache_use use,
                         int64_t now_ms, struct evaluation *result, const char **outside_folders,
                         struct error *err)
 {
-    struct manifest_reader reader = manifest_reader_in(arena, subject->table);
+    struct manifest_reader reader = manifest_reader_in(arena, configured->table);
     struct survey survey;
 
-    TRY(survey_take(&reader, subject, use, now_ms, &survey, err));
+    TRY(survey_take(&reader, configured, use, now_ms, &survey, err));
     *outside_folders = survey.outside_folders;
     *result = (struct evaluation){
-        .snapshot_id = table_current_id(subject->table),
-        .settings_hash = subject->settings.hash,
+        .snapshot_id = table_current_id(configured->table),
+        .settings_hash = configured->settings.hash,
         .data_files = survey.total.data_files,
         .delete_files = survey.total.delete_files,
         .bytes = survey.total.bytes,
@@ -262,39 +264,39 @@ static enum status scan(struct arena *arena, const struct subject *subject, enum
         .due_ms = NEVER,
         .oldest_undersized_ms = NEVER,
     };
-    note_history(result, subject->table);
-    conclude(arena, subject, &survey, result);
-    if (subject->left_alone && !survey.block.reason)
-        TRY(note_left_alone(arena, subject, &survey, now_ms, result, err));
+    note_history(result, configured->table);
+    conclude(arena, configured, &survey, result);
+    if (configured->left_alone && !survey.block.reason)
+        TRY(note_left_alone(arena, configured, &survey, now_ms, result, err));
     return STATUS_OK;
 }
 
-static enum status decide(struct arena *arena, const struct subject *subject,
+static enum status decide(struct arena *arena, const struct configured_table *configured,
                           const struct evaluation *previous, enum cache_use use, int64_t now_ms,
                           struct evaluation *result, const char **outside_folders, struct error *err)
 {
     *outside_folders = NULL;
-    if (use == USE_CACHE && evaluation_is_current(previous, subject, now_ms)) {
+    if (use == USE_CACHE && evaluation_is_current(previous, configured, now_ms)) {
         metrics_add(COUNT_EVALUATIONS_CACHED, 1);
         *result = *previous;
-        note_history(result, subject->table);
+        note_history(result, configured->table);
         return STATUS_OK;
     }
-    if (use == USE_CACHE && pass_gate(arena, subject, previous, now_ms, result)) {
+    if (use == USE_CACHE && pass_gate(arena, configured, previous, now_ms, result)) {
         metrics_add(COUNT_EVALUATIONS_GATED, 1);
         return STATUS_OK;
     }
-    enum status status = scan(arena, subject, use, now_ms, result, outside_folders, err);
+    enum status status = scan(arena, configured, use, now_ms, result, outside_folders, err);
     metrics_add(status == STATUS_OK ? COUNT_EVALUATIONS_SCANNED : COUNT_EVALUATIONS_FAILED, 1);
     return status;
 }
 
-enum status evaluate(struct arena *arena, const struct subject *subject, const struct evaluation *previous,
-                     enum cache_use use, int64_t now_ms, struct evaluation *result,
-                     const char **outside_folders, struct error *err)
+enum status evaluate(struct arena *arena, const struct configured_table *configured,
+                     const struct evaluation *previous, enum cache_use use, int64_t now_ms,
+                     struct evaluation *result, const char **outside_folders, struct error *err)
 {
-    TRY(decide(arena, subject, previous, use, now_ms, result, outside_folders, err));
-    result->problems = problems_text(arena, subject);
-    result->left_alone = left_alone_save(arena, subject->table, MAX_LISTED_PROBLEMS);
+    TRY(decide(arena, configured, previous, use, now_ms, result, outside_folders, err));
+    result->problems = problems_text(arena, configured);
+    result->left_alone = left_alone_save(arena, configured->table, MAX_LISTED_PROBLEMS);
     return STATUS_OK;
 }

@@ -31,20 +31,20 @@ struct evaluation {
 
     /* Bounds on what any one partition holds, for the gate. */
     int64_t fullest_tier;
-    int64_t most_undersized_files;
-    int64_t most_undersized_bytes;
+    int64_t max_undersized_files;
+    int64_t max_undersized_bytes;
     int64_t oldest_undersized_ms;
 };
 
 /* `previous` may be one of REASON_NOT_EVALUATED; with READ_AGAIN it is ignored. What blocks the table is a
  * verdict, and a manifest that cannot be read a failure. The result borrows from the arena and from
  * `previous`. *outside_folders is the survey's where the snapshot was scanned, and otherwise NULL. */
-enum status evaluate(struct arena *arena, const struct subject *subject, const struct evaluation *previous,
-                     enum cache_use use, int64_t now_ms, struct evaluation *result,
-                     const char **outside_folders, struct error *err) MUST_CHECK;
+enum status evaluate(struct arena *arena, const struct configured_table *configured,
+                     const struct evaluation *previous, enum cache_use use, int64_t now_ms,
+                     struct evaluation *result, const char **outside_folders, struct error *err) MUST_CHECK;
 
 /* Whether the evaluation was made for this snapshot and these settings, and time has not overtaken it. */
-bool evaluation_is_current(const struct evaluation *evaluation, const struct subject *subject,
+bool evaluation_is_current(const struct evaluation *evaluation, const struct configured_table *configured,
                            int64_t now_ms);
 
 /* Whether there are enough small manifests for an automatic rewrite. */

@@ -2,19 +2,19 @@
 
 static struct size_bucket *empty_buckets(struct arena *arena, const struct settings *settings, size_t *count)
 {
-    int64_t full_bytes = settings_least_bytes(settings), fragment_bytes = settings_fragment_bytes(settings);
+    int64_t full_bytes = settings_min_bytes(settings), fragment_bytes = settings_fragment_bytes(settings);
     int64_t next_bytes = 0, power = KIB;
     struct size_bucket *buckets = NULL;
 
     *count = 0;
     while (next_bytes < full_bytes) {
         bool fragment = next_bytes <= fragment_bytes;
-        int64_t most_bytes = MIN(MIN(power, full_bytes - 1), fragment ? fragment_bytes : INT64_MAX);
+        int64_t max_bytes = MIN(MIN(power, full_bytes - 1), fragment ? fragment_bytes : INT64_MAX);
 
         *ARENA_PUSH(arena, buckets, *count) =
-            (struct size_bucket){next_bytes, most_bytes, fragment ? SIZE_FRAGMENT : SIZE_UNDERSIZED, 0, 0};
-        next_bytes = most_bytes + 1;
-        if (most_bytes == power)
+            (struct size_bucket){next_bytes, max_bytes, fragment ? SIZE_FRAGMENT : SIZE_UNDERSIZED, 0, 0};
+        next_bytes = max_bytes + 1;
+        if (max_bytes == power)
             power *= 2;
     }
     *ARENA_PUSH(arena, buckets, *count) = (struct size_bucket){full_bytes, INT64_MAX, SIZE_FULL, 0, 0};
@@ -43,7 +43,7 @@ struct size_bucket *file_sizes(struct arena *arena, const struct settings *setti
             int64_t size_bytes = partition->undersized.files[file].size_bytes;
             struct size_bucket *bucket = buckets;
 
-            while (size_bytes > bucket->most_bytes)
+            while (size_bytes > bucket->max_bytes)
                 bucket++;
             bucket->files++;
             bucket->bytes += size_bytes;

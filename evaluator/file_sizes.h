@@ -10,8 +10,8 @@ enum size_class {
 };
 
 struct size_bucket {
-    int64_t least_bytes;
-    int64_t most_bytes; /* inclusive; INT64_MAX in the last bucket */
+    int64_t min_bytes;
+    int64_t max_bytes; /* inclusive; INT64_MAX in the last bucket */
     enum size_class size_class;
     int64_t files;
     int64_t bytes;

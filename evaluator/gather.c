@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_HELPERS = 3,         /* in the whole process, since each holds a manifest in memory */
-    MOST_REMOTE_HELPERS = 64, /* likewise; these mostly wait */
+    MAX_HELPERS = 3,         /* in the whole process, since each holds a manifest in memory */
+    MAX_REMOTE_HELPERS = 64, /* likewise; these mostly wait */
     REMOTE_WIDTH = 32,
     REMOTE_BYTES = 16 * MIB, /* of manifests that one evaluation has in flight */
     HELP_AFTER_US = 2000,    /* most evaluations are over by then, and start no thread */
@@ -34,8 +34,8 @@ struct gatherer {
 
 struct allowance {
     struct helper_quota *quota;
-    size_t most_busy;
-    size_t most_own;
+    size_t max_busy;
+    size_t max_own;
 };
 
 static struct allowance allowance_for(const struct manifest_list *list)
@@ -44,12 +44,12 @@ static struct allowance allowance_for(const struct manifest_list *list)
     int64_t longest = 1;
 
     if (list->count == 0 || !storage_is_remote(list->items[0].path))
-        return (struct allowance){&local, (size_t)MIN(core_count() - 1, MOST_HELPERS), MOST_HELPERS};
+        return (struct allowance){&local, (size_t)MIN(core_count() - 1, MAX_HELPERS), MAX_HELPERS};
     for (size_t i = 0; i < list->count; i++)
         longest = MAX(longest, list->items[i].length);
-    size_t width = (size_t)CLAMP(REMOTE_BYTES / longest, MOST_HELPERS + 1, REMOTE_WIDTH);
+    size_t width = (size_t)CLAMP(REMOTE_BYTES / longest, MAX_HELPERS + 1, REMOTE_WIDTH);
 
-    return (struct allowance){&remote, MOST_REMOTE_HELPERS, MIN(width, list->count) - 1};
+    return (struct allowance){&remote, MAX_REMOTE_HELPERS, MIN(width, list->count) - 1};
 }
 
 /* Returns whether there may be more to take. */
@@ -115,8 +115,8 @@ enum status gather_summaries(struct manifest_reader *reader, const struct manife
     while (take_one(&own)) {
         if (clock_steady_us() < help_us)
             continue;
-        while (helper_count < allowance.most_own && gathering.next < list->count &&
-               helper_quota_take(allowance.quota, allowance.most_busy, &share))
+        while (helper_count < allowance.max_own && gathering.next < list->count &&
+               helper_quota_take(allowance.quota, allowance.max_busy, &share))
             helpers[helper_count++] = start_helper(reader, &gathering);
         take_rest(&own);
     }

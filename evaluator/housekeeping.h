@@ -5,11 +5,11 @@
 #include "formats/iceberg/retention.h"
 
 /* In the order in which they run when all are due. */
-enum chore {
-    CHORE_MANIFESTS,
-    CHORE_EXPIRY,
-    CHORE_ORPHANS,
-    CHORE_COUNT,
+enum housekeeping_type {
+    HOUSEKEEPING_MANIFESTS,
+    HOUSEKEEPING_EXPIRY,
+    HOUSEKEEPING_ORPHANS,
+    HOUSEKEEPING_TYPE_COUNT,
 };
 
 #define MANIFESTS_TYPE "rewrite-manifests"
@@ -17,16 +17,16 @@ enum chore {
 #define ORPHANS_TYPE "remove-orphans"
 
 /* The types of their jobs. Ends with NULL. */
-extern const char *const chore_types[CHORE_COUNT + 1];
+extern const char *const housekeeping_type_names[HOUSEKEEPING_TYPE_COUNT + 1];
 
-/* CHORE_COUNT for any other text. */
-enum chore chore_of_type(const char *type);
+/* HOUSEKEEPING_TYPE_COUNT for any other text. */
+enum housekeeping_type housekeeping_type_of(const char *type);
 
 /* No younger file is ever taken for an orphan. */
-#define LEAST_ORPHAN_AGE_MS (24 * 60 * 60 * 1000LL)
+#define MIN_ORPHAN_AGE_MS (24 * 60 * 60 * 1000LL)
 
 /* Zeroed, it is off. Every known table has three, so it is small. */
-struct chore_timing {
+struct housekeeping_timing {
     /* From the metadata: when there is work; for orphans, when the last commit's leavings are old enough. */
     int64_t due_ms;
     int64_t began_ms;     /* of the last run */
@@ -36,17 +36,18 @@ struct chore_timing {
 };
 
 /* Sets the members that come from the metadata. */
-void chores_assess(const struct subject *subject, const struct evaluation *evaluation, int64_t now_ms,
-                   struct chore_timing timings[CHORE_COUNT]);
+void housekeeping_assess(const struct configured_table *configured, const struct evaluation *evaluation,
+                         int64_t now_ms, struct housekeeping_timing timings[HOUSEKEEPING_TYPE_COUNT]);
 
 /* When the next automatic run may start, or NEVER. */
-int64_t chore_next_ms(enum chore chore, const struct chore_timing *timing);
+int64_t housekeeping_next_ms(enum housekeeping_type housekeeping, const struct housekeeping_timing *timing);
 
-struct retention_policy chore_retention(const struct settings *settings);
-int64_t chore_orphan_age_ms(const struct settings *settings);
+struct retention_policy housekeeping_retention(const struct settings *settings);
+int64_t housekeeping_orphan_age_ms(const struct settings *settings);
 
 /* What keeps that job from running on the table. */
-struct block chore_block(const struct subject *subject, enum chore chore);
+struct block housekeeping_block(const struct configured_table *configured,
+                                enum housekeeping_type housekeeping);
 
 /* Its bit in a property's `stops`. */
-unsigned chore_bit(enum chore chore);
+unsigned housekeeping_bit(enum housekeeping_type housekeeping);

@@ -35,22 +35,22 @@ static bool is_wanted(struct planner *planner, struct partition_survey *partitio
 
     if (partition->choice.reason == REASON_FILTERED ||
         (request->partitions && !map_find(request->partitions, partition->key)) ||
-        !filter_matches(request->where, planner->subject->table, partition->key))
+        !filter_matches(request->where, planner->configured->table, partition->key))
         return false;
     if (request->scope == PLAN_TRIGGERED)
         return reason_triggers(partition->choice.reason);
     if (planner->survey.total.delete_files > 0)
-        partition->undersized.debt = debt_judge(planner->subject, &planner->survey.deletes,
+        partition->undersized.debt = debt_judge(planner->configured, &planner->survey.deletes,
                                                 partition->details, partition->detail_count, 0, DEBT_EAGERLY);
     return request->scope == PLAN_FULL || request->reorder || planner_sorts_on_request(planner) ||
            partition->sums.undersized_files > 1 || partition->undersized.debt.reason;
 }
 
-static int64_t most_files_read(const struct planner *planner)
+static int64_t max_files_read(const struct planner *planner)
 {
     return planner->request->at_once
                ? INT64_MAX
-               : MIN(planner->subject->settings.max_file_count, INT32_MAX) * FILES_READ_PER_INPUT;
+               : MIN(planner->configured->settings.max_file_count, INT32_MAX) * FILES_READ_PER_INPUT;
 }
 
 /* Finds the partitions that are worth reading, from the summaries. */
@@ -59,14 +59,14 @@ static enum status find_wanted(struct planner *planner, int64_t now_ms, struct p
     struct survey *survey = &planner->survey;
     int64_t files = 0;
 
-    TRY(survey_take(&planner->reader, planner->subject, USE_CACHE, now_ms, survey, err));
+    TRY(survey_take(&planner->reader, planner->configured, USE_CACHE, now_ms, survey, err));
     TRY(refuse(survey->block, err));
     for (size_t i = 0; i < survey->partition_count; i++) {
         struct partition_survey *partition = survey->partitions[i];
 
         if (!is_wanted(planner, partition))
             continue;
-        if (files >= most_files_read(planner))
+        if (files >= max_files_read(planner))
             *ARENA_PUSH(planner->arena, plan->deferred, plan->deferred_count) =
                 arena_copy(planner->arena, partition->key);
         else
@@ -82,7 +82,7 @@ static enum status find_wanted(struct planner *planner, int64_t now_ms, struct p
 static bool may_matter(const struct planner *planner, const struct manifest_entry *entry)
 {
     struct arena arena = {0};
-    const struct delete_file *deletes = delete_file_of(&arena, planner->subject->table, entry);
+    const struct delete_file *deletes = delete_file_of(&arena, planner->configured->table, entry);
     bool matters = deletes->global || map_find(planner->wanted, entry->file.partition) ||
                    (deletes->target && map_find(planner->files_by_path, bytes_of_text(deletes->target)));
 
@@ -92,7 +92,7 @@ static bool may_matter(const struct planner *planner, const struct manifest_entr
 
 static void collect_deletes(struct planner *planner, const struct manifest_entry *entry, bool is_readable)
 {
-    const struct delete_file *deletes = delete_file_of(planner->arena, planner->subject->table, entry);
+    const struct delete_file *deletes = delete_file_of(planner->arena, planner->configured->table, entry);
     struct candidate *candidate = map_get(planner->candidates_by_key, entry->file.partition);
 
     delete_index_add(&planner->deletes, deletes);
@@ -100,7 +100,8 @@ static void collect_deletes(struct planner *planner, const struct manifest_entry
         planner_note_format(planner, &entry->file);
         delete_index_add(&planner->bad_deletes, deletes);
         if (candidate)
-            candidate->keeps_deletes |= !left_alone_has(planner->subject->left_alone, deletes->file.path, 0);
+            candidate->keeps_deletes |=
+                !left_alone_has(planner->configured->left_alone, deletes->file.path, 0);
     } else if (candidate && deletes->content == CONTENT_POSITION_DELETES)
         *ARENA_PUSH(&planner->scratch, candidate->position_deletes.items, candidate->position_deletes.count) =
             deletes;
@@ -110,15 +111,15 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
 {
     struct planner *planner = context;
     struct arena *scratch = &planner->scratch;
-    const struct table *table = planner->subject->table;
+    const struct table *table = planner->configured->table;
     const struct data_file *file = &entry->file;
     const char *marker = planner->request->skip_marker;
 
     if (entry->status == ENTRY_DELETED ||
         (file->content == CONTENT_DATA && !map_find(planner->wanted, file->partition)))
         return STATUS_OK;
-    struct block block = block_given_spark(scratch, &planner->subject->settings, entry_block(scratch, entry),
-                                           data_file_is_foreign(file));
+    struct block block = block_given_spark(scratch, &planner->configured->settings,
+                                           entry_block(scratch, entry), data_file_is_foreign(file));
     bool is_readable = block.reason != REASON_FILE_FORMAT;
 
     if (is_readable)
@@ -134,7 +135,7 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
     live->file = planned_file_of(entry, arena_strdup(scratch, file->path), candidate->key);
     live->committed_ms = commit_time_ms(table, entry->snapshot_id);
     live->untouchable = marker && strstr(file->path, marker);
-    live->left_alone = !is_readable || left_alone_has(planner->subject->left_alone, file->path, 0);
+    live->left_alone = !is_readable || left_alone_has(planner->configured->left_alone, file->path, 0);
     if (!is_readable)
         planner_note_format(planner, file);
     if (live->committed_ms > candidate->last_commit_ms && commit_is_writers(table, entry->snapshot_id))
@@ -182,15 +183,16 @@ static enum status read_wanted(struct planner *planner, int64_t now_ms, struct p
     /* The pending partitions of a current evaluation spare the survey, unless there are deletes to judge or
      * too many files to read. */
     if (request->partitions && request->scope == PLAN_TRIGGERED)
-        TRY(manifest_list_read(&planner->reader, planner->subject->table->current, &list, err));
+        TRY(manifest_list_read(&planner->reader, planner->configured->table->current, &list, err));
     planner->wanted = request->partitions;
     if (list.count == 0 || manifest_list_has_deletes(&list) ||
-        snapshot_counter(planner->subject->table->current, "total-data-files", 0) > most_files_read(planner))
+        snapshot_counter(planner->configured->table->current, "total-data-files", 0) >
+            max_files_read(planner))
         TRY(find_wanted(planner, now_ms, plan, err));
     if (map_size(planner->wanted) == 0)
         return STATUS_OK;
     if (list.count == 0)
-        TRY(manifest_list_read(&planner->reader, planner->subject->table->current, &list, err));
+        TRY(manifest_list_read(&planner->reader, planner->configured->table->current, &list, err));
     TRY(read_manifests(planner, &list, false, err));
     return read_manifests(planner, &list, true, err);
 }
@@ -206,41 +208,43 @@ static int by_benefit(const void *left, const void *right)
 
 static enum status make(struct planner *planner, int64_t now_ms, struct plan *plan, struct error *err)
 {
-    int64_t most_files = planner->request->scope == PLAN_FULL
-                             ? INT64_MAX
-                             : planner->subject->settings.max_file_count - planner->request->files_done;
+    int64_t max_files = planner->request->scope == PLAN_FULL
+                            ? INT64_MAX
+                            : planner->configured->settings.max_file_count - planner->request->files_done;
 
-    TRY(refuse(planner->subject->block, err));
+    TRY(refuse(planner->configured->block, err));
     TRY(read_wanted(planner, now_ms, plan, err));
     planner_hold_data_files(planner);
     for (size_t i = 0; i < planner->candidate_count; i++)
         candidate_choose(planner, planner->candidates[i], now_ms);
     if (planner->candidate_count > 0)
         qsort(planner->candidates, planner->candidate_count, sizeof(struct candidate *), by_benefit);
-    for (size_t i = 0; i < planner->candidate_count && plan->file_count < most_files; i++)
-        candidate_add_groups(planner, planner->candidates[i], (size_t)(most_files - plan->file_count), plan);
+    for (size_t i = 0; i < planner->candidate_count && plan->file_count < max_files; i++)
+        candidate_add_groups(planner, planner->candidates[i], (size_t)(max_files - plan->file_count), plan);
     plan->deletes = planner->deletes.all;
     plan->has_misfiled_deletes = planner->survey.has_misfiled_deletes;
     plan->bad_files = planner->bad_files;
     if (plan->group_count == 0 && planner->request->scope != PLAN_TRIGGERED)
         plan->why_empty = planner_explain_empty(planner);
-    if (plan->file_count >= most_files)
+    if (plan->file_count >= max_files)
         plan->deferred_count = 0;
     return STATUS_OK;
 }
 
-enum status plan_make(struct arena *arena, const struct subject *subject, const struct plan_request *request,
-                      int64_t now_ms, struct plan *plan, struct error *err)
+enum status plan_make(struct arena *arena, const struct configured_table *configured,
+                      const struct plan_request *request, int64_t now_ms, struct plan *plan,
+                      struct error *err)
 {
-    const struct snapshot *current = subject->table->current;
-    struct planner planner = {.arena = arena, .subject = subject, .request = request, .deletes.arena = arena};
+    const struct snapshot *current = configured->table->current;
+    struct planner planner = {
+        .arena = arena, .configured = configured, .request = request, .deletes.arena = arena};
 
-    planner.reader = manifest_reader_in(&planner.scratch, subject->table);
+    planner.reader = manifest_reader_in(&planner.scratch, configured->table);
     planner.candidates_by_key = map_in(&planner.scratch);
     planner.bad_places = map_in(&planner.scratch);
     planner.bad_deletes.arena = &planner.scratch;
     planner.files_by_path = map_in(&planner.scratch);
-    *plan = (struct plan){.snapshot_id = table_current_id(subject->table),
+    *plan = (struct plan){.snapshot_id = table_current_id(configured->table),
                           .sequence_number = current ? current->sequence_number : 0};
 
     arena_meter(arena);

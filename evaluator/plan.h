@@ -62,8 +62,9 @@ struct plan {
 };
 
 /* STATUS_UNSUPPORTED for a table that is blocked. */
-enum status plan_make(struct arena *arena, const struct subject *subject, const struct plan_request *request,
-                      int64_t now_ms, struct plan *plan, struct error *err) MUST_CHECK;
+enum status plan_make(struct arena *arena, const struct configured_table *configured,
+                      const struct plan_request *request, int64_t now_ms, struct plan *plan,
+                      struct error *err) MUST_CHECK;
 
 /* The end of the batch that starts at group `first`: as much as goes into one commit. */
 size_t plan_batch_end(const struct plan *plan, size_t first, int64_t target_bytes);

@@ -23,7 +23,7 @@ static struct bytes bound_key(struct arena *arena, struct sort_field field, cons
 
 void live_file_note_order(struct planner *planner, struct live_file *live, const struct data_file *file)
 {
-    const struct sort_order *order = &planner->subject->ordering.by;
+    const struct sort_order *order = &planner->configured->ordering.by;
 
     live->sorted = file->sort_order_id == order->id;
     /* A column's bounds say nothing of its buckets. */
@@ -116,14 +116,14 @@ static void take_debt(struct planner *planner, struct candidate *candidate)
 
 static struct partition_files undersized_of(struct planner *planner, const struct candidate *candidate)
 {
-    int64_t least_bytes = settings_least_bytes(&planner->subject->settings);
+    int64_t min_bytes = settings_min_bytes(&planner->configured->settings);
     struct partition_files small = {.files =
                                         ARENA_ARRAY(&planner->scratch, struct small_file, candidate->count),
                                     .last_commit_ms = candidate->last_commit_ms};
 
     for (size_t i = 0; i < candidate->count; i++) {
         const struct live_file *live = candidate->files[i];
-        double shortfall = (double)(least_bytes - live->file.size_bytes);
+        double shortfall = (double)(min_bytes - live->file.size_bytes);
 
         if (shortfall > 0 && !live->untouchable && !live->left_alone) {
             small.files[small.count++] = (struct small_file){live->file.size_bytes, live->committed_ms, i};
@@ -139,7 +139,7 @@ static struct partition_files undersized_of(struct planner *planner, const struc
 
 void candidate_choose(struct planner *planner, struct candidate *candidate, int64_t now_ms)
 {
-    const struct settings *settings = &planner->subject->settings;
+    const struct settings *settings = &planner->configured->settings;
     enum plan_scope scope = planner->request->scope;
     struct partition_files small = undersized_of(planner, candidate);
     struct choice choice = tiers_choose(settings, &small, now_ms);

@@ -64,17 +64,17 @@ void planner_hold_data_files(struct planner *planner)
 
 const char *planner_explain_empty(const struct planner *planner)
 {
-    const struct subject *subject = planner->subject;
+    const struct configured_table *configured = planner->configured;
     const struct survey *survey = &planner->survey;
     size_t asked_for = 0, allowed = 0, opaque = 0;
 
     for (size_t i = 0; i < survey->partition_count; i++) {
         const struct partition_survey *partition = survey->partitions[i];
-        bool matches = filter_matches(planner->request->where, subject->table, partition->key);
+        bool matches = filter_matches(planner->request->where, configured->table, partition->key);
 
         asked_for += matches;
         opaque += matches &&
-                  spec_has_opaque_field(table_spec(subject->table, partition_key_spec_id(partition->key)));
+                  spec_has_opaque_field(table_spec(configured->table, partition_key_spec_id(partition->key)));
         allowed += matches && partition->choice.reason != REASON_FILTERED;
     }
     if (survey->total.data_files == 0)
@@ -86,7 +86,7 @@ const char *planner_explain_empty(const struct planner *planner)
                "schema, so that the type of their values is not known";
     if (allowed == 0)
         return "self-optimizing.filter leaves out every partition that was asked for";
-    if (planner->bad_files.count > 0 || subject->left_alone)
+    if (planner->bad_files.count > 0 || configured->left_alone)
         return "no partition has files to merge besides those that are left alone";
     if (planner_sorts_on_request(planner))
         return "the files are sorted and do not overlap, and no partition has two undersized ones to merge "

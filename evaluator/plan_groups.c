@@ -42,7 +42,7 @@ static struct group *add_group(struct planner *planner, enum group_kind kind, st
         group->files[i] = files[i]->file;
         group->files[i].path = arena_strdup(planner->arena, files[i]->file.path);
         group->files[i].partition = partition;
-        group->bytes += kind == GROUP_REWRITE ? MIN(files[i]->file.size_bytes, MOST_TARGET_BYTES) : 0;
+        group->bytes += kind == GROUP_REWRITE ? MIN(files[i]->file.size_bytes, MAX_TARGET_BYTES) : 0;
     }
     return group;
 }
@@ -52,15 +52,16 @@ static struct group *add_group(struct planner *planner, enum group_kind kind, st
 static size_t group_end(const struct planner *planner, struct live_file *const *files, size_t first,
                         size_t count)
 {
-    bool ordered = planner->subject->ordering.kind != ORDER_NONE;
+    bool ordered = planner->configured->ordering.kind != ORDER_NONE;
     int64_t bytes = 0;
     size_t end = first;
 
     for (; end < count && files[end]->run == files[first]->run; end++) {
         if (!ordered && end + 1 < count &&
-            (bytes >= GROUP_TARGETS * planner->subject->settings.target_bytes || end - first >= GROUP_FILES))
+            (bytes >= GROUP_TARGETS * planner->configured->settings.target_bytes ||
+             end - first >= GROUP_FILES))
             break;
-        bytes += MIN(files[end]->file.size_bytes, MOST_TARGET_BYTES);
+        bytes += MIN(files[end]->file.size_bytes, MAX_TARGET_BYTES);
     }
     return end;
 }
@@ -121,7 +122,7 @@ static void add_merges(struct planner *planner, struct candidate *candidate, str
 
         for (size_t i = first; i < end; i++) {
             *ARENA_PUSH(planner->arena, group->deletes.items, group->deletes.count) = deletes.items[i];
-            group->bytes += MIN(deletes.items[i]->file.size_bytes, MOST_TARGET_BYTES);
+            group->bytes += MIN(deletes.items[i]->file.size_bytes, MAX_TARGET_BYTES);
         }
         plan->file_count += (int64_t)group->deletes.count;
     }
@@ -146,22 +147,22 @@ static void add_vectors(struct planner *planner, struct candidate *candidate, st
         if (all.items[i]->content != CONTENT_POSITION_DELETES)
             continue;
         *ARENA_PUSH(planner->arena, group->deletes.items, group->deletes.count) = all.items[i];
-        group->bytes += MIN(all.items[i]->file.size_bytes, MOST_TARGET_BYTES);
+        group->bytes += MIN(all.items[i]->file.size_bytes, MAX_TARGET_BYTES);
         replaced += !all.items[i]->offset.present;
     }
     plan->file_count += replaced > 0 ? (int64_t)group->deletes.count : 0;
     plan->group_count -= replaced == 0;
 }
 
-void candidate_add_groups(struct planner *planner, struct candidate *candidate, size_t most_files,
+void candidate_add_groups(struct planner *planner, struct candidate *candidate, size_t max_files,
                           struct plan *plan)
 {
     struct bytes partition = arena_copy(planner->arena, candidate->key);
     size_t before = plan->group_count;
 
-    add_rewrites(planner, candidate, partition, MIN(candidate->chosen_count, most_files), plan);
-    if (candidate->position_deletes.count > 0 && candidate->chosen_count < most_files)
-        (planner->subject->table->format_version < FIRST_VERSION_WITH_LINEAGE ? add_merges : add_vectors)(
+    add_rewrites(planner, candidate, partition, MIN(candidate->chosen_count, max_files), plan);
+    if (candidate->position_deletes.count > 0 && candidate->chosen_count < max_files)
+        (planner->configured->table->format_version < FIRST_VERSION_WITH_LINEAGE ? add_merges : add_vectors)(
             planner, candidate, partition, plan);
     if (candidate->sweep && plan->group_count == before)
         add_group(planner, GROUP_SWEEP, partition, NULL, 0, plan);

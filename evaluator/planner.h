@@ -37,7 +37,7 @@ struct planner {
     struct arena scratch;
     struct arena *arena; /* the plan's */
     struct manifest_reader reader;
-    const struct subject *subject;
+    const struct configured_table *configured;
     const struct plan_request *request;
     struct survey survey;
     const struct map *wanted; /* by key */
@@ -53,7 +53,7 @@ struct planner {
 
 static inline bool planner_sorts_on_request(const struct planner *planner)
 {
-    return planner->subject->ordering.kind == ORDER_SORT && planner->request->scope == PLAN_UNDERSIZED;
+    return planner->configured->ordering.kind == ORDER_SORT && planner->request->scope == PLAN_UNDERSIZED;
 }
 
 /* plan_faults.c: the files that their manifest entries rule out, and why a plan is empty. */
@@ -68,6 +68,6 @@ const char *planner_explain_empty(const struct planner *planner);
 void candidate_choose(struct planner *planner, struct candidate *candidate, int64_t now_ms);
 void live_file_note_order(struct planner *planner, struct live_file *live, const struct data_file *file);
 
-/* plan_groups.c: adds at most `most_files` inputs to the plan. */
-void candidate_add_groups(struct planner *planner, struct candidate *candidate, size_t most_files,
+/* plan_groups.c: adds at most `max_files` inputs to the plan. */
+void candidate_add_groups(struct planner *planner, struct candidate *candidate, size_t max_files,
                           struct plan *plan);

@@ -8,9 +8,9 @@ static struct strings stopped_jobs(struct arena *arena, const struct property_pr
 
     if (problem->stops & FOR_COMPACTION)
         strings_add(arena, &types, "compact");
-    for (enum chore chore = 0; chore < CHORE_COUNT; chore++) {
-        if (problem->stops & chore_bit(chore))
-            strings_add(arena, &types, chore_types[chore]);
+    for (enum housekeeping_type housekeeping = 0; housekeeping < HOUSEKEEPING_TYPE_COUNT; housekeeping++) {
+        if (problem->stops & housekeeping_bit(housekeeping))
+            strings_add(arena, &types, housekeeping_type_names[housekeeping]);
     }
     return types;
 }
@@ -53,16 +53,16 @@ static void put_file(struct arena *arena, struct json *item, const struct left_f
     json_put_text(item, "path", file->path);
 }
 
-const char *problems_text(struct arena *arena, const struct subject *subject)
+const char *problems_text(struct arena *arena, const struct configured_table *configured)
 {
-    const struct left_alone *set = left_alone_of(arena, subject->table);
+    const struct left_alone *set = left_alone_of(arena, configured->table);
 
-    if (!set && subject->problems.count == 0)
+    if (!set && configured->problems.count == 0)
         return NULL;
     struct json *list = json_new_array(arena);
 
-    for (size_t i = 0; i < MIN(subject->problems.count, MAX_LISTED_PROBLEMS); i++)
-        put_property(arena, json_put_object(list, NULL), &subject->problems.items[i]);
+    for (size_t i = 0; i < MIN(configured->problems.count, MAX_LISTED_PROBLEMS); i++)
+        put_property(arena, json_put_object(list, NULL), &configured->problems.items[i]);
     for (size_t i = 0; set && i < MIN(set->count, MAX_LISTED_PROBLEMS); i++) {
         if (set->files[i].reason)
             put_file(arena, json_put_object(list, NULL), &set->files[i]);

@@ -35,7 +35,7 @@ struct definition {
 
 static const struct definition definitions[] = {
     {AMORO "enabled", FOR_REWRITES, "true", KIND_SWITCH, AT(enabled), 0, NULL},
-    {AMORO "target-size", FOR_COMPACTION, "128MB", KIND_SIZE, AT(target_bytes), LEAST_TARGET_BYTES,
+    {AMORO "target-size", FOR_COMPACTION, "128MB", KIND_SIZE, AT(target_bytes), MIN_TARGET_BYTES,
      "write.target-file-size-bytes"},
     {AMORO "fragment-ratio", FOR_COMPACTION, "8", KIND_COUNT, AT(fragment_ratio), 1, NULL},
     {AMORO "min-target-size-ratio", FOR_COMPACTION, "0.75", KIND_SHARE, AT(min_target_ratio), 0, NULL},
@@ -68,7 +68,7 @@ static const struct definition definitions[] = {
      RETENTION "min-snapshots-to-keep"},
     {"snapshot.keep.flink.checkpoint-retention", FOR_EXPIRY, "7d", KIND_DURATION, AT(marker_keep_ms), 1,
      NULL},
-    {"sinter.expire.min-age", FOR_EXPIRY, "1h", KIND_DURATION, AT(least_keep_ms), 0, NULL},
+    {"sinter.expire.min-age", FOR_EXPIRY, "1h", KIND_DURATION, AT(min_keep_ms), 0, NULL},
     {"sinter.expire.interval", FOR_EXPIRY, "1h", KIND_DURATION, AT(expiry_interval_ms), 0, NULL},
     {"sinter.expire.rest-delay", FOR_EXPIRY, "10s", KIND_DURATION, AT(rest_delay_ms), 0, NULL},
     {"sinter.expire.marker-keys", FOR_EXPIRY, NULL, KIND_TEXT, AT(marker_keys), 0, NULL},
@@ -101,9 +101,9 @@ static enum status parse_share(const char *text, double *share, struct error *er
 static enum status parse_size(const char *text, int64_t least, int64_t *bytes, struct error *err)
 {
     TRY(units_parse_size(text, bytes, err));
-    if (*bytes < least || *bytes > MOST_TARGET_BYTES)
+    if (*bytes < least || *bytes > MAX_TARGET_BYTES)
         return error_set(err, STATUS_INVALID, "\"%s\" is not between %s and %s", text, units_size(least).text,
-                         units_size(MOST_TARGET_BYTES).text);
+                         units_size(MAX_TARGET_BYTES).text);
     return STATUS_OK;
 }
 
@@ -312,7 +312,7 @@ void settings_describe(const struct setting_layers *layers, const struct json *p
     }
 }
 
-int64_t settings_least_bytes(const struct settings *settings)
+int64_t settings_min_bytes(const struct settings *settings)
 {
     return MAX((int64_t)((double)settings->target_bytes * settings->min_target_ratio), 1);
 }

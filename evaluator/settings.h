@@ -49,7 +49,7 @@ struct settings {
     int64_t keep_ms;
     int64_t keep_count;
     int64_t marker_keep_ms;
-    int64_t least_keep_ms;
+    int64_t min_keep_ms;
     int64_t expiry_interval_ms;
     int64_t rest_delay_ms;
     const char *marker_keys; /* keys of snapshot summaries, with commas between; or NULL */
@@ -108,9 +108,9 @@ enum status settings_check(const char *name, const char *value, struct error *er
 void settings_describe(const struct setting_layers *layers, const struct json *properties, struct json *out);
 
 /* Files below this size are undersized. */
-int64_t settings_least_bytes(const struct settings *settings);
+int64_t settings_min_bytes(const struct settings *settings);
 int64_t settings_fragment_bytes(const struct settings *settings);
 
 /* The range of a target size. */
-#define LEAST_TARGET_BYTES KIB
-#define MOST_TARGET_BYTES (1024 * GIB)
+#define MIN_TARGET_BYTES KIB
+#define MAX_TARGET_BYTES (1024 * GIB)

@@ -273,14 +273,14 @@ static int64_t first_statement_wait_ms(const struct table *table)
     return by_sql_engine ? FIRST_STATEMENT_MS : 0;
 }
 
-struct statement_forecast statements_forecast(const struct subject *subject, int64_t last_statement_ms,
-                                              int64_t began_ms, int64_t now_ms)
+struct statement_forecast statements_forecast(const struct configured_table *configured,
+                                              int64_t last_statement_ms, int64_t began_ms, int64_t now_ms)
 {
-    const struct settings *settings = &subject->settings;
+    const struct settings *settings = &configured->settings;
     struct statement_forecast forecast = {.activity = STATEMENTS_QUIET};
     bool has_statements = last_statement_ms > now_ms - MAX_AGE_MS;
     bool is_running = began_ms > last_statement_ms && now_ms < began_ms + MAX_RUNNING_MS;
-    int64_t quiet_ms = first_statement_wait_ms(subject->table);
+    int64_t quiet_ms = first_statement_wait_ms(configured->table);
 
     if (!settings->quiet_period_is_auto && settings->quiet_period_ms == 0)
         return forecast;
@@ -291,7 +291,7 @@ struct statement_forecast statements_forecast(const struct subject *subject, int
     if (!has_statements && quiet_ms == 0)
         return forecast;
     struct arena arena = {0};
-    struct history history = read_history(&arena, subject->table, now_ms);
+    struct history history = read_history(&arena, configured->table, now_ms);
     int64_t active_ms = last_activity_ms(&history, last_statement_ms);
 
     if (!settings->quiet_period_is_auto)

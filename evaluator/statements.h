@@ -29,5 +29,5 @@ struct statement_forecast {
 
 /* `last_statement_ms` is when the newest was committed, or 0. Its snapshot may have expired. `began_ms` is
  * when an engine last reported that one had begun, or 0. */
-struct statement_forecast statements_forecast(const struct subject *subject, int64_t last_statement_ms,
-                                              int64_t began_ms, int64_t now_ms);
+struct statement_forecast statements_forecast(const struct configured_table *configured,
+                                              int64_t last_statement_ms, int64_t began_ms, int64_t now_ms);

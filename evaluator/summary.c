@@ -24,7 +24,7 @@ struct cached {
     int64_t needed_ms; /* `last-updated-ms` of the newest metadata that has needed it */
     atomic_int users;  /* the cache is one */
     int64_t length;    /* of the manifest, in case a path is used twice */
-    int64_t least_bytes;
+    int64_t min_bytes;
     bool detailed;
     uint64_t left_alone_version;
     size_t size;
@@ -159,8 +159,8 @@ static enum status add_entry(void *context, const struct manifest_entry *entry, 
         *facts = file_facts_of(draft->table, entry);
         facts->left_alone = sums.left_alone_files > 0;
     }
-    if (sums.data_files && !sums.left_alone_files && file->size_bytes < draft->kind.least_bytes) {
-        uint128 shortfall = (uint128)(draft->kind.least_bytes - file->size_bytes);
+    if (sums.data_files && !sums.left_alone_files && file->size_bytes < draft->kind.min_bytes) {
+        uint128 shortfall = (uint128)(draft->kind.min_bytes - file->size_bytes);
         size_t count = (size_t)part->sums.undersized_files;
 
         *ARENA_PUSH(&draft->arena, part->undersized, count) =
@@ -237,7 +237,7 @@ static struct cached *pack(const struct draft *draft, const struct manifest *man
     cached->needed_ms = draft->table->last_updated_ms;
     cached->users = 1;
     cached->length = manifest->length;
-    cached->least_bytes = draft->kind.least_bytes;
+    cached->min_bytes = draft->kind.min_bytes;
     cached->detailed = draft->kind.detailed;
     cached->left_alone_version = left_alone_version(draft->kind.left_alone);
     cached->size = size;
@@ -316,7 +316,7 @@ enum status summary_get(struct manifest_reader *reader, const struct manifest *m
 {
     struct cached *cached = use != READ_AGAIN ? find(manifest, reader->table->last_updated_ms) : NULL;
 
-    if (cached && (cached->table_key != key_of(reader->table) || cached->least_bytes != kind.least_bytes ||
+    if (cached && (cached->table_key != key_of(reader->table) || cached->min_bytes != kind.min_bytes ||
                    (kind.detailed && !cached->detailed) ||
                    cached->left_alone_version != left_alone_version(kind.left_alone) ||
                    (use != USE_CACHE && has_expired_writer(&cached->summary, reader->table)))) {

@@ -47,7 +47,7 @@ struct summary {
 
 /* What a summary depends on. */
 struct summary_kind {
-    int64_t least_bytes;
+    int64_t min_bytes;
     bool detailed; /* only tables with delete files pay for that */
     const struct left_alone *left_alone;
 };

@@ -21,8 +21,8 @@ static bool minds_last_commit(const struct settings *settings)
     return settings->quiet_period_ms > 0 || settings->full_interval_ms != NEVER;
 }
 
-static void add_part(struct arena *arena, const struct subject *subject, const struct summary_part *part,
-                     struct partition_survey *partition)
+static void add_part(struct arena *arena, const struct configured_table *configured,
+                     const struct summary_part *part, struct partition_survey *partition)
 {
     struct partition_files *undersized = &partition->undersized;
     int64_t snapshot_id = NO_SNAPSHOT, committed_ms = 0;
@@ -32,20 +32,20 @@ static void add_part(struct arena *arena, const struct subject *subject, const s
          file < part->undersized + part->sums.undersized_files; file++) {
         if (file->snapshot_id != snapshot_id) {
             snapshot_id = file->snapshot_id;
-            committed_ms = commit_time_ms(subject->table, snapshot_id);
+            committed_ms = commit_time_ms(configured->table, snapshot_id);
         }
         *ARENA_PUSH(arena, undersized->files, undersized->count) =
             (struct small_file){file->size_bytes, committed_ms, 0};
     }
     for (size_t i = 0; i < part->detail_count; i++)
         *ARENA_PUSH(arena, partition->details, partition->detail_count) = part->details[i];
-    if (minds_last_commit(&subject->settings))
+    if (minds_last_commit(&configured->settings))
         undersized->last_commit_ms =
-            MAX(undersized->last_commit_ms, commit_time_ms(subject->table, part->last_writer_id));
+            MAX(undersized->last_commit_ms, commit_time_ms(configured->table, part->last_writer_id));
 }
 
-static void add_summary(struct arena *arena, const struct subject *subject, const struct summary *summary,
-                        struct map *by_key, struct survey *survey)
+static void add_summary(struct arena *arena, const struct configured_table *configured,
+                        const struct summary *summary, struct map *by_key, struct survey *survey)
 {
     for (const struct summary_part *part = summary->parts; part < summary->parts + summary->part_count;
          part++) {
@@ -57,12 +57,13 @@ static void add_summary(struct arena *arena, const struct subject *subject, cons
             map_put(arena, by_key, part->key, partition);
             *ARENA_PUSH(arena, survey->partitions, survey->partition_count) = partition;
         }
-        add_part(arena, subject, part, partition);
+        add_part(arena, configured, part, partition);
         sums_add(&survey->total, &part->sums);
     }
     if (!survey->block.reason ||
         (survey->block.reason == REASON_FILE_FORMAT && summary->block.reason == REASON_ENCRYPTION))
-        survey->block = block_given_spark(arena, &subject->settings, summary->block, summary->only_foreign);
+        survey->block =
+            block_given_spark(arena, &configured->settings, summary->block, summary->only_foreign);
 }
 
 static bool names_data_file(const struct file_facts *file)
@@ -142,24 +143,25 @@ static int by_benefit(const void *left, const void *right)
 }
 
 /* Equality deletes count among the fragments, and the fragments among them, so tiers are chosen twice. */
-static struct choice choose(const struct subject *subject, const struct survey *survey,
+static struct choice choose(const struct configured_table *configured, const struct survey *survey,
                             struct partition_survey *partition, int64_t now_ms)
 {
-    struct choice choice = tiers_choose(&subject->settings, &partition->undersized, now_ms);
+    struct choice choice = tiers_choose(&configured->settings, &partition->undersized, now_ms);
 
     if (survey->total.delete_files == 0)
         return choice;
-    partition->undersized.debt = debt_judge(subject, &survey->deletes, partition->details,
+    partition->undersized.debt = debt_judge(configured, &survey->deletes, partition->details,
                                             partition->detail_count, choice.fullest_tier, DEBT_BY_TRIGGERS);
-    return tiers_choose(&subject->settings, &partition->undersized, now_ms);
+    return tiers_choose(&configured->settings, &partition->undersized, now_ms);
 }
 
-static void judge(struct arena *arena, const struct subject *subject, int64_t now_ms, struct survey *survey)
+static void judge(struct arena *arena, const struct configured_table *configured, int64_t now_ms,
+                  struct survey *survey)
 {
     struct ranked *pending = NULL;
     size_t others_start = survey->partition_count;
 
-    survey->deletes.least_data_sequence = INT64_MAX;
+    survey->deletes.min_data_sequence = INT64_MAX;
     for (size_t i = 0; i < survey->partition_count; i++)
         table_deletes_add(arena, &survey->deletes, survey->partitions[i]->details,
                           survey->partitions[i]->detail_count);
@@ -168,15 +170,16 @@ static void judge(struct arena *arena, const struct subject *subject, int64_t no
         struct choice *choice = &partition->choice;
 
         partition->undersized.squared_error = (double)partition->sums.squared_error;
-        if (filter_matches(subject->filter, subject->table, partition->key) &&
-            !spec_has_opaque_field(table_spec(subject->table, partition_key_spec_id(partition->key))))
-            *choice = choose(subject, survey, partition, now_ms);
+        if (filter_matches(configured->filter, configured->table, partition->key) &&
+            !spec_has_opaque_field(table_spec(configured->table, partition_key_spec_id(partition->key))))
+            *choice = choose(configured, survey, partition, now_ms);
         else
             *choice = (struct choice){.reason = REASON_FILTERED, .oldest_ms = NEVER, .due_ms = NEVER};
         if (reason_triggers(choice->reason))
-            *ARENA_PUSH(arena, pending, survey->pending_count) = (struct ranked){
-                tiers_benefit(&subject->settings, choice->count, choice->bytes, &partition->undersized.debt),
-                partition};
+            *ARENA_PUSH(arena, pending, survey->pending_count) =
+                (struct ranked){tiers_benefit(&configured->settings, choice->count, choice->bytes,
+                                              &partition->undersized.debt),
+                                partition};
         else
             survey->partitions[--others_start] = partition;
     }
@@ -201,25 +204,25 @@ static const char *outside_folders_of(struct arena *arena, const struct table *t
     return folders.count > 0 ? outside_folders_text(&folders) : "";
 }
 
-enum status survey_take(struct manifest_reader *reader, const struct subject *subject, enum cache_use use,
-                        int64_t now_ms, struct survey *survey, struct error *err)
+enum status survey_take(struct manifest_reader *reader, const struct configured_table *configured,
+                        enum cache_use use, int64_t now_ms, struct survey *survey, struct error *err)
 {
     struct map *by_key = map_in(reader->arena);
     const struct summary **summaries;
     struct manifest_list list;
 
-    *survey = (struct survey){.block = subject->block};
-    if (!subject->readable)
+    *survey = (struct survey){.block = configured->block};
+    if (!configured->readable)
         return STATUS_OK;
-    if (use == USE_CACHE && minds_last_commit(&subject->settings))
+    if (use == USE_CACHE && minds_last_commit(&configured->settings))
         use = USE_CACHE_UNLESS_WRITER_EXPIRED;
-    TRY(manifest_list_read(reader, subject->table->current, &list, err));
-    struct summary_kind kind = {settings_least_bytes(&subject->settings), manifest_list_has_deletes(&list),
-                                subject->left_alone};
+    TRY(manifest_list_read(reader, configured->table->current, &list, err));
+    struct summary_kind kind = {settings_min_bytes(&configured->settings), manifest_list_has_deletes(&list),
+                                configured->left_alone};
 
     TRY(gather_summaries(reader, &list, kind, use, &summaries, err));
-    summary_cache_prune(subject->table);
-    survey->outside_folders = outside_folders_of(reader->arena, subject->table, &list, summaries);
+    summary_cache_prune(configured->table);
+    survey->outside_folders = outside_folders_of(reader->arena, configured->table, &list, summaries);
     for (size_t i = 0; i < list.count; i++) {
         const struct manifest *manifest = &list.items[i];
 
@@ -227,16 +230,16 @@ enum status survey_take(struct manifest_reader *reader, const struct subject *su
             survey->block = (struct block){REASON_ENCRYPTION,
                                            arena_printf(reader->arena, "%s is encrypted", manifest->path)};
         } else if (summaries[i]) {
-            add_summary(reader->arena, subject, summaries[i], by_key, survey);
+            add_summary(reader->arena, configured, summaries[i], by_key, survey);
         }
     }
     /* Beside Parquet files, those of another format are only passed over. */
     if (survey->block.reason == REASON_FILE_FORMAT &&
         survey->total.other_format_files < survey->total.data_files)
         survey->block = (struct block){0};
-    survey->small_manifests = manifests_choose(reader->arena, subject->table, &list, MERGE_SMALL).count;
-    if (subject->table->spec_count > 1 && survey->total.delete_files > 0)
+    survey->small_manifests = manifests_choose(reader->arena, configured->table, &list, MERGE_SMALL).count;
+    if (configured->table->spec_count > 1 && survey->total.delete_files > 0)
         move_misfiled_deletes(reader->arena, survey);
-    judge(reader->arena, subject, now_ms, survey);
+    judge(reader->arena, configured, now_ms, survey);
     return STATUS_OK;
 }

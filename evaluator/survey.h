@@ -22,12 +22,13 @@ struct survey {
     const char *outside_folders; /* see outside_folders_text(), but empty for none; NULL where unknown */
     struct table_deletes deletes;
     bool has_misfiled_deletes; /* which are among the details of their data file's partition */
-    struct block block;        /* the subject's, or else one that the files cause */
+    struct block block;        /* the configured table's, or else one that the files cause */
 };
 
 /* Reads the manifest list and the manifests that are not cached. The survey lives in the reader's arena. */
-enum status survey_take(struct manifest_reader *reader, const struct subject *subject, enum cache_use use,
-                        int64_t now_ms, struct survey *survey, struct error *err) MUST_CHECK;
+enum status survey_take(struct manifest_reader *reader, const struct configured_table *configured,
+                        enum cache_use use, int64_t now_ms, struct survey *survey,
+                        struct error *err) MUST_CHECK;
 
 /* "day=2026-03-04/region=eu"; empty for an unpartitioned table. */
 const char *partition_text(struct arena *arena, const struct table *table, struct bytes key);

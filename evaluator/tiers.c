@@ -91,9 +91,9 @@ static size_t balanced_end(const struct small_file *files, size_t fragments)
 struct trigger {
     enum reason reason;
     size_t count;
-    size_t least_files;
-    int64_t least_bytes;
-    int64_t least_age_ms;
+    size_t min_files;
+    int64_t min_bytes;
+    int64_t min_age_ms;
 };
 
 /* When the trigger's conditions were first met. */
@@ -104,12 +104,11 @@ static int64_t met_since_ms(const struct trigger *trigger, const struct small_fi
 
     memcpy(aged, files, trigger->count * sizeof *aged);
     qsort(aged, trigger->count, sizeof *aged, by_age);
-    for (size_t i = 0; i < trigger->count && (i < trigger->least_files || bytes < trigger->least_bytes);
-         i++) {
+    for (size_t i = 0; i < trigger->count && (i < trigger->min_files || bytes < trigger->min_bytes); i++) {
         bytes += aged[i].size_bytes;
         since_ms = aged[i].committed_ms;
     }
-    since_ms = MAX(since_ms, clock_after(aged[0].committed_ms, trigger->least_age_ms));
+    since_ms = MAX(since_ms, clock_after(aged[0].committed_ms, trigger->min_age_ms));
     free(aged);
     return since_ms;
 }
@@ -149,9 +148,8 @@ struct choice tiers_choose(const struct settings *settings, struct partition_fil
     for (const struct trigger *trigger = triggers; trigger < triggers + COUNT_OF(triggers); trigger++) {
         if (trigger->count < 2)
             continue;
-        int64_t due_ms = trigger->least_age_ms
-                             ? clock_after(oldest_ms(files, trigger->count), trigger->least_age_ms)
-                             : now_ms;
+        int64_t due_ms =
+            trigger->min_age_ms ? clock_after(oldest_ms(files, trigger->count), trigger->min_age_ms) : now_ms;
         if (due_ms > now_ms) {
             choice.due_ms = MIN(choice.due_ms, due_ms);
             continue;

@@ -119,14 +119,14 @@ static void find_staged(const struct table *table, int64_t wait_ms, int64_t now_
     arena_release(&arena);
 }
 
-struct unpublished unpublished_find(const struct subject *subject, int64_t now_ms)
+struct unpublished unpublished_find(const struct configured_table *configured, int64_t now_ms)
 {
-    int64_t wait_ms = subject->settings.publish_wait_ms;
+    int64_t wait_ms = configured->settings.publish_wait_ms;
     struct unpublished found = {0};
 
-    if (wait_ms > 0 && subject->table->current) {
-        find_branch(subject->table, wait_ms, now_ms, &found);
-        find_staged(subject->table, wait_ms, now_ms, &found);
+    if (wait_ms > 0 && configured->table->current) {
+        find_branch(configured->table, wait_ms, now_ms, &found);
+        find_staged(configured->table, wait_ms, now_ms, &found);
     }
     return found;
 }

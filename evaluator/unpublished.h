@@ -12,4 +12,4 @@ struct unpublished {
 };
 
 /* Of the young branches and staged snapshots that can still be published, the one to wait for the longest. */
-struct unpublished unpublished_find(const struct subject *subject, int64_t now_ms);
+struct unpublished unpublished_find(const struct configured_table *configured, int64_t now_ms);

@@ -51,15 +51,17 @@ static const char *describe_statements(struct arena *arena, enum statement_activ
 }
 
 /* Sets *in_the_way if a writer is, whether or not the job still has to wait for it. */
-static struct writer_wait judge(struct arena *arena, const struct subject *subject, enum automatic_work work,
-                                struct writer_memory memory, int64_t now_ms, bool *in_the_way)
+static struct writer_wait judge(struct arena *arena, const struct configured_table *configured,
+                                enum automatic_work work, struct writer_memory memory, int64_t now_ms,
+                                bool *in_the_way)
 {
-    struct unpublished unpublished = unpublished_find(subject, now_ms);
+    struct unpublished unpublished = unpublished_find(configured, now_ms);
     struct statement_forecast forecast = {.activity = STATEMENTS_QUIET};
     struct writer_wait wait = {.memory = memory};
 
     if (work == WORK_COMPACTION)
-        forecast = statements_forecast(subject, memory.last_statement_ms, memory.statement_began_ms, now_ms);
+        forecast =
+            statements_forecast(configured, memory.last_statement_ms, memory.statement_began_ms, now_ms);
     *in_the_way = unpublished.until_ms || forecast.activity != STATEMENTS_QUIET;
     if (!*in_the_way)
         return wait;
@@ -67,7 +69,7 @@ static struct writer_wait judge(struct arena *arena, const struct subject *subje
     if (!memory.deferred_since_ms || memory.deferred_since_ms > now_ms)
         wait.memory.deferred_since_ms = now_ms;
 
-    const struct settings *settings = &subject->settings;
+    const struct settings *settings = &configured->settings;
     int64_t deferral_ms = settings->max_deferral_ms;
 
     if (!unpublished.until_ms && forecast.activity == STATEMENTS_POSSIBLE)
@@ -103,21 +105,21 @@ static struct writer_wait judge(struct arena *arena, const struct subject *subje
     return wait;
 }
 
-struct writer_wait writer_wait_judge(struct arena *arena, const struct subject *subject,
+struct writer_wait writer_wait_judge(struct arena *arena, const struct configured_table *configured,
                                      enum automatic_work work, struct writer_memory memory, int64_t now_ms)
 {
-    if (!subject->readable)
+    if (!configured->readable)
         return (struct writer_wait){.memory = memory};
     if (work == WORK_COMPACTION)
-        read_new_commits(subject->table, NO_SNAPSHOT, now_ms, &memory);
-    return judge(arena, subject, work, memory, now_ms, &(bool){false});
+        read_new_commits(configured->table, NO_SNAPSHOT, now_ms, &memory);
+    return judge(arena, configured, work, memory, now_ms, &(bool){false});
 }
 
 /* A job that could not take all that was due is followed by the next at once. */
 static bool fitted_one_job(struct arena *arena, const struct evaluation *evaluation,
                            const struct settings *settings)
 {
-    return evaluation->most_undersized_files <= settings->max_file_count &&
+    return evaluation->max_undersized_files <= settings->max_file_count &&
            (int64_t)map_size(evaluation_pending_keys(arena, evaluation)) >= evaluation->pending_count;
 }
 
@@ -131,31 +133,31 @@ static int64_t deferred_since(const struct writer_wait *last, int64_t now_ms)
     return last->memory.deferred_since_ms + (was_stopped ? stopped_ms : 0);
 }
 
-struct writer_wait writer_wait_assess(struct arena *arena, const struct subject *subject,
+struct writer_wait writer_wait_assess(struct arena *arena, const struct configured_table *configured,
                                       const struct evaluation *previous, const struct evaluation *current,
                                       const struct writer_wait *last, bool jobs_stopped, int64_t now_ms)
 {
     struct writer_memory memory = last->memory;
 
-    if (!subject->readable)
+    if (!configured->readable)
         return writer_wait_none(memory);
     /* With other settings, the evaluation may be from a Sinter that kept no such memory. */
     int64_t known_id =
         previous->settings_hash == current->settings_hash ? previous->snapshot_id : NO_SNAPSHOT;
-    bool compacted = read_new_commits(subject->table, known_id, now_ms, &memory);
+    bool compacted = read_new_commits(configured->table, known_id, now_ms, &memory);
     /* A partition's own quiet period counts towards the same max-deferral. */
     bool compaction_due = current->pending_count > 0 || current->reason == REASON_QUIET_PERIOD;
     bool in_the_way = false;
 
     memory.deferred_since_ms = deferred_since(last, now_ms);
-    if (compacted && memory.deferred_since_ms && fitted_one_job(arena, previous, &subject->settings))
+    if (compacted && memory.deferred_since_ms && fitted_one_job(arena, previous, &configured->settings))
         memory.deferred_since_ms = 0;
     struct writer_wait wait = {.memory = memory};
 
     if (compaction_due)
-        wait = judge(arena, subject, WORK_COMPACTION, memory, now_ms, &in_the_way);
-    else if (evaluation_has_manifest_pile(current, &subject->settings))
-        wait = judge(arena, subject, WORK_MANIFESTS, memory, now_ms, &in_the_way);
+        wait = judge(arena, configured, WORK_COMPACTION, memory, now_ms, &in_the_way);
+    else if (evaluation_has_manifest_pile(current, &configured->settings))
+        wait = judge(arena, configured, WORK_MANIFESTS, memory, now_ms, &in_the_way);
     /* The count goes on through a quiet spell, since that may prove too short for a job. */
     if (!in_the_way && !compaction_due)
         wait.memory.deferred_since_ms = 0;

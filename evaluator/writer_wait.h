@@ -56,11 +56,11 @@ static inline struct writer_wait writer_wait_none(struct writer_memory memory)
 }
 
 /* For a job that is about to start or to commit. The detail is in the arena. */
-struct writer_wait writer_wait_judge(struct arena *arena, const struct subject *subject,
+struct writer_wait writer_wait_judge(struct arena *arena, const struct configured_table *configured,
                                      enum automatic_work work, struct writer_memory memory, int64_t now_ms);
 
 /* For a refresh that has gone from one evaluation to the next. `jobs_stopped` is true while a pause or the
  * like keeps automatic jobs away in any case. */
-struct writer_wait writer_wait_assess(struct arena *arena, const struct subject *subject,
+struct writer_wait writer_wait_assess(struct arena *arena, const struct configured_table *configured,
                                       const struct evaluation *previous, const struct evaluation *current,
                                       const struct writer_wait *last, bool jobs_stopped, int64_t now_ms);

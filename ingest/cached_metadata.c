@@ -4,15 +4,15 @@
 #include "formats/iceberg/sort_order.h"
 #include "wal/marks.h"
 
-const char *flush_refusal(struct arena *arena, const struct subject *subject)
+const char *flush_refusal(struct arena *arena, const struct configured_table *configured)
 {
-    const struct table *table = subject->table;
+    const struct table *table = configured->table;
     struct sort_order order;
     struct marks marks;
     struct error err;
 
-    if (subject->write_block.reason)
-        return subject->write_block.message;
+    if (configured->write_block.reason)
+        return configured->write_block.message;
     if (table->commit_refusal)
         return table->commit_refusal;
     if (!table->uuid)
@@ -27,12 +27,12 @@ const char *flush_refusal(struct arena *arena, const struct subject *subject)
     return NULL;
 }
 
-static const char *refusal_of(struct arena *arena, const struct subject *subject)
+static const char *refusal_of(struct arena *arena, const struct configured_table *configured)
 {
-    const char *refusal = flush_refusal(arena, subject);
+    const char *refusal = flush_refusal(arena, configured);
 
-    if (!refusal && !subject->settings.allow_duplicate_keys &&
-        json_length(json_get(subject->table->schema->json, "identifier-field-ids")) > 0)
+    if (!refusal && !configured->settings.allow_duplicate_keys &&
+        json_length(json_get(configured->table->schema->json, "identifier-field-ids")) > 0)
         return "the table has identifier fields, and rows are only appended, so a key could come twice; set "
                "sinter.ingest.allow-duplicate-keys to accept that";
     return refusal;
@@ -59,21 +59,22 @@ static struct json *cut_down(struct arena *arena, const struct table *table)
     return json;
 }
 
-enum status head_make(struct arena *arena, const struct catalog_view *catalog, const struct table *full,
-                      struct head *head, struct error *err)
+enum status cached_metadata_make(struct arena *arena, const struct catalog_view *catalog,
+                                 const struct table *full, struct cached_metadata *metadata,
+                                 struct error *err)
 {
     struct json *json = cut_down(arena, full);
     struct setting_layers layers = {0};
     struct table *table;
 
-    head->json = json_print(json);
-    TRY(table_from_json(arena, storage_hold(full->storage, arena),
+    metadata->json = json_print(json);
+    TRY(table_from_json(arena, storage_retain(full->storage, arena),
                         arena_strdup(arena, full->metadata_location), json, &table, err));
     table->commit_refusal = full->commit_refusal;
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         layers.of[i] = json_copy(arena, catalog->layers.of[i]);
-    head->subject = subject_of(arena, table, &layers);
-    head->lineage = lineage_of(full);
-    head->refusal = refusal_of(arena, &head->subject);
+    metadata->configured = configured_table_of(arena, table, &layers);
+    metadata->incarnation = incarnation_of(full);
+    metadata->refusal = refusal_of(arena, &metadata->configured);
     return STATUS_OK;
 }

@@ -6,16 +6,17 @@
 #include "wal/incarnation.h"
 
 /* Immutable, and shared between threads. */
-struct head {
-    struct subject subject; /* its table lists no snapshot but the current one */
-    const char *json;       /* that table's metadata */
-    struct lineage lineage;
+struct cached_metadata {
+    struct configured_table configured; /* its table lists no snapshot but the current one */
+    const char *json;                   /* that table's metadata */
+    struct table_incarnation incarnation;
     const char *refusal; /* why the table can take no rows, or NULL */
 };
 
 /* Copies what it needs into the arena. */
-enum status head_make(struct arena *arena, const struct catalog_view *catalog, const struct table *full,
-                      struct head *head, struct error *err) MUST_CHECK;
+enum status cached_metadata_make(struct arena *arena, const struct catalog_view *catalog,
+                                 const struct table *full, struct cached_metadata *metadata,
+                                 struct error *err) MUST_CHECK;
 
 /* Why rows that are flushed to this table could not be written or read back, or NULL. */
-const char *flush_refusal(struct arena *arena, const struct subject *subject);
+const char *flush_refusal(struct arena *arena, const struct configured_table *configured);

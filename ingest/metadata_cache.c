@@ -12,43 +12,45 @@ enum {
     REST_AFTER_FAILURE_MS = 2000,
 };
 
-struct heads *heads_new(struct database *state)
+struct metadata_cache *metadata_cache_new(struct database *state)
 {
-    struct heads *heads = memory_zeroed(sizeof *heads);
+    struct metadata_cache *metadata_cache = memory_zeroed(sizeof *metadata_cache);
 
-    heads->state = state;
-    pthread_mutex_init(&heads->store_mutex, NULL);
-    pthread_mutex_init(&heads->mutex, NULL);
-    return heads;
+    metadata_cache->state = state;
+    pthread_mutex_init(&metadata_cache->store_mutex, NULL);
+    pthread_mutex_init(&metadata_cache->mutex, NULL);
+    return metadata_cache;
 }
 
 static void release(void *object)
 {
-    struct cached *cached = object;
+    struct cache_entry *entry = object;
 
-    if (--cached->users == 0) {
-        arena_release(&cached->arena);
-        free(cached);
+    if (--entry->users == 0) {
+        arena_release(&entry->arena);
+        free(entry);
     }
 }
 
-void heads_evict(struct heads *heads, struct cached *cached)
+void metadata_cache_evict(struct metadata_cache *metadata_cache, struct cache_entry *entry)
 {
-    map_remove(&heads->by_name, &cached->by_name);
-    list_remove(&cached->by_use);
-    heads->size -= cached->size;
-    budget_release(BUDGET_CACHE, cached->size);
-    release(cached);
+    map_remove(&metadata_cache->by_name, &entry->by_name);
+    list_remove(&entry->by_use);
+    metadata_cache->size -= entry->size;
+    budget_release(BUDGET_CACHE, entry->size);
+    release(entry);
 }
 
-void heads_free(struct heads *heads)
+void metadata_cache_free(struct metadata_cache *metadata_cache)
 {
-    while (heads && heads->by_use.first)
-        heads_evict(heads, CONTAINER_OF(heads->by_use.first, struct cached, by_use));
-    free(heads);
+    while (metadata_cache && metadata_cache->by_use.first)
+        metadata_cache_evict(metadata_cache,
+                             CONTAINER_OF(metadata_cache->by_use.first, struct cache_entry, by_use));
+    free(metadata_cache);
 }
 
-struct bytes heads_key(struct arena *arena, const struct catalog_view *catalog, struct table_name name)
+struct bytes metadata_cache_key(struct arena *arena, const struct catalog_view *catalog,
+                                struct table_name name)
 {
     size_t size =
         sizeof catalog->address + strlen(catalog->name) + strlen(name.namespace) + strlen(name.table) + 3;
@@ -58,198 +60,208 @@ struct bytes heads_key(struct arena *arena, const struct catalog_view *catalog, 
     return bytes_of(key, size);
 }
 
-struct cached *cached_hold(struct cached *cached, struct arena *arena)
+struct cache_entry *cache_entry_retain(struct cache_entry *entry, struct arena *arena)
 {
-    cached->users++;
-    arena_defer(arena, release, cached);
-    return cached;
+    entry->users++;
+    arena_defer(arena, release, entry);
+    return entry;
 }
 
-static struct cached *find(struct heads *heads, struct arena *arena, struct bytes key)
+static struct cache_entry *find(struct metadata_cache *metadata_cache, struct arena *arena, struct bytes key)
 {
-    struct cached *cached = MAP_FIND(&heads->by_name, key, struct cached, by_name);
+    struct cache_entry *entry = MAP_FIND(&metadata_cache->by_name, key, struct cache_entry, by_name);
 
-    if (cached)
-        list_append(&heads->by_use, &cached_hold(cached, arena)->by_use);
-    return cached;
+    if (entry)
+        list_append(&metadata_cache->by_use, &cache_entry_retain(entry, arena)->by_use);
+    return entry;
 }
 
-struct cached *heads_find(struct heads *heads, struct arena *arena, struct bytes key)
+struct cache_entry *metadata_cache_find(struct metadata_cache *metadata_cache, struct arena *arena,
+                                        struct bytes key)
 {
-    pthread_mutex_lock(&heads->mutex);
-    struct cached *cached = find(heads, arena, key);
-    pthread_mutex_unlock(&heads->mutex);
-    return cached;
+    pthread_mutex_lock(&metadata_cache->mutex);
+    struct cache_entry *entry = find(metadata_cache, arena, key);
+    pthread_mutex_unlock(&metadata_cache->mutex);
+    return entry;
 }
 
-const struct head *heads_peek(struct heads *heads, struct arena *arena, const struct catalog_view *catalog,
-                              struct table_name name)
+const struct cached_metadata *metadata_cache_peek(struct metadata_cache *metadata_cache, struct arena *arena,
+                                                  const struct catalog_view *catalog, struct table_name name)
 {
-    pthread_mutex_lock(&heads->mutex);
-    const struct cached *cached = find(heads, arena, heads_key(arena, catalog, name));
+    pthread_mutex_lock(&metadata_cache->mutex);
+    const struct cache_entry *entry = find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
     bool trusted =
-        cached && (clock_now_ms() < cached->trusted_until_ms || (cached->checking > 0 && cached->stands_in));
-    pthread_mutex_unlock(&heads->mutex);
-    return trusted && cached->stored_ms ? &cached->head : NULL;
+        entry && (clock_now_ms() < entry->trusted_until_ms || (entry->checking > 0 && entry->stands_in));
+    pthread_mutex_unlock(&metadata_cache->mutex);
+    return trusted && entry->stored_ms ? &entry->metadata : NULL;
 }
 
-const struct head *heads_fallback(struct heads *heads, struct arena *arena,
-                                  const struct catalog_view *catalog, struct table_name name)
+const struct cached_metadata *metadata_cache_fallback(struct metadata_cache *metadata_cache,
+                                                      struct arena *arena, const struct catalog_view *catalog,
+                                                      struct table_name name)
 {
-    const struct cached *cached = heads_find(heads, arena, heads_key(arena, catalog, name));
+    const struct cache_entry *entry =
+        metadata_cache_find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
 
-    return cached && cached->stored_ms ? &cached->head : NULL;
+    return entry && entry->stored_ms ? &entry->metadata : NULL;
 }
 
-const struct head *heads_last(struct heads *heads, struct arena *arena, const struct catalog_view *catalog,
-                              struct table_name name)
+const struct cached_metadata *metadata_cache_last(struct metadata_cache *metadata_cache, struct arena *arena,
+                                                  const struct catalog_view *catalog, struct table_name name)
 {
-    const struct cached *cached = heads_find(heads, arena, heads_key(arena, catalog, name));
+    const struct cache_entry *entry =
+        metadata_cache_find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
 
-    return cached && !cached->restored ? &cached->head : NULL;
+    return entry && !entry->restored ? &entry->metadata : NULL;
 }
 
-const struct head *head_hold(const struct head *head, struct arena *arena)
+const struct cached_metadata *cached_metadata_retain(const struct cached_metadata *metadata,
+                                                     struct arena *arena)
 {
-    return &cached_hold((struct cached *)head, arena)->head;
+    return &cache_entry_retain((struct cache_entry *)metadata, arena)->metadata;
 }
 
-int64_t head_load_ms(const struct head *head)
+int64_t cached_metadata_load_ms(const struct cached_metadata *metadata)
 {
-    return ((const struct cached *)head)->load_ms;
+    return ((const struct cache_entry *)metadata)->load_ms;
 }
 
-struct table_state head_state(const struct head *head)
+struct table_state cached_metadata_state(const struct cached_metadata *metadata)
 {
-    struct table_state state = head->lineage.state;
+    struct table_state state = metadata->incarnation.state;
 
-    state.checked_ms = ((const struct cached *)head)->checked_ms;
+    state.checked_ms = ((const struct cache_entry *)metadata)->checked_ms;
     return state;
 }
 
-void heads_distrust(struct heads *heads, const struct catalog_view *catalog, struct table_name name)
+void metadata_cache_distrust(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                             struct table_name name)
 {
     struct arena arena = {0};
 
-    pthread_mutex_lock(&heads->mutex);
-    struct cached *cached = find(heads, &arena, heads_key(&arena, catalog, name));
+    pthread_mutex_lock(&metadata_cache->mutex);
+    struct cache_entry *entry = find(metadata_cache, &arena, metadata_cache_key(&arena, catalog, name));
 
-    if (cached) {
-        cached->trusted_until_ms = 0;
-        cached->stands_in = false;
-        cached->distrusted_ticket = heads->tickets;
+    if (entry) {
+        entry->trusted_until_ms = 0;
+        entry->stands_in = false;
+        entry->distrusted_ticket = metadata_cache->tickets;
     }
-    pthread_mutex_unlock(&heads->mutex);
+    pthread_mutex_unlock(&metadata_cache->mutex);
     arena_release(&arena);
 }
 
-void cached_complete(struct cached *cached, const struct catalog_view *catalog)
+void cache_entry_complete(struct cache_entry *entry, const struct catalog_view *catalog)
 {
-    cached->head.lineage.cache = &cached->replacement;
-    pthread_mutex_init(&cached->replacement.mutex, NULL);
-    cached->catalog = arena_strdup(&cached->arena, catalog->name);
-    cached->address = catalog->address;
-    cached->config_hash = catalog->hash;
-    cached->size = (int64_t)(sizeof *cached + arena_footprint(&cached->arena));
+    entry->metadata.incarnation.cache = &entry->replacement;
+    pthread_mutex_init(&entry->replacement.mutex, NULL);
+    entry->catalog = arena_strdup(&entry->arena, catalog->name);
+    entry->address = catalog->address;
+    entry->config_hash = catalog->hash;
+    entry->size = (int64_t)(sizeof *entry + arena_footprint(&entry->arena));
 }
 
 /* Leaves *loaded NULL where `known` is still the table's head. */
 static enum status load(const struct catalog_view *catalog, struct arena *arena, struct table_name name,
-                        const struct cached *known, struct cached **loaded, struct error *err)
+                        const struct cache_entry *known, struct cache_entry **loaded, struct error *err)
 {
     struct arena scratch = {0};
     int64_t start_us = clock_steady_us();
     struct table *table;
     /* A catalog can begin to take commits while the table stays as it is. */
     bool may_serve =
-        known && known->config_hash == catalog->hash && !known->head.subject.table->commit_refusal;
+        known && known->config_hash == catalog->hash && !known->metadata.configured.table->commit_refusal;
     enum status status =
         catalog_load(catalog->client, &scratch, name, may_serve ? known->version : NO_VERSION, &table, err);
 
     if (status == STATUS_OK && table) {
-        struct cached *cached = *loaded = cached_hold(memory_zeroed(sizeof *cached), arena);
+        struct cache_entry *entry = *loaded = cache_entry_retain(memory_zeroed(sizeof *entry), arena);
 
-        cached->version = catalog_version_of(table->metadata_location);
-        cached->load_ms = (clock_steady_us() - start_us) / 1000;
-        status = head_make(&cached->arena, catalog, table, &cached->head, err);
+        entry->version = catalog_version_of(table->metadata_location);
+        entry->load_ms = (clock_steady_us() - start_us) / 1000;
+        status = cached_metadata_make(&entry->arena, catalog, table, &entry->metadata, err);
         if (status == STATUS_OK)
-            cached_complete(cached, catalog);
+            cache_entry_complete(entry, catalog);
     }
     arena_release(&scratch);
     return status;
 }
 
-void heads_install(struct heads *heads, struct bytes key, struct cached *loaded, uint64_t ticket)
+void metadata_cache_install(struct metadata_cache *metadata_cache, struct bytes key,
+                            struct cache_entry *loaded, uint64_t ticket)
 {
-    struct cached *present = MAP_FIND(&heads->by_name, key, struct cached, by_name);
+    struct cache_entry *present = MAP_FIND(&metadata_cache->by_name, key, struct cache_entry, by_name);
 
     if (present && present->ticket > ticket)
         return;
     if (present && loaded)
         loaded->distrusted_ticket = present->distrusted_ticket;
     if (present)
-        heads_evict(heads, present);
+        metadata_cache_evict(metadata_cache, present);
     if (!loaded)
         return;
     loaded->users++;
-    map_add(&heads->by_name, &loaded->by_name, arena_copy(&loaded->arena, key));
-    list_append(&heads->by_use, &loaded->by_use);
-    heads->size += loaded->size;
+    map_add(&metadata_cache->by_name, &loaded->by_name, arena_copy(&loaded->arena, key));
+    list_append(&metadata_cache->by_use, &loaded->by_use);
+    metadata_cache->size += loaded->size;
     budget_charge(BUDGET_CACHE, loaded->size);
-    while (heads->size > budget_share(BUDGET_CACHE) / 2 && heads->by_use.first != &loaded->by_use)
-        heads_evict(heads, CONTAINER_OF(heads->by_use.first, struct cached, by_use));
+    while (metadata_cache->size > budget_share(BUDGET_CACHE) / 2 &&
+           metadata_cache->by_use.first != &loaded->by_use)
+        metadata_cache_evict(metadata_cache,
+                             CONTAINER_OF(metadata_cache->by_use.first, struct cache_entry, by_use));
 }
 
 /* A steady stream of rows does not wait for checks. After a lull the table may have become another. */
-static void begin_check(struct cached *cached)
+static void begin_check(struct cache_entry *entry)
 {
-    if (cached->checking++ == 0)
-        cached->stands_in = clock_now_ms() < cached->trusted_until_ms + FRESH_MS;
+    if (entry->checking++ == 0)
+        entry->stands_in = clock_now_ms() < entry->trusted_until_ms + FRESH_MS;
 }
 
-static void confirm(struct cached *cached, uint64_t ticket, int64_t begun_ms)
+static void confirm(struct cache_entry *entry, uint64_t ticket, int64_t begun_ms)
 {
-    cached->checked_ms = MAX(cached->checked_ms, begun_ms);
-    cached->ticket = MAX(cached->ticket, ticket);
-    if (ticket > cached->distrusted_ticket)
-        cached->trusted_until_ms = clock_now_ms() + FRESH_MS;
+    entry->checked_ms = MAX(entry->checked_ms, begun_ms);
+    entry->ticket = MAX(entry->ticket, ticket);
+    if (ticket > entry->distrusted_ticket)
+        entry->trusted_until_ms = clock_now_ms() + FRESH_MS;
 }
 
-enum status heads_check(struct heads *heads, struct arena *arena, const struct catalog_view *catalog,
-                        struct table_name name, const struct head **head, struct error *err)
+enum status metadata_cache_check(struct metadata_cache *metadata_cache, struct arena *arena,
+                                 const struct catalog_view *catalog, struct table_name name,
+                                 const struct cached_metadata **metadata, struct error *err)
 {
-    struct bytes key = heads_key(arena, catalog, name);
-    struct cached *loaded = NULL;
+    struct bytes key = metadata_cache_key(arena, catalog, name);
+    struct cache_entry *loaded = NULL;
     int64_t begun_ms = clock_now_ms();
 
-    pthread_mutex_lock(&heads->mutex);
-    struct cached *known = find(heads, arena, key);
-    uint64_t ticket = ++heads->tickets;
+    pthread_mutex_lock(&metadata_cache->mutex);
+    struct cache_entry *known = find(metadata_cache, arena, key);
+    uint64_t ticket = ++metadata_cache->tickets;
 
     if (known)
         begin_check(known);
-    pthread_mutex_unlock(&heads->mutex);
+    pthread_mutex_unlock(&metadata_cache->mutex);
 
     enum status status = load(catalog, arena, name, known, &loaded, err);
     bool is_gone = status == STATUS_NOT_FOUND, is_new = status == STATUS_OK && loaded;
-    struct cached *result = is_new ? loaded : known;
+    struct cache_entry *result = is_new ? loaded : known;
 
     if (is_gone)
         result = NULL;
-    pthread_mutex_lock(&heads->mutex);
+    pthread_mutex_lock(&metadata_cache->mutex);
     if (known)
         known->checking--;
     if (is_new || is_gone)
-        heads_install(heads, key, result, ticket);
+        metadata_cache_install(metadata_cache, key, result, ticket);
     if (result && status == STATUS_OK)
         confirm(result, ticket, begun_ms);
     else if (result)
         result->trusted_until_ms = clock_now_ms() + REST_AFTER_FAILURE_MS;
-    pthread_mutex_unlock(&heads->mutex);
+    pthread_mutex_unlock(&metadata_cache->mutex);
     if (is_gone)
-        heads_remove_stored(heads, catalog, name, key);
+        metadata_cache_remove_stored(metadata_cache, catalog, name, key);
     else if (is_new)
-        heads_update_stored(heads, catalog, name, loaded, false);
-    *head = result && !result->restored ? &result->head : NULL;
+        metadata_cache_update_stored(metadata_cache, catalog, name, loaded, false);
+    *metadata = result && !result->restored ? &result->metadata : NULL;
     return status;
 }

@@ -6,8 +6,8 @@
 #include "ingest/metadata_cache.h"
 #include "wal/replacement.h"
 
-struct cached {
-    struct head head; /* first */
+struct cache_entry {
+    struct cached_metadata metadata; /* first */
     struct arena arena;
     atomic_int users; /* the cache is one */
     struct map_entry by_name;
@@ -28,7 +28,7 @@ struct cached {
     bool stands_in; /* for the answer, while it is being checked */
 };
 
-struct heads {
+struct metadata_cache {
     struct database *state;
     pthread_mutex_t store_mutex; /* held across each use of state.db, and taken before the other */
     pthread_mutex_t mutex;
@@ -40,26 +40,28 @@ struct heads {
 
 /* heads.c */
 
-struct cached *cached_hold(struct cached *cached, struct arena *arena);
+struct cache_entry *cache_entry_retain(struct cache_entry *entry, struct arena *arena);
 
 /* Fills in the rest, once the head is made. */
-void cached_complete(struct cached *cached, const struct catalog_view *catalog);
+void cache_entry_complete(struct cache_entry *entry, const struct catalog_view *catalog);
 
 /* Takes the lock. The arena holds the result, which may be NULL. */
-struct cached *heads_find(struct heads *heads, struct arena *arena, struct bytes key);
+struct cache_entry *metadata_cache_find(struct metadata_cache *metadata_cache, struct arena *arena,
+                                        struct bytes key);
 
 /* These two need the lock. Of two checks that overlap, the one with the higher ticket has the newer answer,
  * so only that is installed. NULL removes the head. */
-void heads_install(struct heads *heads, struct bytes key, struct cached *loaded, uint64_t ticket);
-void heads_evict(struct heads *heads, struct cached *cached);
+void metadata_cache_install(struct metadata_cache *metadata_cache, struct bytes key,
+                            struct cache_entry *loaded, uint64_t ticket);
+void metadata_cache_evict(struct metadata_cache *metadata_cache, struct cache_entry *entry);
 
 /* heads_storing.c. Both wait on state.db, and log a failure. */
 
 /* Makes state.db agree with the newest head: the cached one, or else `given`. A missing row is made only with
  * `create`. */
-void heads_update_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
-                         struct cached *given, bool create);
+void metadata_cache_update_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                                  struct table_name name, struct cache_entry *given, bool create);
 
 /* For a table that is gone, once its head has left the cache. */
-void heads_remove_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
-                         struct bytes key);
+void metadata_cache_remove_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                                  struct table_name name, struct bytes key);

@@ -9,123 +9,128 @@
 /* A row may have failed to be written, or have gone with the record of a table that is back. */
 #define STORE_AGAIN_MS (10 * SECOND_MS)
 
-void heads_update_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
-                         struct cached *given, bool create)
+void metadata_cache_update_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                                  struct table_name name, struct cache_entry *given, bool create)
 {
-    struct head_key key = stored_head_key(catalog, name);
+    struct metadata_key key = stored_metadata_key(catalog, name);
     struct arena arena = {0};
     struct error err;
     bool agrees;
 
-    pthread_mutex_lock(&heads->store_mutex);
-    struct cached *newest = heads_find(heads, &arena, heads_key(&arena, catalog, name));
+    pthread_mutex_lock(&metadata_cache->store_mutex);
+    struct cache_entry *newest =
+        metadata_cache_find(metadata_cache, &arena, metadata_cache_key(&arena, catalog, name));
 
     if (!newest || newest->restored)
         newest = given;
-    if (stored_head_update(heads->state, &key, newest ? &newest->head : NULL, newest ? newest->checked_ms : 0,
-                           create, &agrees, &err) != STATUS_OK)
+    if (stored_metadata_update(metadata_cache->state, &key, newest ? &newest->metadata : NULL,
+                               newest ? newest->checked_ms : 0, create, &agrees, &err) != STATUS_OK)
         log_warning(
             "cannot save the metadata of %s, which its posts need after a restart with the catalog down: %s",
             table_name_text(&arena, name), err.message);
     if (newest && (agrees || create))
         newest->stored_ms = clock_now_ms();
-    pthread_mutex_unlock(&heads->store_mutex);
+    pthread_mutex_unlock(&metadata_cache->store_mutex);
     arena_release(&arena);
 }
 
-void heads_store(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
-                 const struct head *head)
+void metadata_cache_store(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                          struct table_name name, const struct cached_metadata *metadata)
 {
-    struct cached *cached = (struct cached *)head;
+    struct cache_entry *entry = (struct cache_entry *)metadata;
 
-    if (!cached->restored && clock_now_ms() >= cached->stored_ms + STORE_AGAIN_MS)
-        heads_update_stored(heads, catalog, name, cached, true);
+    if (!entry->restored && clock_now_ms() >= entry->stored_ms + STORE_AGAIN_MS)
+        metadata_cache_update_stored(metadata_cache, catalog, name, entry, true);
 }
 
 /* Needs the store's lock, so that no removal comes between the reading and the caching. */
-static struct cached *restore(struct heads *heads, struct arena *arena, const struct catalog_view *catalog,
-                              struct table_name name)
+static struct cache_entry *restore(struct metadata_cache *metadata_cache, struct arena *arena,
+                                   const struct catalog_view *catalog, struct table_name name)
 {
-    struct cached *cached = cached_hold(memory_zeroed(sizeof *cached), arena);
-    struct bytes key = heads_key(arena, catalog, name);
+    struct cache_entry *entry = cache_entry_retain(memory_zeroed(sizeof *entry), arena);
+    struct bytes key = metadata_cache_key(arena, catalog, name);
     struct error err;
-    enum status status = stored_head_read(heads->state, &cached->arena, catalog, name, &cached->head, &err);
+    enum status status =
+        stored_metadata_read(metadata_cache->state, &entry->arena, catalog, name, &entry->metadata, &err);
 
     if (status != STATUS_OK && status != STATUS_NOT_FOUND)
         log_warning("cannot read the saved metadata of %s: %s", table_name_text(arena, name), err.message);
     if (status != STATUS_OK)
         return NULL;
-    cached_complete(cached, catalog);
-    cached->restored = true;
-    cached->checked_ms = cached->head.lineage.state.checked_ms;
-    cached->stored_ms = clock_now_ms();
-    pthread_mutex_lock(&heads->mutex);
-    heads_install(heads, key, cached, 0);
-    pthread_mutex_unlock(&heads->mutex);
-    return cached;
+    cache_entry_complete(entry, catalog);
+    entry->restored = true;
+    entry->checked_ms = entry->metadata.incarnation.state.checked_ms;
+    entry->stored_ms = clock_now_ms();
+    pthread_mutex_lock(&metadata_cache->mutex);
+    metadata_cache_install(metadata_cache, key, entry, 0);
+    pthread_mutex_unlock(&metadata_cache->mutex);
+    return entry;
 }
 
-const struct head *heads_recover(struct heads *heads, struct arena *arena, const struct catalog_view *catalog,
-                                 struct table_name name)
+const struct cached_metadata *metadata_cache_recover(struct metadata_cache *metadata_cache,
+                                                     struct arena *arena, const struct catalog_view *catalog,
+                                                     struct table_name name)
 {
-    pthread_mutex_lock(&heads->store_mutex);
-    struct cached *cached = heads_find(heads, arena, heads_key(arena, catalog, name));
+    pthread_mutex_lock(&metadata_cache->store_mutex);
+    struct cache_entry *entry =
+        metadata_cache_find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
 
-    if (!cached)
-        cached = restore(heads, arena, catalog, name);
-    pthread_mutex_unlock(&heads->store_mutex);
-    if (!cached)
+    if (!entry)
+        entry = restore(metadata_cache, arena, catalog, name);
+    pthread_mutex_unlock(&metadata_cache->store_mutex);
+    if (!entry)
         return NULL;
-    heads_store(heads, catalog, name, &cached->head);
-    return &cached->head;
+    metadata_cache_store(metadata_cache, catalog, name, &entry->metadata);
+    return &entry->metadata;
 }
 
 /* A post may have restored the head while its row was being removed. */
-void heads_remove_stored(struct heads *heads, const struct catalog_view *catalog, struct table_name name,
-                         struct bytes key)
+void metadata_cache_remove_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                                  struct table_name name, struct bytes key)
 {
-    heads_update_stored(heads, catalog, name, NULL, false);
-    pthread_mutex_lock(&heads->mutex);
-    heads_install(heads, key, NULL, 0);
-    pthread_mutex_unlock(&heads->mutex);
+    metadata_cache_update_stored(metadata_cache, catalog, name, NULL, false);
+    pthread_mutex_lock(&metadata_cache->mutex);
+    metadata_cache_install(metadata_cache, key, NULL, 0);
+    pthread_mutex_unlock(&metadata_cache->mutex);
 }
 
-void heads_forget(struct heads *heads, const struct catalog_view *catalog, struct table_name name)
+void metadata_cache_forget(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+                           struct table_name name)
 {
     struct arena arena = {0};
-    struct bytes key = heads_key(&arena, catalog, name);
+    struct bytes key = metadata_cache_key(&arena, catalog, name);
 
-    pthread_mutex_lock(&heads->mutex);
-    heads_install(heads, key, NULL, ++heads->tickets);
-    pthread_mutex_unlock(&heads->mutex);
-    heads_remove_stored(heads, catalog, name, key);
+    pthread_mutex_lock(&metadata_cache->mutex);
+    metadata_cache_install(metadata_cache, key, NULL, ++metadata_cache->tickets);
+    pthread_mutex_unlock(&metadata_cache->mutex);
+    metadata_cache_remove_stored(metadata_cache, catalog, name, key);
     arena_release(&arena);
 }
 
-void heads_follow_catalogs(struct heads *heads, struct registry *registry)
+void metadata_cache_follow_catalogs(struct metadata_cache *metadata_cache, struct registry *registry)
 {
     struct arena arena = {0};
     struct error err;
     size_t count;
 
-    pthread_mutex_lock(&heads->store_mutex);
+    pthread_mutex_lock(&metadata_cache->store_mutex);
     const struct catalog_report *reports = catalogs_list(registry, &arena, &count);
-    struct head_key *catalogs = ARENA_ARRAY(&arena, struct head_key, count + 1);
+    struct metadata_key *catalogs = ARENA_ARRAY(&arena, struct metadata_key, count + 1);
 
     for (size_t i = 0; i < count; i++)
-        catalogs[i] = stored_head_key(reports[i].view, (struct table_name){0});
-    if (head_rows_keep_only(heads->state, catalogs, count, &err) != STATUS_OK)
+        catalogs[i] = stored_metadata_key(reports[i].view, (struct table_name){0});
+    if (metadata_rows_keep_only(metadata_cache->state, catalogs, count, &err) != STATUS_OK)
         log_warning("cannot forget the tables of catalogs that are gone: %s", err.message);
-    pthread_mutex_lock(&heads->mutex);
-    for (struct link *link = heads->by_use.first, *next; link; link = next) {
-        struct cached *cached = CONTAINER_OF(link, struct cached, by_use);
-        struct head_key key = {.catalog = cached->catalog, .address = cached->address};
+    pthread_mutex_lock(&metadata_cache->mutex);
+    for (struct link *link = metadata_cache->by_use.first, *next; link; link = next) {
+        struct cache_entry *entry = CONTAINER_OF(link, struct cache_entry, by_use);
+        struct metadata_key key = {.catalog = entry->catalog, .address = entry->address};
 
         next = link->next;
-        if (!head_key_is_of(&key, catalogs, count))
-            heads_evict(heads, cached);
+        if (!metadata_key_is_of(&key, catalogs, count))
+            metadata_cache_evict(metadata_cache, entry);
     }
-    pthread_mutex_unlock(&heads->mutex);
-    pthread_mutex_unlock(&heads->store_mutex);
+    pthread_mutex_unlock(&metadata_cache->mutex);
+    pthread_mutex_unlock(&metadata_cache->store_mutex);
     arena_release(&arena);
 }

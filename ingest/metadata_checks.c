@@ -20,7 +20,7 @@ enum {
 };
 
 struct lane {
-    struct head_checks *checks;
+    struct metadata_checks *checks;
     const char *catalog;
     struct pool *pool;
     struct catalog_stalls stalls;
@@ -40,7 +40,7 @@ struct check {
     } state;
     struct task task;
     struct timer timer;
-    struct patience patience;
+    struct client_timeouts patience;
     struct stall stall;
     struct list wants;
     int64_t begun_ms; /* from when the patience counts */
@@ -55,8 +55,8 @@ struct probe {
     struct task task;
 };
 
-struct head_checks {
-    struct heads *heads;
+struct metadata_checks {
+    struct metadata_cache *metadata_cache;
     struct registry *registry;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -75,7 +75,7 @@ static struct table_name copy_name(struct arena *arena, struct table_name name)
     return (struct table_name){arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)};
 }
 
-static void unlock_and_finish(struct head_checks *checks)
+static void unlock_and_finish(struct metadata_checks *checks)
 {
     struct list finished = {0};
 
@@ -83,13 +83,13 @@ static void unlock_and_finish(struct head_checks *checks)
         list_append(&finished, checks->finished.first);
     pthread_mutex_unlock(&checks->mutex);
     for (struct link *link; (link = list_take_first(&finished));) {
-        struct head_wait *wait = CONTAINER_OF(link, struct head_wait, link);
+        struct metadata_wait *wait = CONTAINER_OF(link, struct metadata_wait, link);
 
         wait->done(wait);
     }
 }
 
-static void release_want(struct head_checks *checks, struct head_want *want)
+static void release_want(struct metadata_checks *checks, struct metadata_want *want)
 {
     list_remove(&want->link);
     if (--want->wait->pending == 0)
@@ -98,7 +98,7 @@ static void release_want(struct head_checks *checks, struct head_want *want)
 
 static void arm(struct check *check, int64_t due_ms)
 {
-    struct head_checks *checks = check->lane->checks;
+    struct metadata_checks *checks = check->lane->checks;
 
     timers_set(&checks->timers, &check->timer, due_ms);
     if (due_ms < checks->wake_ms) {
@@ -190,7 +190,7 @@ static void stall(struct check *check)
         stall_begin(&check->stall, &check->lane->stalls, &check->patience, check->begun_ms);
     probe_unless_answered(check);
     for (struct link *link = check->wants.first, *next; link; link = next) {
-        struct head_want *want = CONTAINER_OF(link, struct head_want, link);
+        struct metadata_want *want = CONTAINER_OF(link, struct metadata_want, link);
 
         next = link->next;
         if (want->wait->need == NEED_AN_ANSWER)
@@ -231,7 +231,7 @@ static void on_timer(struct check *check, int64_t now_ms)
 
 static void *keep_time(void *argument)
 {
-    struct head_checks *checks = argument;
+    struct metadata_checks *checks = argument;
 
     pthread_mutex_lock(&checks->mutex);
     while (!checks->stopping) {
@@ -254,7 +254,7 @@ static void *keep_time(void *argument)
 struct outcome {
     enum status status;
     struct error err;
-    const struct head *head;
+    const struct cached_metadata *metadata;
     bool still_fresh; /* no commit that Sinter knows of has overtaken the answer */
     bool catalog_is_down;
     int64_t begun_ms;
@@ -263,7 +263,7 @@ struct outcome {
 /* A check that began before the post may have missed the table's creation, or a change that the post relies
  * on.
  */
-static bool satisfies(const struct outcome *outcome, const struct head_want *want)
+static bool satisfies(const struct outcome *outcome, const struct metadata_want *want)
 {
     if (!want->joined_late || !is_answer(outcome->status))
         return true;
@@ -273,7 +273,7 @@ static bool satisfies(const struct outcome *outcome, const struct head_want *wan
 static void deliver(struct check *check, const struct outcome *outcome)
 {
     for (struct link *link = check->wants.first, *next; link; link = next) {
-        struct head_want *want = CONTAINER_OF(link, struct head_want, link);
+        struct metadata_want *want = CONTAINER_OF(link, struct metadata_want, link);
         struct arena *arena = want->wait->arena;
 
         next = link->next;
@@ -286,10 +286,10 @@ static void deliver(struct check *check, const struct outcome *outcome)
         want->confirmed = outcome->status == STATUS_OK && !want->joined_late;
         if (outcome->status != STATUS_OK)
             want->failure = memcpy(ARENA_NEW(arena, struct error), &outcome->err, sizeof outcome->err);
-        if (outcome->head)
-            want->head = head_hold(outcome->head, arena);
+        if (outcome->metadata)
+            want->metadata = cached_metadata_retain(outcome->metadata, arena);
         else if (outcome->status == STATUS_NOT_FOUND)
-            want->head = NULL;
+            want->metadata = NULL;
         release_want(check->lane->checks, want);
     }
 }
@@ -330,24 +330,25 @@ static void conclude(struct check *check, const struct outcome *outcome)
 
 static void ask(const struct check *check, struct arena *arena, struct outcome *outcome)
 {
-    struct heads *heads = check->lane->checks->heads;
+    struct metadata_cache *metadata_cache = check->lane->checks->metadata_cache;
     struct catalog_report catalog;
 
     outcome->status = find_catalog(check->lane, arena, &catalog, &outcome->err);
     if (outcome->status != STATUS_OK)
         return;
-    outcome->status = heads_check(heads, arena, catalog.view, check->name, &outcome->head, &outcome->err);
+    outcome->status = metadata_cache_check(metadata_cache, arena, catalog.view, check->name,
+                                           &outcome->metadata, &outcome->err);
     outcome->catalog_is_down = outcome->status != STATUS_OK && catalog_is_down(catalog.view->client);
-    if (outcome->head)
-        heads_store(heads, catalog.view, check->name, outcome->head);
-    outcome->still_fresh =
-        outcome->head && heads_peek(heads, arena, catalog.view, check->name) == outcome->head;
+    if (outcome->metadata)
+        metadata_cache_store(metadata_cache, catalog.view, check->name, outcome->metadata);
+    outcome->still_fresh = outcome->metadata && metadata_cache_peek(metadata_cache, arena, catalog.view,
+                                                                    check->name) == outcome->metadata;
 }
 
 static void run_check(struct task *task)
 {
     struct check *check = CONTAINER_OF(task, struct check, task);
-    struct head_checks *checks = check->lane->checks;
+    struct metadata_checks *checks = check->lane->checks;
     struct outcome outcome = {.begun_ms = clock_now_ms()};
     struct arena arena = {0};
 
@@ -363,7 +364,7 @@ static void run_check(struct task *task)
     arena_release(&arena);
 }
 
-static struct lane *lane_of(struct head_checks *checks, const struct catalog_report *catalog)
+static struct lane *lane_of(struct metadata_checks *checks, const struct catalog_report *catalog)
 {
     struct lane *lane = map_get(checks->lanes, bytes_of_text(catalog->view->name));
 
@@ -379,21 +380,22 @@ static struct lane *lane_of(struct head_checks *checks, const struct catalog_rep
 }
 
 /* A query or a flush may have got the answer that a stalled check still waits for, on a dead connection. */
-static bool is_overtaken(const struct check *check, const struct head *head)
+static bool is_overtaken(const struct check *check, const struct cached_metadata *metadata)
 {
-    return check->stall.catalog && head && head_state(head).checked_ms > check->begun_ms;
+    return check->stall.catalog && metadata && cached_metadata_state(metadata).checked_ms > check->begun_ms;
 }
 
-static struct check *check_for(struct lane *lane, const struct head_wait *wait, const struct head_want *want)
+static struct check *check_for(struct lane *lane, const struct metadata_wait *wait,
+                               const struct metadata_want *want)
 {
     struct map *by_name = &lane->checks->by_name;
-    struct bytes key = heads_key(wait->arena, wait->catalog.view, want->name);
+    struct bytes key = metadata_cache_key(wait->arena, wait->catalog.view, want->name);
     struct check *check = MAP_FIND(by_name, key, struct check, by_name);
 
-    if (check && !is_overtaken(check, want->head))
+    if (check && !is_overtaken(check, want->metadata))
         return check;
     if (check)
-        stalls_note_answer(&lane->stalls, head_state(want->head).checked_ms);
+        stalls_note_answer(&lane->stalls, cached_metadata_state(want->metadata).checked_ms);
     if (check && check->state == CHECK_RESTING)
         check_free(check);
     else if (check)
@@ -402,21 +404,21 @@ static struct check *check_for(struct lane *lane, const struct head_wait *wait, 
     check->lane = lane;
     check->name = copy_name(&check->arena, want->name);
     check->task.run = run_check;
-    check->patience = stalls_patience(&lane->stalls, want->head);
+    check->patience = stalls_patience(&lane->stalls, want->metadata);
     map_add(by_name, &check->by_name, arena_copy(&check->arena, key));
     return check;
 }
 
-static void join(struct lane *lane, struct head_wait *wait, struct head_want *want)
+static void join(struct lane *lane, struct metadata_wait *wait, struct metadata_want *want)
 {
     struct check *check = check_for(lane, wait, want);
     bool waits = wait->need == NEED_AN_ANSWER || (!check->stall.catalog && !lane->stalls.silent);
 
-    *want = (struct head_want){.name = want->name,
-                               .asked = true,
-                               .head = want->head,
-                               .wait = wait,
-                               .joined_late = check->state == CHECK_RUNNING};
+    *want = (struct metadata_want){.name = want->name,
+                                   .asked = true,
+                                   .metadata = want->metadata,
+                                   .wait = wait,
+                                   .joined_late = check->state == CHECK_RUNNING};
     check->wanted_ms = clock_now_ms();
     if (waits) {
         wait->pending++;
@@ -428,7 +430,7 @@ static void join(struct lane *lane, struct head_wait *wait, struct head_want *wa
         pool_hasten(lane->pool, &check->task);
 }
 
-void head_checks_wait(struct head_checks *checks, struct head_wait *wait)
+void metadata_checks_wait(struct metadata_checks *checks, struct metadata_wait *wait)
 {
     pthread_mutex_lock(&checks->mutex);
     struct lane *lane = lane_of(checks, &wait->catalog);
@@ -442,7 +444,7 @@ void head_checks_wait(struct head_checks *checks, struct head_wait *wait)
     unlock_and_finish(checks);
 }
 
-bool head_checks_have_stalled(struct head_checks *checks, const struct catalog_view *catalog)
+bool metadata_checks_have_stalled(struct metadata_checks *checks, const struct catalog_view *catalog)
 {
     pthread_mutex_lock(&checks->mutex);
     const struct lane *lane = map_get(checks->lanes, bytes_of_text(catalog->name));
@@ -451,11 +453,11 @@ bool head_checks_have_stalled(struct head_checks *checks, const struct catalog_v
     return any;
 }
 
-struct head_checks *head_checks_new(struct heads *heads, struct registry *registry)
+struct metadata_checks *metadata_checks_new(struct metadata_cache *metadata_cache, struct registry *registry)
 {
-    struct head_checks *checks = memory_zeroed(sizeof *checks);
+    struct metadata_checks *checks = memory_zeroed(sizeof *checks);
 
-    checks->heads = heads;
+    checks->metadata_cache = metadata_cache;
     checks->registry = registry;
     checks->lanes = map_in(&checks->arena);
     pthread_mutex_init(&checks->mutex, NULL);
@@ -464,7 +466,7 @@ struct head_checks *head_checks_new(struct heads *heads, struct registry *regist
     return checks;
 }
 
-void head_checks_stop(struct head_checks *checks)
+void metadata_checks_stop(struct metadata_checks *checks)
 {
     if (!checks)
         return;
@@ -475,7 +477,7 @@ void head_checks_stop(struct head_checks *checks)
     pthread_join(checks->thread, NULL);
 }
 
-void head_checks_free(struct head_checks *checks)
+void metadata_checks_free(struct metadata_checks *checks)
 {
     if (!checks)
         return;

@@ -10,10 +10,11 @@
 #include "tables/catalogs.h"
 
 /* One table of a wait. */
-struct head_want {
+struct metadata_want {
     struct table_name name;
-    bool asked;              /* the others are passed over */
-    const struct head *head; /* the last known one or NULL, until the catalog tells otherwise */
+    bool asked; /* the others are passed over */
+    const struct cached_metadata
+        *metadata; /* the last known one or NULL, until the catalog tells otherwise */
 
     bool ended; /* a check has ended for it, with this status */
     enum status status;
@@ -21,24 +22,24 @@ struct head_want {
     bool confirmed;              /* that check began during the wait, and succeeded */
 
     /* These are head_checks.c's. */
-    struct head_wait *wait;
+    struct metadata_wait *wait;
     struct link link;
     bool joined_late;
 };
 
-enum head_need {
+enum metadata_need {
     NEED_RECENT,    /* a check that is under way will do */
     NEED_NEW,       /* only one that begins from now on will */
     NEED_AN_ANSWER, /* likewise, and for as long as it takes */
 };
 
-struct head_wait {
+struct metadata_wait {
     struct arena *arena; /* holds the heads and failures; nothing else may use it during the wait */
     struct catalog_report catalog;
-    enum head_need need;
-    struct head_want *wants;
+    enum metadata_need need;
+    struct metadata_want *wants;
     size_t count;
-    void (*done)(struct head_wait *wait); /* must not wait, and may run at once */
+    void (*done)(struct metadata_wait *wait); /* must not wait, and may run at once */
 
     /* These are head_checks.c's. */
     size_t pending;
@@ -46,17 +47,18 @@ struct head_wait {
     struct link link;
 };
 
-struct head_checks;
+struct metadata_checks;
 
-struct head_checks *head_checks_new(struct heads *heads, struct registry *registry) NEVER_NULL;
+struct metadata_checks *metadata_checks_new(struct metadata_cache *metadata_cache,
+                                            struct registry *registry) NEVER_NULL;
 
 /* Starts no more checks. No wait may be left. */
-void head_checks_stop(struct head_checks *checks);
+void metadata_checks_stop(struct metadata_checks *checks);
 
 /* Once the catalogs' pools have ended. */
-void head_checks_free(struct head_checks *checks);
+void metadata_checks_free(struct metadata_checks *checks);
 
-void head_checks_wait(struct head_checks *checks, struct head_wait *wait);
+void metadata_checks_wait(struct metadata_checks *checks, struct metadata_wait *wait);
 
 /* Whether a check of that catalog has stalled. */
-bool head_checks_have_stalled(struct head_checks *checks, const struct catalog_view *catalog);
+bool metadata_checks_have_stalled(struct metadata_checks *checks, const struct catalog_view *catalog);

@@ -4,37 +4,39 @@
 #include "tables/pins.h"
 
 enum {
-    MOST_TRIES = 4
+    MAX_TRIES = 4
 };
 
 /* A copy that was registered from another table's metadata has its UUID, and none of its unflushed rows. */
-static enum status disown_rows(const struct tail_source *source, struct arena *arena, struct table_name name,
-                               struct tail *tail, struct error *err)
+static enum status disown_rows(const struct read_view_source *source, struct arena *arena,
+                               struct table_name name, struct read_view *read_view, struct error *err)
 {
-    struct stream_name stream = {tail->head->subject.table->uuid, source->catalog->name, name};
+    struct stream_name stream = {read_view->metadata->configured.table->uuid, source->catalog->name, name};
 
-    if (tail->pin.count == 0)
+    if (read_view->pin.count == 0)
         return STATUS_OK;
-    enum status status =
-        heads_follow_rename(source->heads, source->registry, source->wal, arena, &stream, err);
+    enum status status = metadata_cache_follow_rename(source->metadata_cache, source->registry, source->wal,
+                                                      arena, &stream, err);
 
     if (status != STATUS_CONFLICT)
         return status;
-    tail->pin = (struct wal_pin){0};
+    read_view->pin = (struct wal_pin){0};
     return STATUS_OK;
 }
 
 /* Expiry keeps the head's snapshot for as long as the arena lasts, if the table has that UUID. */
-static enum status load_pinned(const struct tail_source *source, struct arena *arena, struct table_name name,
-                               const char *uuid, const struct head **head, struct error *err)
+static enum status load_pinned(const struct read_view_source *source, struct arena *arena,
+                               struct table_name name, const char *uuid,
+                               const struct cached_metadata **metadata, struct error *err)
 {
     struct arena loading = {0};
 
-    pins_hold(source->registry, &loading, uuid, NO_SNAPSHOT, PIN_LOADING);
-    enum status status = heads_check(source->heads, arena, source->catalog, name, head, err);
+    pins_add(source->registry, &loading, uuid, NO_SNAPSHOT, PIN_LOADING);
+    enum status status =
+        metadata_cache_check(source->metadata_cache, arena, source->catalog, name, metadata, err);
 
-    if (*head)
-        pins_hold(source->registry, arena, uuid, table_current_id((*head)->subject.table), PIN_ONE);
+    if (*metadata)
+        pins_add(source->registry, arena, uuid, table_current_id((*metadata)->configured.table), PIN_ONE);
     arena_release(&loading);
     return status;
 }
@@ -42,54 +44,58 @@ static enum status load_pinned(const struct tail_source *source, struct arena *a
 /* The log is pinned before the catalog is asked. A batch that is trimmed before the pin was flushed before
  * it, so the head has it; and the head's marks tell which of the pinned ones it has too. Which stream to pin
  * is a guess from the last head, which is right unless that is of another table. */
-enum status tail_pin(const struct tail_source *source, struct arena *arena, struct table_name name,
-                     struct tail *tail, struct error *err)
+enum status read_view_pin(const struct read_view_source *source, struct arena *arena, struct table_name name,
+                          struct read_view *read_view, struct error *err)
 {
-    *tail = (struct tail){.head = heads_last(source->heads, arena, source->catalog, name)};
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
-        const char *uuid = tail->head ? tail->head->subject.table->uuid : NULL;
+    *read_view = (struct read_view){
+        .metadata = metadata_cache_last(source->metadata_cache, arena, source->catalog, name)};
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        const char *uuid = read_view->metadata ? read_view->metadata->configured.table->uuid : NULL;
 
-        tail->pin = uuid ? wal_pin(source->wal, arena, uuid) : (struct wal_pin){0};
-        enum status status = load_pinned(source, arena, name, uuid, &tail->head, err);
+        read_view->pin = uuid ? wal_pin(source->wal, arena, uuid) : (struct wal_pin){0};
+        enum status status = load_pinned(source, arena, name, uuid, &read_view->metadata, err);
 
-        tail->stale = status != STATUS_OK;
-        if (tail->stale && (status != STATUS_UNAVAILABLE || !tail->head || !source->allow_stale))
+        read_view->stale = status != STATUS_OK;
+        if (read_view->stale &&
+            (status != STATUS_UNAVAILABLE || !read_view->metadata || !source->allow_stale))
             return status;
-        if (text_equal(uuid, tail->head->subject.table->uuid))
-            return disown_rows(source, arena, name, tail, err);
+        if (text_equal(uuid, read_view->metadata->configured.table->uuid))
+            return disown_rows(source, arena, name, read_view, err);
     }
     return error_set(err, STATUS_UNAVAILABLE, "%s keeps being dropped and created",
                      table_name_text(arena, name));
 }
 
-enum status tail_select(struct arena *arena, const struct table *table, struct lineage lineage,
-                        struct tail *tail, struct error *err)
+enum status read_view_select(struct arena *arena, const struct table *table,
+                             struct table_incarnation incarnation, struct read_view *read_view,
+                             struct error *err)
 {
-    const struct wal_pin *pin = &tail->pin;
+    const struct wal_pin *pin = &read_view->pin;
     struct backlog backlog;
 
-    TRY(backlog_assess(arena, pin, table, lineage, &backlog, err));
+    TRY(backlog_assess(arena, pin, table, incarnation, &backlog, err));
     if (backlog.in_doubt)
         return error_set(err, STATUS_CONFLICT, "its unflushed rows are held, since %s", backlog.hold.reason);
-    tail->batches = ARENA_ARRAY(arena, struct wal_batch, pin->count);
-    tail->count = 0;
-    tail->held_rows = pin->set_aside_rows;
+    read_view->batches = ARENA_ARRAY(arena, struct wal_batch, pin->count);
+    read_view->count = 0;
+    read_view->held_rows = pin->set_aside_rows;
     for (size_t i = backlog.flushed; i < pin->count; i++) {
         if (backlog.held[i])
-            tail->held_rows += pin->batches[i].row_count;
+            read_view->held_rows += pin->batches[i].row_count;
         else
-            tail->batches[tail->count++] = pin->batches[i];
+            read_view->batches[read_view->count++] = pin->batches[i];
     }
     return STATUS_OK;
 }
 
-enum status tail_read(const struct tail_source *source, struct arena *arena, struct table_name name,
-                      struct tail *tail, struct error *err)
+enum status read_view_open(const struct read_view_source *source, struct arena *arena, struct table_name name,
+                           struct read_view *read_view, struct error *err)
 {
-    TRY(tail_pin(source, arena, name, tail, err));
-    if (tail->pin.count == 0)
+    TRY(read_view_pin(source, arena, name, read_view, err));
+    if (read_view->pin.count == 0)
         return STATUS_OK;
-    if (!tail->head->subject.readable)
-        return error_set(err, STATUS_UNSUPPORTED, "%s", tail->head->subject.block.message);
-    return tail_select(arena, tail->head->subject.table, tail->head->lineage, tail, err);
+    if (!read_view->metadata->configured.readable)
+        return error_set(err, STATUS_UNSUPPORTED, "%s", read_view->metadata->configured.block.message);
+    return read_view_select(arena, read_view->metadata->configured.table, read_view->metadata->incarnation,
+                            read_view, err);
 }

@@ -10,9 +10,9 @@ enum {
     PATIENCE_PER_LOAD = 3,
 };
 
-static size_t *bucket_count_of(struct catalog_stalls *stalls, const struct head *head)
+static size_t *bucket_count_of(struct catalog_stalls *stalls, const struct cached_metadata *metadata)
 {
-    const char *location = head ? head->subject.table->location : NULL;
+    const char *location = metadata ? metadata->configured.table->location : NULL;
     const char *scheme_end = location && storage_is_remote(location) ? strstr(location, "://") : NULL;
 
     if (!scheme_end)
@@ -30,10 +30,11 @@ static size_t *bucket_count_of(struct catalog_stalls *stalls, const struct head 
 
 /* A table that is always slow to load is waited for longer. One whose bucket has stalled another check still
  * gets the time of a healthy check, since a bucket may be silent for some folders only. */
-struct patience stalls_patience(struct catalog_stalls *stalls, const struct head *head)
+struct client_timeouts stalls_patience(struct catalog_stalls *stalls, const struct cached_metadata *metadata)
 {
-    struct patience patience = {.bucket_count = bucket_count_of(stalls, head)};
-    int64_t for_load_ms = head ? MIN(PATIENCE_PER_LOAD * head_load_ms(head), MAX_PATIENCE_MS) : 0;
+    struct client_timeouts patience = {.bucket_count = bucket_count_of(stalls, metadata)};
+    int64_t for_load_ms =
+        metadata ? MIN(PATIENCE_PER_LOAD * cached_metadata_load_ms(metadata), MAX_PATIENCE_MS) : 0;
 
     patience.shortened = patience.bucket_count && *patience.bucket_count > 0;
     patience.ms = MAX(for_load_ms, patience.shortened ? SHORT_PATIENCE_MS : USUAL_PATIENCE_MS);
@@ -47,7 +48,7 @@ void stalls_note_answer(struct catalog_stalls *stalls, int64_t begun_ms)
     stalls->answer_ms = clock_now_ms();
 }
 
-void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct patience *patience,
+void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct client_timeouts *patience,
                  int64_t begun_ms)
 {
     if (stall->catalog)

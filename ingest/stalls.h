@@ -23,17 +23,17 @@ struct stall {
 };
 
 /* How long a post waits for a check of the table. `head` is the last known one, or NULL. */
-struct patience {
+struct client_timeouts {
     int64_t ms;
     size_t *bucket_count; /* or NULL */
     bool shortened;       /* so its end says nothing about the catalog */
 };
 
-struct patience stalls_patience(struct catalog_stalls *stalls, const struct head *head);
+struct client_timeouts stalls_patience(struct catalog_stalls *stalls, const struct cached_metadata *metadata);
 
 void stalls_note_answer(struct catalog_stalls *stalls, int64_t begun_ms);
 
 /* For a check that has got no answer since `begun_ms`. Does nothing to one that has stalled already. */
-void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct patience *patience,
+void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct client_timeouts *patience,
                  int64_t begun_ms);
 void stall_end(struct stall *stall);

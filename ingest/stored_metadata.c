@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "wal/marks.h"
 
-struct head_key stored_head_key(const struct catalog_view *catalog, struct table_name name)
+struct metadata_key stored_metadata_key(const struct catalog_view *catalog, struct table_name name)
 {
-    return (struct head_key){catalog->name, catalog->address, name};
+    return (struct metadata_key){catalog->name, catalog->address, name};
 }
 
 static bool is_stored_property(const char *key)
@@ -37,7 +37,7 @@ static const char *metadata_of(struct arena *arena, const struct table *table)
 /* Rows record the stored state, and a flush tells from it whether the table has been replaced since; see
  * wal/lineage.h. An older snapshot under the same root tells that as well as the newest. A table with no
  * snapshot has only the time of its version. */
-static uint64_t digest_of(const struct head_row *row)
+static uint64_t digest_of(const struct metadata_row *row)
 {
     const struct table_state *state = &row->state;
     int64_t origin = state->snapshot_ms ? state->root_id : state->updated_ms;
@@ -45,55 +45,57 @@ static uint64_t digest_of(const struct head_row *row)
     return hash_bytes(bytes_of_text(row->metadata), (uint64_t)origin) | 1;
 }
 
-enum status stored_head_update(struct database *state, const struct head_key *key, const struct head *head,
-                               int64_t checked_ms, bool create, bool *agrees, struct error *err)
+enum status stored_metadata_update(struct database *state, const struct metadata_key *key,
+                                   const struct cached_metadata *metadata, int64_t checked_ms, bool create,
+                                   bool *agrees, struct error *err)
 {
     uint64_t stored;
 
     *agrees = false;
-    TRY(head_row_read_digest(state, key, &stored, err));
+    TRY(metadata_row_read_digest(state, key, &stored, err));
     if (!stored && !create)
         return STATUS_OK;
     *agrees = true;
-    if (!head || head->refusal)
-        return stored ? head_row_remove(state, key, err) : STATUS_OK;
+    if (!metadata || metadata->refusal)
+        return stored ? metadata_row_remove(state, key, err) : STATUS_OK;
     struct arena arena = {0};
-    struct head_row row = {.uuid = head->subject.table->uuid,
-                           .metadata = metadata_of(&arena, head->subject.table),
-                           .state = head->lineage.state};
+    struct metadata_row row = {.uuid = metadata->configured.table->uuid,
+                               .metadata = metadata_of(&arena, metadata->configured.table),
+                               .state = metadata->incarnation.state};
 
     row.state.checked_ms = checked_ms;
     row.digest = digest_of(&row);
-    enum status status = row.digest == stored ? STATUS_OK : head_row_save(state, key, &row, err);
+    enum status status = row.digest == stored ? STATUS_OK : metadata_row_save(state, key, &row, err);
 
     arena_release(&arena);
     return status;
 }
 
 static enum status read_in(struct database *state, struct arena *arena, struct arena *scratch,
-                           const struct catalog_view *catalog, struct table_name name, struct head *head,
-                           struct error *err)
+                           const struct catalog_view *catalog, struct table_name name,
+                           struct cached_metadata *metadata, struct error *err)
 {
-    struct head_key key = stored_head_key(catalog, name);
-    struct head_row row;
+    struct metadata_key key = stored_metadata_key(catalog, name);
+    struct metadata_row row;
     struct json *json;
     struct table *table;
 
-    TRY(head_row_read(state, scratch, &key, &row, err));
+    TRY(metadata_row_read(state, scratch, &key, &row, err));
     if (!row.digest)
         return error_set(err, STATUS_NOT_FOUND, "state.db has no head of the table");
     TRY(json_parse(scratch, bytes_of_text(row.metadata), METADATA_JSON_DEPTH, &json, err));
     TRY(table_from_json(scratch, catalog_storage(catalog->client), "", json, &table, err));
-    TRY(head_make(arena, catalog, table, head, err));
-    head->lineage = (struct lineage){.state = row.state};
+    TRY(cached_metadata_make(arena, catalog, table, metadata, err));
+    metadata->incarnation = (struct table_incarnation){.state = row.state};
     return STATUS_OK;
 }
 
-enum status stored_head_read(struct database *state, struct arena *arena, const struct catalog_view *catalog,
-                             struct table_name name, struct head *head, struct error *err)
+enum status stored_metadata_read(struct database *state, struct arena *arena,
+                                 const struct catalog_view *catalog, struct table_name name,
+                                 struct cached_metadata *metadata, struct error *err)
 {
     struct arena scratch = {0};
-    enum status status = read_in(state, arena, &scratch, catalog, name, head, err);
+    enum status status = read_in(state, arena, &scratch, catalog, name, metadata, err);
 
     arena_release(&scratch);
     return status;

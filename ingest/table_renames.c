@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "tables/catalogs.h"
 
-enum status heads_settle_rename(struct wal *wal, struct arena *arena, const struct stream_name *table,
-                                const struct stream_name *known, const struct head *namesake,
-                                struct error *err)
+enum status metadata_cache_decide_rename(struct wal *wal, struct arena *arena,
+                                         const struct stream_name *table, const struct stream_name *known,
+                                         const struct cached_metadata *namesake, struct error *err)
 {
-    if (namesake && text_equal(namesake->subject.table->uuid, table->uuid))
+    if (namesake && text_equal(namesake->configured.table->uuid, table->uuid))
         return error_set(err, STATUS_CONFLICT,
                          "%s has the same UUID as %s of catalog %s, which has unflushed rows; post rows to "
                          "only one of them",
@@ -18,20 +18,21 @@ enum status heads_settle_rename(struct wal *wal, struct arena *arena, const stru
     return STATUS_OK;
 }
 
-enum status heads_follow_rename(struct heads *heads, struct registry *registry, struct wal *wal,
-                                struct arena *arena, const struct stream_name *table, struct error *err)
+enum status metadata_cache_follow_rename(struct metadata_cache *metadata_cache, struct registry *registry,
+                                         struct wal *wal, struct arena *arena,
+                                         const struct stream_name *table, struct error *err)
 {
     struct stream_report known = wal_report(wal, arena, table->uuid);
     struct catalog_report catalog;
-    const struct head *head = NULL;
+    const struct cached_metadata *metadata = NULL;
 
     if (known.rows == 0 || stream_name_equal(table, &known.table))
         return STATUS_OK;
     enum status status = catalogs_get(registry, arena, known.table.catalog, &catalog, err);
 
     if (status == STATUS_OK)
-        status = heads_check(heads, arena, catalog.view, known.table.name, &head, err);
+        status = metadata_cache_check(metadata_cache, arena, catalog.view, known.table.name, &metadata, err);
     if (status != STATUS_OK && status != STATUS_NOT_FOUND)
         return status;
-    return heads_settle_rename(wal, arena, table, &known.table, head, err);
+    return metadata_cache_decide_rename(wal, arena, table, &known.table, metadata, err);
 }

@@ -50,19 +50,19 @@ static enum status find_live(void *context, const struct manifest_entry *entry, 
     return STATUS_OK;
 }
 
-static enum status search_head(struct turn *turn, struct arena *arena, const struct group *group,
+static enum status search_head(struct step *step, struct arena *arena, const struct group *group,
                                struct search *search, struct error *err)
 {
     struct map *partitions = map_in(arena);
     struct manifest_list list;
     struct table *head;
 
-    TRY(turn_load_head(turn, arena, &head, err));
+    TRY(step_load_head(step, arena, &head, err));
     struct manifest_reader reader = manifest_reader_in(arena, head);
 
     map_put(arena, partitions, group->partition, group);
-    TRY(job_check_ancestry(turn->job, head, err));
-    if (!job_subject(turn, arena, head).readable)
+    TRY(job_check_ancestry(step->job, head, err));
+    if (!job_configured_table(step, arena, head).readable)
         return error_set(err, STATUS_UNSUPPORTED, "the table can no longer be read");
     TRY(manifest_list_read(&reader, head->current, &list, err));
     for (size_t i = 0; search->left > 0 && i < list.count; i++) {
@@ -73,7 +73,7 @@ static enum status search_head(struct turn *turn, struct arena *arena, const str
 }
 
 /* A file may be missing because a later commit has removed it, which is only a conflict. */
-static enum status check_live(struct turn *turn, const struct group *group, const struct bad_files *files,
+static enum status check_live(struct step *step, const struct group *group, const struct bad_files *files,
                               bool *all_live, struct error *err)
 {
     struct arena arena = {0};
@@ -84,7 +84,7 @@ static enum status check_live(struct turn *turn, const struct group *group, cons
             map_put(&arena, search.paths, bytes_of_text(files->items[i].path), ARENA_NEW(&arena, bool));
     }
     search.left = map_size(search.paths);
-    enum status status = search.left > 0 ? search_head(turn, &arena, group, &search, err) : STATUS_OK;
+    enum status status = search.left > 0 ? search_head(step, &arena, group, &search, err) : STATUS_OK;
 
     *all_live = search.left == 0;
     arena_release(&arena);
@@ -108,7 +108,7 @@ static struct group *rest_of(struct arena *arena, const struct group *group, con
         if (map_find(left_out, bytes_of_text(file->path)))
             continue;
         *ARENA_PUSH(arena, rest->files, rest->count) = *file;
-        rest->bytes += MIN(file->size_bytes, MOST_TARGET_BYTES);
+        rest->bytes += MIN(file->size_bytes, MAX_TARGET_BYTES);
     }
     if (group->kind != GROUP_REWRITE || rest->count < 2 || rest->count == group->count)
         return NULL;
@@ -134,11 +134,11 @@ struct suspect {
 
 /* After a rewrite has failed with `err`. Where it finds no file and yet succeeds, the rewrite is to be tried
  * again. */
-static enum status find_bad_inputs(struct turn *turn, struct engine *engine, const struct rewrite_task *task,
+static enum status find_bad_inputs(struct step *step, struct engine *engine, const struct rewrite_task *task,
                                    const struct rewrite_result *result, struct suspect *suspect,
                                    struct bad_files *files, struct error *err)
 {
-    struct arena *arena = &turn->arena;
+    struct arena *arena = &step->arena;
     struct error failure = *err;
 
     for (size_t i = 0; i < result->lossy_count; i++)
@@ -172,41 +172,41 @@ static enum status find_bad_inputs(struct turn *turn, struct engine *engine, con
         return err->status;
     }
     suspect->path = result->culprit;
-    return left_alone_stamp(task->subject->table->storage, suspect->path, &suspect->stamp, err);
+    return left_alone_stamp(task->configured->table->storage, suspect->path, &suspect->stamp, err);
 }
 
-enum status bad_files_rewrite_around(struct turn *turn, struct engine *engine, struct rewrite_task task,
-                                     const struct subject *direct, struct rewritten *rewritten,
+enum status bad_files_rewrite_around(struct step *step, struct engine *engine, struct rewrite_task task,
+                                     const struct configured_table *direct, struct rewritten *rewritten,
                                      struct bad_files *found, struct error *err)
 {
     struct suspect suspect = {0};
 
-    while (engine_rewrite(engine, &turn->arena, &task, &rewritten->result, err) != STATUS_OK) {
+    while (engine_rewrite(engine, &step->arena, &task, &rewritten->result, err) != STATUS_OK) {
         struct bad_files files = {0};
         bool all_live;
 
         if (!may_be_an_input(&rewritten->result, err))
             return err->status;
-        task.subject = direct;
-        task.name = turn_file_name(turn);
-        TRY(find_bad_inputs(turn, engine, &task, &rewritten->result, &suspect, &files, err));
+        task.configured = direct;
+        task.name = step_file_name(step);
+        TRY(find_bad_inputs(step, engine, &task, &rewritten->result, &suspect, &files, err));
         if (files.count == 0)
             continue;
         suspect.path = NULL;
-        TRY(check_live(turn, task.group, &files, &all_live, err));
+        TRY(check_live(step, task.group, &files, &all_live, err));
         if (!all_live) {
             rewritten->conflicted = true;
             job_note_conflict(
-                turn->job, task.group,
-                arena_printf(&turn->arena, "file %s: %s", files.items->path, files.items->reason));
+                step->job, task.group,
+                arena_printf(&step->arena, "file %s: %s", files.items->path, files.items->reason));
             return STATUS_OK;
         }
         for (size_t i = 0; i < files.count; i++)
-            *ARENA_PUSH(&turn->arena, found->items, found->count) = files.items[i];
-        task.group = rest_of(&turn->arena, task.group, &files);
+            *ARENA_PUSH(&step->arena, found->items, found->count) = files.items[i];
+        task.group = rest_of(&step->arena, task.group, &files);
         if (!task.group) {
             rewritten->conflicted = true;
-            job_plan_later(turn->job, task.partition);
+            job_plan_later(step->job, task.partition);
             return STATUS_OK;
         }
         rewritten->group = task.group;

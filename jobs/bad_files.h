@@ -11,10 +11,10 @@ void bad_files_begin(const struct job *job, const struct table *table);
 void bad_files_note(struct job *job, const struct table *table, const struct bad_files *files);
 
 /* Rewrites the task's group into `rewritten`. Bad inputs are added to `found`, and the rest of the group is
- * rewritten without them, or else marked as conflicted and planned again. `direct` is the task's subject with
- * a storage that reads each file anew. */
-enum status bad_files_rewrite_around(struct turn *turn, struct engine *engine, struct rewrite_task task,
-                                     const struct subject *direct, struct rewritten *rewritten,
+ * rewritten without them, or else marked as conflicted and planned again. `direct` is the task's configured
+ * table with a storage that reads each file anew. */
+enum status bad_files_rewrite_around(struct step *step, struct engine *engine, struct rewrite_task task,
+                                     const struct configured_table *direct, struct rewritten *rewritten,
                                      struct bad_files *found, struct error *err) MUST_CHECK;
 
 /* After a Spark run, from the driver's report, which may be NULL. */

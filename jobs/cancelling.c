@@ -18,7 +18,7 @@ static void cancel(struct scheduler *scheduler, struct job *job, const char *rea
     if (!job->interrupted && !spark_job_has_run(job)) {
         error_set(&err, STATUS_CANCELLED, "%s", reason);
         queue_retire(scheduler, job, &err);
-    } else if (job->place == PLACE_STANDBY || job->place == PLACE_ASLEEP) {
+    } else if (job->place == PLACE_OUTAGE_QUEUE || job->place == PLACE_ASLEEP) {
         queue_resume(scheduler, job);
     }
 }

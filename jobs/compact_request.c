@@ -18,9 +18,9 @@ static enum status read_target(const struct json *body, int64_t *bytes, struct e
     TRY_IN(
         units_parse_size(json_scalar_text(value) ? json_scalar_text(value) : json_print(value), bytes, err),
         "target-size");
-    if (*bytes < LEAST_TARGET_BYTES || *bytes > MOST_TARGET_BYTES)
+    if (*bytes < MIN_TARGET_BYTES || *bytes > MAX_TARGET_BYTES)
         return error_set(err, STATUS_INVALID, "target-size must be between %s and %s",
-                         units_size(LEAST_TARGET_BYTES).text, units_size(MOST_TARGET_BYTES).text);
+                         units_size(MIN_TARGET_BYTES).text, units_size(MAX_TARGET_BYTES).text);
     return STATUS_OK;
 }
 

@@ -17,10 +17,10 @@ enum {
     SLICE_FILES = 1000, /* in one request to S3 */
 };
 
-struct sieve *deletion_sieve(const struct job *job, struct arena *arena)
+struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena)
 {
-    return sieve_in(arena, job->kind == &orphans_kind ? FROM_LISTING : FROM_METADATA,
-                    job->workshop->scratch_dir, job->workshop->chore_memory_bytes);
+    return candidates_in(arena, job->kind == &orphans_kind ? FROM_LISTING : FROM_METADATA,
+                         job->context->scratch_dir, job->context->housekeeping_memory_bytes);
 }
 
 void deletion_warn(struct job *job, const char *text)
@@ -28,17 +28,17 @@ void deletion_warn(struct job *job, const char *text)
     job->row.note = job->row.note ? arena_printf(&job->arena, "%s; %s", job->row.note, text) : text;
 }
 
-enum status deletion_keep_shared(struct turn *turn, struct arena *arena, const struct table *table,
+enum status deletion_keep_shared(struct step *step, struct arena *arena, const struct table *table,
                                  struct deletion_list *list, struct error *err)
 {
-    struct job *job = turn->job;
-    struct shared_files_check check = {.registry = job->workshop->registry,
-                                       .resident = {turn->catalog, job->row.name, table},
+    struct job *job = step->job;
+    struct shared_files_check check = {.registry = job->context->registry,
+                                       .resident = {step->catalog, job->row.name, table},
                                        .depth = job->row.request ? CATCH_UP_QUICK : CATCH_UP_USUAL,
                                        .cancel = &job->cancel};
 
     if (!list->kept_shared)
-        list->kept_shared = deletion_sieve(job, arena);
+        list->kept_shared = deletion_candidates_new(job, arena);
     return shared_files_take_out(&check, arena, &list->doomed, list->kept_shared, err);
 }
 
@@ -56,7 +56,7 @@ static enum status next_page(const struct job *job, int64_t job_number, struct p
 
     arena_release(&page->arena);
     page->count = 0;
-    TRY(job_files_find(job->workshop->state, &page->arena, job_number, page->last_number, BATCH_FILES,
+    TRY(job_files_find(job->context->state, &page->arena, job_number, page->last_number, BATCH_FILES,
                        &page->files, &read, err));
     page->more = read == BATCH_FILES;
     for (size_t i = 0; i < read; i++) {
@@ -67,27 +67,27 @@ static enum status next_page(const struct job *job, int64_t job_number, struct p
     return STATUS_OK;
 }
 
-static enum status add_list(const struct job *job, int64_t job_number, struct page *page, struct sieve *files,
-                            struct error *err)
+static enum status add_list(const struct job *job, int64_t job_number, struct page *page,
+                            struct deletion_candidates *files, struct error *err)
 {
     page->last_number = 0;
     do {
         TRY(next_page(job, job_number, page, err));
         for (size_t i = 0; i < page->count; i++)
-            TRY(sieve_add(files, &(struct listed_file){page->files[i].uri, page->files[i].size_bytes, 0},
-                          err));
+            TRY(candidates_add(files, &(struct listed_file){page->files[i].uri, page->files[i].size_bytes, 0},
+                               err));
     } while (page->more);
     return STATUS_OK;
 }
 
-enum status deletion_add_unfinished(struct job *job, struct sieve *files, struct error *err)
+enum status deletion_add_unfinished(struct job *job, struct deletion_candidates *files, struct error *err)
 {
     struct page page = {0};
     enum status status = STATUS_OK;
     int64_t *numbers;
     size_t count;
 
-    TRY(deletion_jobs_find(job->workshop->state, &job->arena, &job->row, &numbers, &count, err));
+    TRY(deletion_jobs_find(job->context->state, &job->arena, &job->row, &numbers, &count, err));
     for (size_t i = 0; status == STATUS_OK && i < count; i++)
         status = add_list(job, numbers[i], &page, files, err);
     arena_release(&page.arena);
@@ -99,8 +99,8 @@ struct storing {
     struct arena arena;
     struct job_file *files;
     size_t count;
-    enum file_fate fate; /* of the files that are being stored */
-    int64_t bytes;       /* likewise */
+    enum file_status fate; /* of the files that are being stored */
+    int64_t bytes;         /* likewise */
 };
 
 static enum status store_batch(struct storing *storing, struct error *err)
@@ -108,7 +108,7 @@ static enum status store_batch(struct storing *storing, struct error *err)
     struct job *job = storing->job;
 
     TRY(cancel_check(&job->cancel, err));
-    TRY(job_row_save(job->workshop->state, &job->row,
+    TRY(job_row_save(job->context->state, &job->row,
                      &(struct job_change){.files = storing->files, .file_count = storing->count},
                      SURVIVES_KILL, err));
     arena_release(&storing->arena);
@@ -130,12 +130,12 @@ static enum status store_file(void *context, const struct listed_file *file, str
     return storing->count < BATCH_FILES ? STATUS_OK : store_batch(storing, err);
 }
 
-static enum status store_part(struct storing *storing, const struct sieve *files, enum file_fate fate,
-                              struct error *err)
+static enum status store_part(struct storing *storing, const struct deletion_candidates *files,
+                              enum file_status fate, struct error *err)
 {
     storing->fate = fate;
     storing->bytes = 0;
-    return files ? sieve_each(files, store_file, storing, err) : STATUS_OK;
+    return files ? candidates_each(files, store_file, storing, err) : STATUS_OK;
 }
 
 static void warn_of_kept(struct job *job, int64_t count, const char *why)
@@ -148,30 +148,30 @@ static void warn_of_kept(struct job *job, int64_t count, const char *why)
 /* The new list is whole before the old ones go, so that a crash loses no file. */
 static enum status store(struct storing *storing, struct deletion_list list, struct error *err)
 {
-    const struct sieve *files = list.doomed;
+    const struct deletion_candidates *files = list.doomed;
     struct job *job = storing->job;
-    struct database *state = job->workshop->state;
+    struct database *state = job->context->state;
     int64_t *numbers = &job->row.number, last_number;
     size_t count = 1;
 
-    if (!job->chore.dry_run)
+    if (!job->housekeeping.dry_run)
         TRY(deletion_jobs_find(state, &job->arena, &job->row, &numbers, &count, err));
     TRY(deletion_last_number(state, &last_number, err));
     TRY(store_part(storing, list.kept_imported, FILE_KEPT_IMPORTED, err));
     TRY(store_part(storing, list.kept_shared, FILE_KEPT_SHARED, err));
-    TRY(store_part(storing, files, job->chore.dry_run ? FILE_FORESEEN : FILE_DOOMED, err));
+    TRY(store_part(storing, files, job->housekeeping.dry_run ? FILE_FORESEEN : FILE_DOOMED, err));
     TRY(store_batch(storing, err));
     for (size_t i = 0; i < count; i++)
-        TRY(deletion_withdraw(state, numbers[i], last_number, job->chore.dry_run, err));
-    warn_of_kept(job, list.kept_imported ? sieve_count(list.kept_imported) : 0,
+        TRY(deletion_withdraw(state, numbers[i], last_number, job->housekeeping.dry_run, err));
+    warn_of_kept(job, list.kept_imported ? candidates_count(list.kept_imported) : 0,
                  "outside the table's folders, since sinter.expire.delete-imported is false");
-    warn_of_kept(job, list.kept_shared ? sieve_count(list.kept_shared) : 0, "that another table has");
-    if (job->chore.dry_run) {
-        job->row.tally.files_deleted = sieve_count(files);
+    warn_of_kept(job, list.kept_shared ? candidates_count(list.kept_shared) : 0, "that another table has");
+    if (job->housekeeping.dry_run) {
+        job->row.tally.files_deleted = candidates_count(files);
         job->row.tally.bytes_deleted = storing->bytes;
         job->row.work_done = true;
     } else {
-        job->row.files_planned = job->row.tally.files_deleted + sieve_count(files);
+        job->row.files_planned = job->row.tally.files_deleted + candidates_count(files);
     }
     return job_row_save(state, &job->row, NULL, SURVIVES_POWER_LOSS, err);
 }
@@ -234,7 +234,7 @@ static enum status record_removals(struct job *job, struct removal *removal, str
                 error_set(&refusals->first, STATUS_UNAVAILABLE, "%s", removal->problems[i]);
             continue;
         }
-        enum file_fate fate =
+        enum file_status fate =
             storage_deletes(&removal->storage, removal->uris[i]) ? FILE_DELETED : FILE_KEPT_BY_STORAGE;
 
         if (!ranges || removal->problems[i - 1] || ranges[change.deleted_count - 1].fate != fate)
@@ -254,10 +254,10 @@ static enum status record_removals(struct job *job, struct removal *removal, str
     tally->bytes_deleted += bytes;
     metrics_add(job->kind->files_deleted, files);
     metrics_add(job->kind->bytes_deleted, bytes);
-    return job_row_save(job->workshop->state, &job->row, &change, SURVIVES_KILL, err);
+    return job_row_save(job->context->state, &job->row, &change, SURVIVES_KILL, err);
 }
 
-static enum status remove_page(struct turn *turn, struct removal *removal, struct error *err)
+static enum status remove_page(struct step *step, struct removal *removal, struct error *err)
 {
     struct page *page = &removal->page;
     size_t slices = (page->count + SLICE_FILES - 1) / SLICE_FILES;
@@ -266,11 +266,11 @@ static enum status remove_page(struct turn *turn, struct removal *removal, struc
     removal->problems = ARENA_ARRAY(&page->arena, const char *, page->count);
     for (size_t i = 0; i < page->count; i++)
         removal->uris[i] = page->files[i].uri;
-    TRY(chore_check_allowed(turn, err));
+    TRY(housekeeping_check_allowed(step, err));
     TRY(parallel_run(slices, storage_is_remote(removal->uris[0]) ? slices : (size_t)core_count(),
                      remove_slice, removal, NULL, err));
 
-    enum status status = record_removals(turn->job, removal, err);
+    enum status status = record_removals(step->job, removal, err);
     for (size_t i = 0; i < slices; i++)
         arena_release(&removal->arenas[i]);
     TRY(status);
@@ -279,14 +279,14 @@ static enum status remove_page(struct turn *turn, struct removal *removal, struc
 
 /* A whole batch of failures in the table's own folders means that the storage is down, or refuses all.
  * Imported files may lie where Sinter can never delete, and must not hold up the others or fail every run. */
-static enum status remove_all(struct turn *turn, struct removal *removal, struct error *err)
+static enum status remove_all(struct step *step, struct removal *removal, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
 
     do {
         TRY(next_page(job, job->row.number, &removal->page, err));
         if (removal->page.count > 0)
-            TRY(remove_page(turn, removal, err));
+            TRY(remove_page(step, removal, err));
     } while (removal->page.more && removal->own.count < BATCH_FILES);
     warn_of_kept(job, removal->kept_by_storage, "in S3, since s3.delete-enabled is false");
     if (removal->own.count + removal->imported.count == 0)
@@ -311,11 +311,11 @@ static enum status remove_all(struct turn *turn, struct removal *removal, struct
                      text_plural(left), removal->own.first.message);
 }
 
-enum status deletion_run(struct turn *turn, const struct table *table, struct error *err)
+enum status deletion_run(struct step *step, const struct table *table, struct error *err)
 {
     struct removal removal = {
-        .job = turn->job, .table = table, .storage = storage_with_cancel(table->storage, &turn->job->cancel)};
-    enum status status = remove_all(turn, &removal, err);
+        .job = step->job, .table = table, .storage = storage_with_cancel(table->storage, &step->job->cancel)};
+    enum status status = remove_all(step, &removal, err);
 
     arena_release(&removal.page.arena);
     return status;

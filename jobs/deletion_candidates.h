@@ -6,45 +6,50 @@
 
 #include "storage/storage.h"
 
-struct sieve;
+struct deletion_candidates;
 
 /* Where the list's paths come from. A link, a doubled slash or a bucket's alias gives one file several paths,
  * so a file in use spares more than its own. */
-enum sieve_source {
+enum candidates_source {
     FROM_LISTING,  /* each file has one path; one in use that is not listed spares all of its name */
     FROM_METADATA, /* any two paths may be one file; one in use spares all of its name and size */
 };
 
 /* It lasts as long as the arena, and borrows the folder. */
-struct sieve *sieve_in(struct arena *arena, enum sieve_source source, const char *scratch_dir,
-                       int64_t memory_bytes) NEVER_NULL;
+struct deletion_candidates *candidates_in(struct arena *arena, enum candidates_source source,
+                                          const char *scratch_dir, int64_t memory_bytes) NEVER_NULL;
 
 /* An empty one of the same source and limits. */
-struct sieve *sieve_like(struct arena *arena, const struct sieve *other) NEVER_NULL;
+struct deletion_candidates *candidates_like(struct arena *arena,
+                                            const struct deletion_candidates *other) NEVER_NULL;
 
 /* A file may be added twice, and under two spellings. */
-enum status sieve_add(struct sieve *sieve, const struct listed_file *file, struct error *err) MUST_CHECK;
-int64_t sieve_count(const struct sieve *sieve);
+enum status candidates_add(struct deletion_candidates *candidates, const struct listed_file *file,
+                           struct error *err) MUST_CHECK;
+int64_t candidates_count(const struct deletion_candidates *candidates);
 
 /* In the order in which they were added. */
-enum status sieve_each(const struct sieve *sieve, file_visitor *visit, void *context,
-                       struct error *err) MUST_CHECK;
+enum status candidates_each(const struct deletion_candidates *candidates, file_visitor *visit, void *context,
+                            struct error *err) MUST_CHECK;
 
-/* Calls sieve_spare() for every file in use. It is called once for each pass. */
-typedef enum status sieve_sparer(void *context, struct sieve *sieve, struct error *err);
+/* Calls candidates_spare() for every file in use. It is called once for each pass. */
+typedef enum status candidates_sparer(void *context, struct deletion_candidates *candidates,
+                                      struct error *err);
 
 /* Visits each file that is not spared, once. An empty sieve still has one pass. */
-enum status sieve_sift(struct sieve *sieve, sieve_sparer *spare, file_visitor *visit, void *context,
-                       struct error *err) MUST_CHECK;
+enum status candidates_sift(struct deletion_candidates *candidates, candidates_sparer *spare,
+                            file_visitor *visit, void *context, struct error *err) MUST_CHECK;
 
 /* The same, and it also visits those that are spared: each as often as it was added. */
-enum status sieve_split(struct sieve *sieve, sieve_sparer *spare, file_visitor *visit,
-                        file_visitor *visit_spared, void *context, struct error *err) MUST_CHECK;
+enum status candidates_split(struct deletion_candidates *candidates, candidates_sparer *spare,
+                             file_visitor *visit, file_visitor *visit_spared, void *context,
+                             struct error *err) MUST_CHECK;
 
 /* Returns false in the one pass that would have found the file, if its path is not in the list. */
-bool sieve_spare(struct sieve *sieve, const char *uri, int64_t size_bytes);
+bool candidates_spare(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes);
 
-/* sieve_add() and sieve_spare() as visitors. */
-enum status sieve_add_listed(void *sieve, const struct listed_file *file, struct error *err);
-enum status sieve_add_visited(void *sieve, const char *uri, int64_t size_bytes, struct error *err);
-enum status sieve_spare_visited(void *sieve, const char *uri, int64_t size_bytes, struct error *err);
+/* candidates_add() and candidates_spare() as visitors. */
+enum status candidates_add_listed(void *candidates, const struct listed_file *file, struct error *err);
+enum status candidates_add_visited(void *candidates, const char *uri, int64_t size_bytes, struct error *err);
+enum status candidates_spare_visited(void *candidates, const char *uri, int64_t size_bytes,
+                                     struct error *err);

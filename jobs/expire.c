@@ -56,27 +56,28 @@ static void add_doomed(struct arena *arena, struct map *ids, const struct table 
 static void spare_for_unflushed_rows(const struct job *job, struct arena *arena, const struct table *table,
                                      bool *doomed)
 {
-    struct stream_report backlog = wal_report(job->workshop->wal, arena, table->uuid);
+    struct stream_report backlog = wal_report(job->context->wal, arena, table->uuid);
 
-    if (backlog.rows == backlog.set_aside_rows || lineage_of(table).begun_ms < backlog.oldest_ms)
+    if (backlog.rows == backlog.set_aside_rows || incarnation_of(table).begun_ms < backlog.oldest_ms)
         return;
     for (size_t i = 0; i < table->snapshot_count; i++)
         doomed[i] &= table->snapshots[i].timestamp_ms < backlog.oldest_ms;
 }
 
 /* A streaming writer counts as running for as long as its marker is kept. */
-static int64_t running_since_ms(const struct subject *subject)
+static int64_t running_since_ms(const struct configured_table *configured)
 {
-    return clock_now_ms() - subject->settings.marker_keep_ms;
+    return clock_now_ms() - configured->settings.marker_keep_ms;
 }
 
 /* With `among`, no other snapshot is doomed. */
-static enum status judge(struct turn *turn, struct arena *arena, const struct subject *subject,
+static enum status judge(struct step *step, struct arena *arena, const struct configured_table *configured,
                          const struct map *among, struct verdict *verdict, struct error *err)
 {
-    const struct job *job = turn->job;
-    const struct table *table = subject->table;
-    struct retention_policy policy = chore_request_retention(&job->chore, &subject->settings);
+    const struct job *job = step->job;
+    const struct table *table = configured->table;
+    struct retention_policy policy =
+        housekeeping_request_retention(&job->housekeeping, &configured->settings);
     struct retention retention;
     int64_t now_ms = clock_now_ms();
 
@@ -88,10 +89,11 @@ static enum status judge(struct turn *turn, struct arena *arena, const struct su
     for (size_t i = 0; i < table->snapshot_count; i++)
         verdict->doomed[i] =
             retention.until_ms[i] < now_ms && (!among || has_id(among, table->snapshots[i].id));
-    pins_spare(job->workshop->registry, table, verdict->doomed);
+    pins_spare(job->context->registry, table, verdict->doomed);
     spare_for_unflushed_rows(job, arena, table, verdict->doomed);
-    if (!catalog_applies_commits_here(turn->catalog->client))
-        verdict->kept_for_upserts = upsert_history_spare(table, running_since_ms(subject), verdict->doomed);
+    if (!catalog_applies_commits_here(step->catalog->client))
+        verdict->kept_for_upserts =
+            upsert_history_spare(table, running_since_ms(configured), verdict->doomed);
     for (size_t i = 0; i < table->snapshot_count; i++)
         verdict->snapshot_count += verdict->doomed[i];
     for (size_t i = 0; i < retention.ref_count; i++) {
@@ -101,36 +103,37 @@ static enum status judge(struct turn *turn, struct arena *arena, const struct su
     return STATUS_OK;
 }
 
-static enum status plan(struct turn *turn, struct arena *arena, const struct subject *subject,
+static enum status plan(struct step *step, struct arena *arena, const struct configured_table *configured,
                         struct verdict *verdict, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     struct arena *lasting = &job->plan_arena;
     struct expiry *expiry = job->expiry = ARENA_NEW(lasting, struct expiry);
 
-    *expiry = (struct expiry){.files = {reach_in(lasting, &job->cancel), deletion_sieve(job, lasting)},
-                              .planned = map_in(lasting),
-                              .sent = map_in(lasting)};
+    *expiry =
+        (struct expiry){.files = {reach_in(lasting, &job->cancel), deletion_candidates_new(job, lasting)},
+                        .planned = map_in(lasting),
+                        .sent = map_in(lasting)};
     struct deletion_list list = {.doomed = expiry->files.unreached};
 
     job->row.note = NULL;
-    TRY(catalog_check_shows_all(turn->catalog->client, subject->table, err));
-    TRY(neighbours_check_copies(job->workshop->registry,
-                                &(struct resident){turn->catalog, job->row.name, subject->table}, err));
-    TRY(judge(turn, arena, subject, NULL, verdict, err));
+    TRY(catalog_check_shows_all(step->catalog->client, configured->table, err));
+    TRY(overlap_check_copies(job->context->registry,
+                             &(struct resident){step->catalog, job->row.name, configured->table}, err));
+    TRY(judge(step, arena, configured, NULL, verdict, err));
     if (verdict->kept_for_upserts > 0)
         deletion_warn(job,
                       arena_printf(&job->arena,
                                    "kept %zu old snapshots, without which the streaming job that upserts "
                                    "into this v3 table would fail",
                                    verdict->kept_for_upserts));
-    add_doomed(lasting, expiry->planned, subject->table, verdict->doomed);
-    TRY(expiry_files_list(job, arena, &expiry->files, subject->table, verdict->doomed, err));
-    if (job->chore.dry_run) {
+    add_doomed(lasting, expiry->planned, configured->table, verdict->doomed);
+    TRY(expiry_files_list(job, arena, &expiry->files, configured->table, verdict->doomed, err));
+    if (job->housekeeping.dry_run) {
         job->row.tally.snapshots_expired = verdict->snapshot_count;
         job->row.tally.refs_removed = (int64_t)verdict->refs.count;
         /* A real run does this last, since other tables may change until then. */
-        TRY(expiry_files_sort(turn, arena, subject, expiry->files.unreached, &list, err));
+        TRY(expiry_files_sort(step, arena, configured, expiry->files.unreached, &list, err));
     }
     TRY(deletion_store(job, list, err));
     expiry->stored = true;
@@ -192,12 +195,12 @@ static enum status settle_intent(struct job *job, struct arena *arena, const str
     return job_save(job, err);
 }
 
-static enum status send(struct turn *turn, struct arena *arena, const struct subject *subject,
+static enum status send(struct step *step, struct arena *arena, const struct configured_table *configured,
                         const struct verdict *verdict, struct error *err)
 {
-    struct job *job = turn->job;
-    const struct table *head = subject->table;
-    bool exact = catalog_applies_commits_here(turn->catalog->client);
+    struct job *job = step->job;
+    const struct table *head = configured->table;
+    bool exact = catalog_applies_commits_here(step->catalog->client);
     struct json *commit = commit_begin(arena, head);
 
     commit_assert_refs(commit, head);
@@ -212,55 +215,55 @@ static enum status send(struct turn *turn, struct arena *arena, const struct sub
         return STATUS_OK;
     add_doomed(&job->plan_arena, job->expiry->sent, head, verdict->doomed);
     TRY(store_intent(job, arena, head, verdict, exact, err));
-    return catalog_commit(turn->catalog->client, job->row.name, head, commit, err);
+    return catalog_commit(step->catalog->client, job->row.name, head, commit, err);
 }
 
 /* A writer that validates its upserts may be reading the manifest lists of the very snapshots that go. */
-static int64_t deletion_delay_ms(const struct turn *turn, const struct subject *subject)
+static int64_t deletion_delay_ms(const struct step *step, const struct configured_table *configured)
 {
-    if (!catalog_applies_commits_here(turn->catalog->client))
-        return subject->settings.rest_delay_ms;
-    int64_t validated = (int64_t)upsert_history_length(subject->table, running_since_ms(subject));
+    if (!catalog_applies_commits_here(step->catalog->client))
+        return configured->settings.rest_delay_ms;
+    int64_t validated = (int64_t)upsert_history_length(configured->table, running_since_ms(configured));
 
-    return validated > 0 ? clock_after(validated * VALIDATION_MS, subject->settings.rest_delay_ms) : 0;
+    return validated > 0 ? clock_after(validated * VALIDATION_MS, configured->settings.rest_delay_ms) : 0;
 }
 
-static enum status attempt(struct turn *turn, struct arena *arena, struct retry_policy *policy,
+static enum status attempt(struct step *step, struct arena *arena, struct retry_policy *policy,
                            struct error *err)
 {
-    struct job *job = turn->job;
-    struct subject subject;
+    struct job *job = step->job;
+    struct configured_table configured;
     struct verdict verdict;
 
-    TRY(expiry_restore_refs(turn, err));
-    TRY(chore_load(turn, arena, &subject, err));
-    *policy = commit_retry_policy(subject.table);
-    TRY(settle_intent(job, arena, subject.table, &(int64_t){0}, err));
+    TRY(expiry_restore_refs(step, err));
+    TRY(housekeeping_load(step, arena, &configured, err));
+    *policy = commit_retry_policy(configured.table);
+    TRY(settle_intent(job, arena, configured.table, &(int64_t){0}, err));
     if (!job->expiry || !job->expiry->stored) {
-        TRY(plan(turn, arena, &subject, &verdict, err));
+        TRY(plan(step, arena, &configured, &verdict, err));
         /* A REST catalog would not refuse the commit for a ref that was added while the files were listed. */
-        if (!catalog_applies_commits_here(turn->catalog->client) && verdict.snapshot_count > 0)
-            TRY(chore_load(turn, arena, &subject, err));
+        if (!catalog_applies_commits_here(step->catalog->client) && verdict.snapshot_count > 0)
+            TRY(housekeeping_load(step, arena, &configured, err));
     }
-    if (job->chore.dry_run)
+    if (job->housekeeping.dry_run)
         return STATUS_OK;
-    if (sieve_count(job->expiry->files.unreached) > 0)
-        job->expiry->delay_ms = MAX(job->expiry->delay_ms, deletion_delay_ms(turn, &subject));
+    if (candidates_count(job->expiry->files.unreached) > 0)
+        job->expiry->delay_ms = MAX(job->expiry->delay_ms, deletion_delay_ms(step, &configured));
     /* A reader may have come while the files were listed. */
-    TRY(chore_check_allowed(turn, err));
-    TRY(judge(turn, arena, &subject, job->expiry->planned, &verdict, err));
-    return send(turn, arena, &subject, &verdict, err);
+    TRY(housekeeping_check_allowed(step, err));
+    TRY(judge(step, arena, &configured, job->expiry->planned, &verdict, err));
+    return send(step, arena, &configured, &verdict, err);
 }
 
 /* The first attempt rests on metadata from before the plan, and does not count. */
-static enum status commit(struct turn *turn, struct error *err)
+static enum status commit(struct step *step, struct error *err)
 {
     struct retry_policy policy = {0};
     int64_t start_ms = 0;
 
     for (int64_t retry = -1;; retry++) {
         struct arena arena = {0};
-        enum status status = attempt(turn, &arena, &policy, err);
+        enum status status = attempt(step, &arena, &policy, err);
 
         arena_release(&arena);
         if (status != STATUS_CONFLICT && status != STATUS_OUTCOME_UNKNOWN)
@@ -271,7 +274,7 @@ static enum status commit(struct turn *turn, struct error *err)
             return error_wrap(err, "the commit failed %lld times in a row; see commit.retry.num-retries",
                               (long long)retry + 2);
         else
-            TRY(cancel_sleep(&turn->job->cancel, retry_wait_ms(&policy, retry), err));
+            TRY(cancel_sleep(&step->job->cancel, retry_wait_ms(&policy, retry), err));
     }
 }
 
@@ -279,7 +282,7 @@ static enum status commit(struct turn *turn, struct error *err)
 static bool is_still_read(const struct job *job, struct arena *arena)
 {
     size_t count;
-    const struct pin *pins = pins_list(job->workshop->registry, arena, job->row.uuid, &count);
+    const struct pin *pins = pins_list(job->context->registry, arena, job->row.uuid, &count);
 
     for (size_t i = 0; i < count; i++) {
         if (pins[i].reach == PIN_LOADING ? pins[i].since_us <= job->expiry->committed_us
@@ -289,26 +292,26 @@ static bool is_still_read(const struct job *job, struct arena *arena)
     return false;
 }
 
-static enum status delete_files(struct turn *turn, struct error *err)
+static enum status delete_files(struct step *step, struct error *err)
 {
-    struct job *job = turn->job;
-    struct arena *arena = &turn->arena;
+    struct job *job = step->job;
+    struct arena *arena = &step->arena;
     const struct expiry_files *files = &job->expiry->files;
-    struct subject subject;
+    struct configured_table configured;
     int64_t unmet;
 
-    TRY(expiry_restore_refs(turn, err));
-    TRY(chore_load(turn, arena, &subject, err));
-    TRY(settle_intent(job, arena, subject.table, &unmet, err));
-    if (sieve_count(files->unreached) > 0) {
+    TRY(expiry_restore_refs(step, err));
+    TRY(housekeeping_load(step, arena, &configured, err));
+    TRY(settle_intent(job, arena, configured.table, &unmet, err));
+    if (candidates_count(files->unreached) > 0) {
         struct deletion_list list;
-        struct sieve *unreached;
+        struct deletion_candidates *unreached;
 
-        TRY(expiry_files_confirm(job, arena, files, subject.table, &unreached, err));
-        TRY(expiry_files_sort(turn, arena, &subject, unreached, &list, err));
-        if (sieve_count(list.doomed) != sieve_count(files->unreached))
+        TRY(expiry_files_confirm(job, arena, files, configured.table, &unreached, err));
+        TRY(expiry_files_sort(step, arena, &configured, unreached, &list, err));
+        if (candidates_count(list.doomed) != candidates_count(files->unreached))
             TRY(deletion_store(job, list, err));
-        TRY(deletion_run(turn, subject.table, err));
+        TRY(deletion_run(step, configured.table, err));
     }
     if (unmet > 0)
         return error_set(err, STATUS_CONFLICT,
@@ -318,31 +321,31 @@ static enum status delete_files(struct turn *turn, struct error *err)
     return STATUS_OK;
 }
 
-static enum status take_turn(struct turn *turn, bool *more, struct error *err)
+static enum status take_step(struct step *step, bool *more, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
 
     if (job->interrupted) {
-        chore_drop_plan(job);
+        housekeeping_drop_plan(job);
         job->interrupted = false;
     }
     if (!job->expiry) {
-        TRY(commit(turn, err));
-        if (job->chore.dry_run || !job->expiry)
+        TRY(commit(step, err));
+        if (job->housekeeping.dry_run || !job->expiry)
             return STATUS_OK;
         job->expiry->committed_us = clock_steady_us();
         TRY(fault_point("job.committed", err));
-        TRY(expiry_restore_refs(turn, err));
+        TRY(expiry_restore_refs(step, err));
         if (job->expiry->delay_ms > 0)
             job->wakes_ms = clock_after(clock_now_ms(), job->expiry->delay_ms);
     }
-    if (!job->wakes_ms && is_still_read(job, &turn->arena))
+    if (!job->wakes_ms && is_still_read(job, &step->arena))
         job->wakes_ms = clock_now_ms() + PIN_WAIT_MS;
     *more = job->wakes_ms != 0;
-    /* The deletion gets a turn of its own, in a lane where a slow table keeps no commit waiting. */
-    if (!*more && !job->reads_other_tables && sieve_count(job->expiry->files.unreached) > 0)
+    /* The deletion gets a step of its own, in a lane where a slow table keeps no commit waiting. */
+    if (!*more && !job->reads_other_tables && candidates_count(job->expiry->files.unreached) > 0)
         *more = job->reads_other_tables = true;
-    return *more ? STATUS_OK : delete_files(turn, err);
+    return *more ? STATUS_OK : delete_files(step, err);
 }
 
 const struct job_kind expire_kind = {
@@ -351,10 +354,10 @@ const struct job_kind expire_kind = {
     .deletes = true,
     .files_deleted = COUNT_EXPIRY_FILES,
     .bytes_deleted = COUNT_EXPIRY_BYTES,
-    .take_due = chore_take_due,
-    .restore = chore_restore,
-    .claim = chore_claim_table,
-    .release = chore_release_table,
-    .take_turn = take_turn,
-    .review = chore_review,
+    .take_due = housekeeping_take_due,
+    .restore = housekeeping_restore,
+    .claim = housekeeping_lock_table,
+    .release = housekeeping_unlock_table,
+    .take_step = take_step,
+    .review = housekeeping_review,
 };

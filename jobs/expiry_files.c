@@ -10,33 +10,33 @@ struct sifting {
     const struct table *table;
     const bool *remaining; /* NULL for all */
     const struct json *statistics_moves;
-    struct sieve *out;
+    struct deletion_candidates *out;
 };
 
-static enum status spare_kept(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_kept(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     const struct sifting *sifting = context;
     const struct table *table = sifting->table;
 
-    sieve_spare(sieve, table->metadata_location, 0);
-    TRY(reach_metadata_log(table, sieve_spare_visited, sieve, err));
-    TRY(reach_statistics(table, sifting->remaining, true, sieve_spare_visited, sieve, err));
+    candidates_spare(candidates, table->metadata_location, 0);
+    TRY(reach_metadata_log(table, candidates_spare_visited, candidates, err));
+    TRY(reach_statistics(table, sifting->remaining, true, candidates_spare_visited, candidates, err));
     for (size_t i = 0; i < json_length(sifting->statistics_moves); i++)
-        sieve_spare(sieve, statistics_moved_path(json_at(sifting->statistics_moves, i)), 0);
-    return reach_visit(sifting->kept, table, sifting->from, reach_end(sifting->kept), sieve_spare_visited,
-                       sieve, err);
+        candidates_spare(candidates, statistics_moved_path(json_at(sifting->statistics_moves, i)), 0);
+    return reach_visit(sifting->kept, table, sifting->from, reach_end(sifting->kept),
+                       candidates_spare_visited, candidates, err);
 }
 
 static enum status keep_doomed(void *context, const struct listed_file *file, struct error *err)
 {
-    return sieve_add(((const struct sifting *)context)->out, file, err);
+    return candidates_add(((const struct sifting *)context)->out, file, err);
 }
 
 enum status expiry_files_list(struct job *job, struct arena *arena, const struct expiry_files *files,
                               const struct table *table, const bool *doomed, struct error *err)
 {
     struct reach *gone = reach_beside(arena, files->kept);
-    struct sieve *candidates = deletion_sieve(job, arena);
+    struct deletion_candidates *candidates = deletion_candidates_new(job, arena);
     bool *remaining = ARENA_ARRAY(arena, bool, table->snapshot_count);
     struct sifting sifting = {.kept = files->kept,
                               .table = table,
@@ -47,33 +47,34 @@ enum status expiry_files_list(struct job *job, struct arena *arena, const struct
     for (size_t i = 0; i < table->snapshot_count; i++)
         remaining[i] = !doomed[i];
     TRY(deletion_add_unfinished(job, candidates, err));
-    if (sieve_count(candidates) == 0 && !memchr(doomed, true, table->snapshot_count))
+    if (candidates_count(candidates) == 0 && !memchr(doomed, true, table->snapshot_count))
         return STATUS_OK;
     TRY_IN(reach_add(files->kept, table, remaining, err), "a snapshot that is to remain is unreadable");
     TRY(reach_add(gone, table, doomed, err));
-    TRY(reach_visit(gone, table, (struct reach_mark){0}, reach_end(gone), sieve_add_visited, candidates,
+    TRY(reach_visit(gone, table, (struct reach_mark){0}, reach_end(gone), candidates_add_visited, candidates,
                     err));
-    TRY(reach_statistics(table, doomed, false, sieve_add_visited, candidates, err));
+    TRY(reach_statistics(table, doomed, false, candidates_add_visited, candidates, err));
     if (reach_unreadable(gone) > 0)
         deletion_warn(job,
                       arena_printf(&job->arena,
                                    "%zu manifests or manifest lists of the expired snapshots could not be "
                                    "read; files that only they name are left to " ORPHANS_TYPE,
                                    reach_unreadable(gone)));
-    return sieve_sift(candidates, spare_kept, keep_doomed, &sifting, err);
+    return candidates_sift(candidates, spare_kept, keep_doomed, &sifting, err);
 }
 
 enum status expiry_files_confirm(struct job *job, struct arena *arena, const struct expiry_files *files,
-                                 const struct table *table, struct sieve **unreached, struct error *err)
+                                 const struct table *table, struct deletion_candidates **unreached,
+                                 struct error *err)
 {
     struct sifting sifting = {.kept = files->kept,
                               .from = reach_end(files->kept),
                               .table = table,
-                              .out = deletion_sieve(job, arena)};
+                              .out = deletion_candidates_new(job, arena)};
 
     *unreached = sifting.out;
     TRY_IN(reach_add(files->kept, table, NULL, err), "a snapshot that remains is unreadable");
-    return sieve_sift(files->unreached, spare_kept, keep_doomed, &sifting, err);
+    return candidates_sift(files->unreached, spare_kept, keep_doomed, &sifting, err);
 }
 
 struct owning {
@@ -88,26 +89,29 @@ static enum status sort_by_owner(void *context, const struct listed_file *file, 
     const struct owning *owning = context;
 
     if (location_is_own(owning->resident.table, file->uri))
-        return sieve_add(owning->list.doomed, file, err);
+        return candidates_add(owning->list.doomed, file, err);
     /* It is that table's to delete, even when it does not use it. */
     if (sharing_is_in_other_table(owning->registry, &owning->resident, file->uri))
-        return sieve_add(owning->list.kept_shared, file, err);
-    return sieve_add(owning->deletes_imported ? owning->list.doomed : owning->list.kept_imported, file, err);
+        return candidates_add(owning->list.kept_shared, file, err);
+    return candidates_add(owning->deletes_imported ? owning->list.doomed : owning->list.kept_imported, file,
+                          err);
 }
 
-enum status expiry_files_sort(struct turn *turn, struct arena *arena, const struct subject *subject,
-                              struct sieve *unreached, struct deletion_list *list, struct error *err)
+enum status expiry_files_sort(struct step *step, struct arena *arena,
+                              const struct configured_table *configured,
+                              struct deletion_candidates *unreached, struct deletion_list *list,
+                              struct error *err)
 {
-    struct job *job = turn->job;
-    struct owning owning = {job->workshop->registry,
-                            {turn->catalog, job->row.name, subject->table},
-                            subject->settings.delete_imported,
-                            {unreached, deletion_sieve(job, arena), NULL}};
+    struct job *job = step->job;
+    struct owning owning = {job->context->registry,
+                            {step->catalog, job->row.name, configured->table},
+                            configured->settings.delete_imported,
+                            {unreached, deletion_candidates_new(job, arena), NULL}};
 
-    TRY(deletion_keep_shared(turn, arena, subject->table, &owning.list, err));
-    const struct sieve *unshared = owning.list.doomed;
+    TRY(deletion_keep_shared(step, arena, configured->table, &owning.list, err));
+    const struct deletion_candidates *unshared = owning.list.doomed;
 
-    owning.list.doomed = deletion_sieve(job, arena);
+    owning.list.doomed = deletion_candidates_new(job, arena);
     *list = owning.list;
-    return sieve_each(unshared, sort_by_owner, &owning, err);
+    return candidates_each(unshared, sort_by_owner, &owning, err);
 }

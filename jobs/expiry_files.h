@@ -7,7 +7,7 @@
 
 struct expiry_files {
     struct reach *kept; /* of the snapshots that remain */
-    struct sieve *unreached;
+    struct deletion_candidates *unreached;
 };
 
 /* Before the commit. Adds the files that only the doomed snapshots reach, and those that earlier jobs have
@@ -17,10 +17,11 @@ enum status expiry_files_list(struct job *job, struct arena *arena, const struct
 
 /* After the commit. Sets *unreached to the listed files that this later version does not reach either. */
 enum status expiry_files_confirm(struct job *job, struct arena *arena, const struct expiry_files *files,
-                                 const struct table *table, struct sieve **unreached,
+                                 const struct table *table, struct deletion_candidates **unreached,
                                  struct error *err) MUST_CHECK;
 
 /* Parts files that the table does not reach into those that go, and those that are others'. */
-enum status expiry_files_sort(struct turn *turn, struct arena *arena, const struct subject *subject,
-                              struct sieve *unreached, struct deletion_list *list,
+enum status expiry_files_sort(struct step *step, struct arena *arena,
+                              const struct configured_table *configured,
+                              struct deletion_candidates *unreached, struct deletion_list *list,
                               struct error *err) MUST_CHECK;

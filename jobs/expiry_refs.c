@@ -7,11 +7,11 @@
 #include "jobs/deletion.h"
 
 struct restoring {
-    struct turn *turn;
+    struct step *step;
     struct removal_request request;
     struct retry_policy policy;
     bool has_landed;     /* the expiry's commit */
-    const char *missing; /* the name of a ref that is lost, in the turn's arena; or NULL */
+    const char *missing; /* the name of a ref that is lost, in the step's arena; or NULL */
 };
 
 static void report(struct job *job, const struct strings *names)
@@ -27,12 +27,12 @@ static void report(struct job *job, const struct strings *names)
 
 static enum status attempt(struct restoring *restoring, struct arena *arena, struct error *err)
 {
-    struct turn *turn = restoring->turn;
+    struct step *step = restoring->step;
     struct strings names = {0};
     struct table *head;
     struct json *commit;
 
-    TRY(turn_load_head(turn, arena, &head, err));
+    TRY(step_load_head(step, arena, &head, err));
     restoring->policy = commit_retry_policy(head);
     restoring->has_landed = removal_has_landed(head, &restoring->request);
     if (!restoring->has_landed)
@@ -40,9 +40,9 @@ static enum status attempt(struct restoring *restoring, struct arena *arena, str
     TRY(lost_refs_restore(arena, head, &restoring->request, clock_now_ms(), &commit, &names, err));
     if (!commit)
         return STATUS_OK;
-    restoring->missing = arena_strdup(&turn->arena, names.items[0]);
-    TRY(catalog_commit(turn->catalog->client, turn->job->row.name, head, commit, err));
-    report(turn->job, &names);
+    restoring->missing = arena_strdup(&step->arena, names.items[0]);
+    TRY(catalog_commit(step->catalog->client, step->job->row.name, head, commit, err));
+    report(step->job, &names);
     return STATUS_OK;
 }
 
@@ -57,19 +57,19 @@ static enum status keep_trying(struct restoring *restoring, struct error *err)
         if ((status != STATUS_CONFLICT && status != STATUS_OUTCOME_UNKNOWN) ||
             retry > restoring->policy.retries)
             return status;
-        TRY(cancel_sleep(&restoring->turn->job->cancel, retry_wait_ms(&restoring->policy, retry), err));
+        TRY(cancel_sleep(&restoring->step->job->cancel, retry_wait_ms(&restoring->policy, retry), err));
     }
 }
 
-enum status expiry_restore_refs(struct turn *turn, struct error *err)
+enum status expiry_restore_refs(struct step *step, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     struct json *intent;
 
     if (!job->row.intent)
         return STATUS_OK;
-    TRY(json_parse(&turn->arena, bytes_of_text(job->row.intent), 4, &intent, err));
-    struct restoring restoring = {.turn = turn,
+    TRY(json_parse(&step->arena, bytes_of_text(job->row.intent), 4, &intent, err));
+    struct restoring restoring = {.step = step,
                                   .request = {json_get_text(intent, EXPIRY_INTENT_BASE),
                                               json_get(intent, "snapshot-ids"), json_get(intent, "refs")}};
 
@@ -79,7 +79,8 @@ enum status expiry_restore_refs(struct turn *turn, struct error *err)
 
     if (status != STATUS_OK && restoring.missing) {
         /* The next job would take the list over, and know nothing of the ref. */
-        TRY(deletion_store(job, (struct deletion_list){.doomed = deletion_sieve(job, &turn->arena)}, err));
+        TRY(deletion_store(job, (struct deletion_list){.doomed = deletion_candidates_new(job, &step->arena)},
+                           err));
         return error_recast(err, STATUS_INVALID,
                             "the ref %s was made while its snapshot was being expired, and could not be "
                             "restored; no file is deleted",

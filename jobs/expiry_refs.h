@@ -9,4 +9,4 @@
 
 /* Call it once a commit may have landed, and before the load that decides what is deleted. Where a ref cannot
  * be restored, it empties the job's list of files to delete, and fails. */
-enum status expiry_restore_refs(struct turn *turn, struct error *err) MUST_CHECK;
+enum status expiry_restore_refs(struct step *step, struct error *err) MUST_CHECK;

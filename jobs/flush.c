@@ -14,8 +14,8 @@
 #include "tables/reports.h"
 
 struct flush {
-    struct turn *turn;
-    struct wal_pin pin; /* cut down to the batches of this turn, once they are chosen */
+    struct step *step;
+    struct wal_pin pin; /* cut down to the batches of this step, once they are chosen */
     struct sort_order order;
     struct row_files files;
     struct file_change change;
@@ -24,30 +24,30 @@ struct flush {
 
 static enum status hold(struct job *job, struct wal_hold why, struct error *err)
 {
-    wal_set_hold(job->workshop->wal, job->row.uuid, &why);
+    wal_set_hold(job->context->wal, job->row.uuid, &why);
     return error_set(err, STATUS_CONFLICT, "the rows are held, since %s", why.reason);
 }
 
 static enum status hold_all(struct flush *flush, const char *code, const char *reason, struct error *err)
 {
-    return hold(flush->turn->job,
-                (struct wal_hold){code, arena_strdup(&flush->turn->arena, reason), EVERY_ROW}, err);
+    return hold(flush->step->job,
+                (struct wal_hold){code, arena_strdup(&flush->step->arena, reason), EVERY_ROW}, err);
 }
 
 static void lift_hold(const struct job *job)
 {
-    wal_set_hold(job->workshop->wal, job->row.uuid, &(struct wal_hold){0});
+    wal_set_hold(job->context->wal, job->row.uuid, &(struct wal_hold){0});
 }
 
 /* A table that is not under its name may be known under another, by its UUID. */
-static enum status find_table(struct turn *turn, struct table **head, struct error *err)
+static enum status find_table(struct step *step, struct table **head, struct error *err)
 {
-    struct job *job = turn->job;
-    enum status status = turn_load_head(turn, &turn->arena, head, err);
+    struct job *job = step->job;
+    enum status status = step_load_head(step, &step->arena, head, err);
     struct table_query query = {.catalog = job->row.catalog, .uuid = job->row.uuid, .limit = 2};
     size_t count = 0;
     const struct table_report *known =
-        status == STATUS_NOT_FOUND ? registry_list(job->workshop->registry, &turn->arena, &query, &count)
+        status == STATUS_NOT_FOUND ? registry_list(job->context->registry, &step->arena, &query, &count)
                                    : NULL;
 
     for (size_t i = 0; i < count && status == STATUS_NOT_FOUND; i++) {
@@ -55,46 +55,47 @@ static enum status find_table(struct turn *turn, struct table **head, struct err
 
         job->row.name = (struct table_name){arena_strdup(&job->arena, known[i].name.namespace),
                                             arena_strdup(&job->arena, known[i].name.table)};
-        status = turn_load_head(turn, &turn->arena, head, err);
+        status = step_load_head(step, &step->arena, head, err);
         if (status != STATUS_OK)
             job->row.name = before;
     }
     TRY(status);
-    return heads_follow_rename(job->workshop->heads, job->workshop->registry, job->workshop->wal,
-                               &turn->arena,
-                               &(struct stream_name){job->row.uuid, job->row.catalog, job->row.name}, err);
+    return metadata_cache_follow_rename(
+        job->context->metadata_cache, job->context->registry, job->context->wal, &step->arena,
+        &(struct stream_name){job->row.uuid, job->row.catalog, job->row.name}, err);
 }
 
 /* Goes through the shared heads, so that no query can be left with a head that lacks trimmed rows. */
-static enum status trim_flushed(struct turn *turn, const struct wal_pin *pin, size_t expected,
+static enum status trim_flushed(struct step *step, const struct wal_pin *pin, size_t expected,
                                 struct error *err)
 {
-    const struct job *job = turn->job;
-    const struct head *head;
+    const struct job *job = step->job;
+    const struct cached_metadata *head;
     struct marks marks;
 
-    TRY(heads_check(job->workshop->heads, &turn->arena, turn->catalog, job->row.name, &head, err));
-    TRY(marks_read(head->subject.table, &marks, err));
+    TRY(metadata_cache_check(job->context->metadata_cache, &step->arena, step->catalog, job->row.name, &head,
+                             err));
+    TRY(marks_read(head->configured.table, &marks, err));
     for (size_t i = 0; i < expected; i++) {
-        if (!text_equal(head->subject.table->uuid, job->row.uuid) ||
+        if (!text_equal(head->configured.table->uuid, job->row.uuid) ||
             marks_judge(&marks, &pin->batches[i].position) != FLUSHED)
             return error_set(err, STATUS_UNAVAILABLE, "the table does not show the mark that was committed");
     }
-    wal_trim(job->workshop->wal, job->row.uuid, &pin->batches[expected - 1].position,
-             head->lineage.state.root_id);
+    wal_trim(job->context->wal, job->row.uuid, &pin->batches[expected - 1].position,
+             head->incarnation.state.root_id);
     return fault_point("job.trimmed", err);
 }
 
 /* `reason` is as for wal_set_aside(). */
-static enum status set_aside(struct turn *turn, const struct wal_pin *pin, size_t count, const char *reason,
+static enum status set_aside(struct step *step, const struct wal_pin *pin, size_t count, const char *reason,
                              bool *more, struct error *err)
 {
-    const struct job *job = turn->job;
+    const struct job *job = step->job;
     int64_t through = pin->batches[count - 1].position.sequence, rows = 0;
 
     for (size_t i = 0; i < count; i++)
         rows += pin->batches[i].row_count;
-    TRY(wal_set_aside(job->workshop->wal, job->row.uuid, through, reason, err));
+    TRY(wal_set_aside(job->context->wal, job->row.uuid, through, reason, err));
     lift_hold(job);
     log_warning("holding %lld row%s %s%s; export and discard at /api/v1/wal/%s/rows", (long long)rows,
                 text_plural(rows), reason ? "that cannot be flushed: " : "from before the table was replaced",
@@ -123,7 +124,7 @@ static size_t within_epochs(const struct wal_batch *batches, size_t count)
 
     for (size_t epochs = 1; end < count; end++) {
         epochs += batches[end].position.epoch != batches[end - 1].position.epoch;
-        if (epochs > MOST_EPOCHS_IN_FLUSH)
+        if (epochs > MAX_EPOCHS_IN_FLUSH)
             break;
     }
     return end;
@@ -131,35 +132,36 @@ static size_t within_epochs(const struct wal_batch *batches, size_t count)
 
 static enum status publish_files(struct flush *flush, const struct storage *storage, struct error *err)
 {
-    struct job *job = flush->turn->job;
-    struct conveyor *conveyor =
-        conveyor_new(storage, flush->files.staged.folder, job->workshop->scratch_bytes, &job->cancel);
+    struct job *job = flush->step->job;
+    struct transfer_queue *transfers =
+        transfer_queue_new(storage, flush->files.staged.folder, job->context->scratch_bytes, &job->cancel);
     enum status status =
-        row_files_publish(&flush->files, conveyor_storage(conveyor), &flush->turn->recorder, err);
+        row_files_publish(&flush->files, transfer_queue_storage(transfers), &flush->step->recorder, err);
 
     if (status == STATUS_OK)
-        status = conveyor_finish(conveyor, err);
-    conveyor_close(conveyor);
+        status = transfer_queue_finish(transfers, err);
+    transfer_queue_close(transfers);
     return status;
 }
 
 /* Cuts the pin down to the batches that it has written. */
-static enum status write_files(struct flush *flush, const struct subject *subject, struct error *err)
+static enum status write_files(struct flush *flush, const struct configured_table *configured,
+                               struct error *err)
 {
-    struct turn *turn = flush->turn;
-    struct job *job = turn->job;
-    struct row_task task = {.subject = subject,
+    struct step *step = flush->step;
+    struct job *job = step->job;
+    struct row_task task = {.configured = configured,
                             .order = &flush->order,
                             .batches = flush->pin.batches,
                             .count = flush->pin.count,
                             .use = BUDGET_FLUSHES,
-                            .scratch_bytes = job->workshop->scratch_bytes,
+                            .scratch_bytes = job->context->scratch_bytes,
                             .cancel = &job->cancel};
 
     flush->files.staged = (struct staged_files){
-        .arena = &turn->arena,
-        .folder = arena_printf(&turn->arena, "%s/%s", job->workshop->scratch_dir, job->row.id),
-        .name = turn_file_name(turn)};
+        .arena = &step->arena,
+        .folder = arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
+        .name = step_file_name(step)};
     enum status status = row_files_write(&task, &flush->files, err);
 
     if (status == STATUS_UNSUPPORTED)
@@ -168,24 +170,24 @@ static enum status write_files(struct flush *flush, const struct subject *subjec
     flush->pin.count = flush->files.batch_count;
     flush->change.added = flush->files.staged.items;
     flush->change.added_count = flush->files.staged.count;
-    TRY(publish_files(flush, subject->table->storage, err));
+    TRY(publish_files(flush, configured->table->storage, err));
     return fault_point("job.rewritten", err);
 }
 
-static enum status attempt(struct turn *turn, void *context, struct arena *arena, const struct table *head,
+static enum status attempt(struct step *step, void *context, struct arena *arena, const struct table *head,
                            struct intent *intent, struct error *err)
 {
     struct flush *flush = context;
-    struct subject subject = job_subject(turn, arena, head);
-    const char *refusal = flush_refusal(arena, &subject);
+    struct configured_table configured = job_configured_table(step, arena, head);
+    const char *refusal = flush_refusal(arena, &configured);
     struct backlog backlog;
     struct json *commit;
 
     if (refusal)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);
     flush->pin.replaced_through =
-        wal_report(turn->job->workshop->wal, arena, turn->job->row.uuid).replaced_through;
-    TRY(backlog_assess(arena, &flush->pin, head, lineage_of(head), &backlog, err));
+        wal_report(step->job->context->wal, arena, step->job->row.uuid).replaced_through;
+    TRY(backlog_assess(arena, &flush->pin, head, incarnation_of(head), &backlog, err));
     if (backlog.flushed > 0 || backlog.hold.code)
         return error_set(err, STATUS_CONFLICT, "the table changed during the flush: %s",
                          backlog.hold.code ? backlog.hold.reason : "an earlier flush has landed late");
@@ -200,49 +202,50 @@ static enum status attempt(struct turn *turn, void *context, struct arena *arena
     return STATUS_OK;
 }
 
-static enum status flush_batches(struct flush *flush, const struct subject *subject, struct error *err)
+static enum status flush_batches(struct flush *flush, const struct configured_table *configured,
+                                 struct error *err)
 {
-    struct turn *turn = flush->turn;
-    struct json *summary = json_new_object(&turn->arena);
+    struct step *step = flush->step;
+    struct json *summary = json_new_object(&step->arena);
 
-    turn->job->row.anchor_id = table_current_id(subject->table);
-    TRY(job_save(turn->job, err));
+    step->job->row.anchor_id = table_current_id(configured->table);
+    TRY(job_save(step->job, err));
     TRY(fault_point("job.planned", err));
-    json_put_text(summary, JOB_ID_PROPERTY, turn->job->row.id);
+    json_put_text(summary, JOB_ID_PROPERTY, step->job->row.id);
     json_put_digits(summary, OLDEST_ROW_PROPERTY, flush->pin.batches[0].position.time_ms);
     flush->change =
         (struct file_change){.operation = "append", .summary = summary, .added_sequence_number = UNSET};
-    TRY(write_files(flush, subject, err));
-    flush->draft = draft_begin(&turn->arena, &flush->change, &turn->recorder, turn_file_name(turn));
-    TRY(intent_commit(turn, subject->table, attempt, flush, err));
-    return trim_flushed(turn, &flush->pin, flush->pin.count, err);
+    TRY(write_files(flush, configured, err));
+    flush->draft = draft_begin(&step->arena, &flush->change, &step->recorder, step_file_name(step));
+    TRY(intent_commit(step, configured->table, attempt, flush, err));
+    return trim_flushed(step, &flush->pin, flush->pin.count, err);
 }
 
 /* Finds the table, or holds the rows for want of one that can take them. */
-static enum status find_subject(struct flush *flush, struct subject *subject, struct error *err)
+static enum status find_subject(struct flush *flush, struct configured_table *configured, struct error *err)
 {
-    struct turn *turn = flush->turn;
+    struct step *step = flush->step;
     struct table *head;
-    enum status status = find_table(turn, &head, err);
+    enum status status = find_table(step, &head, err);
 
     if (status == STATUS_NOT_FOUND)
         return hold_all(flush, "table-dropped",
                         "the table has been dropped, or renamed to a name that Sinter has not seen yet", err);
     TRY(status);
-    *subject = job_subject(turn, &turn->arena, head);
-    if (!catalog_view_manages(turn->catalog, turn->job->row.name))
+    *configured = job_configured_table(step, &step->arena, head);
+    if (!catalog_view_manages(step->catalog, step->job->row.name))
         return hold_all(flush, "not-managed", "Sinter no longer manages the table", err);
-    const char *refusal = flush_refusal(&turn->arena, subject);
+    const char *refusal = flush_refusal(&step->arena, configured);
 
     return refusal ? hold_all(flush, "table-blocked", refusal, err) : STATUS_OK;
 }
 
-static enum status take_turn(struct turn *turn, bool *more, struct error *err)
+static enum status take_step(struct step *step, bool *more, struct error *err)
 {
-    struct job *job = turn->job;
-    struct flush flush = {.turn = turn, .pin = wal_pin(job->workshop->wal, &turn->arena, job->row.uuid)};
+    struct job *job = step->job;
+    struct flush flush = {.step = step, .pin = wal_pin(job->context->wal, &step->arena, job->row.uuid)};
     struct wal_pin *pin = &flush.pin;
-    struct subject subject = {0};
+    struct configured_table configured = {0};
     struct backlog backlog;
 
     if (pin->count == 0) {
@@ -251,31 +254,31 @@ static enum status take_turn(struct turn *turn, bool *more, struct error *err)
     }
     if (!job->flush_through)
         job->flush_through = pin->batches[pin->count - 1].position.sequence;
-    TRY(find_subject(&flush, &subject, err));
-    TRY(backlog_assess(&turn->arena, pin, subject.table, lineage_of(subject.table), &backlog, err));
+    TRY(find_subject(&flush, &configured, err));
+    TRY(backlog_assess(&step->arena, pin, configured.table, incarnation_of(configured.table), &backlog, err));
     if (backlog.flushed == 0 && backlog.old_table_end > 0)
-        return set_aside(turn, pin, backlog.old_table_end, NULL, more, err);
+        return set_aside(step, pin, backlog.old_table_end, NULL, more, err);
     size_t misfits = misfits_in_the_way(pin, &backlog);
 
     if (misfits > 0)
-        return set_aside(turn, pin, misfits, backlog.hold.reason, more, err);
+        return set_aside(step, pin, misfits, backlog.hold.reason, more, err);
     if (backlog.first_held == 0)
         return hold(job, backlog.hold, err);
     lift_hold(job);
     if (backlog.flushed > 0) {
-        TRY(trim_flushed(turn, pin, backlog.flushed, err));
+        TRY(trim_flushed(step, pin, backlog.flushed, err));
         *more = pin->batches[backlog.flushed - 1].position.sequence < job->flush_through;
         return STATUS_OK;
     }
-    TRY(sort_order_read(&turn->arena, subject.table, &flush.order, err));
+    TRY(sort_order_read(&step->arena, configured.table, &flush.order, err));
     pin->count = within_epochs(pin->batches, backlog.first_held);
-    pin->count = wal_borrow_space(&turn->arena, pin->batches, pin->count);
-    enum status status = flush_batches(&flush, &subject, err);
+    pin->count = wal_borrow_space(&step->arena, pin->batches, pin->count);
+    enum status status = flush_batches(&flush, &configured, err);
 
     row_files_close(&flush.files);
     if (flush.files.first_is_bad)
-        return set_aside(turn, pin, 1,
-                         arena_printf(&turn->arena, "sequence %lld: %s",
+        return set_aside(step, pin, 1,
+                         arena_printf(&step->arena, "sequence %lld: %s",
                                       (long long)pin->batches[0].position.sequence, err->message),
                          more, err);
     TRY(status);
@@ -296,21 +299,21 @@ static bool has_landed(const struct table *head, const struct json *commit)
     return landed;
 }
 
-/* A flush is evaluated like any other commit. Without its catalog it never had a turn, and its rows are held
+/* A flush is evaluated like any other commit. Without its catalog it never had a step, and its rows are held
  * here. */
 static void review(struct job *job, enum status status)
 {
     struct arena arena = {0};
     struct event event = {
         .catalog = job->row.catalog, .namespace = job->row.name.namespace, .table = job->row.name.table};
-    struct intake intake = {.registry = job->workshop->registry, .arena = &arena, .events = {&event, 1}};
+    struct intake intake = {.registry = job->context->registry, .arena = &arena, .events = {&event, 1}};
     struct catalog_report catalog;
     struct error err;
 
     if (status == STATUS_NOT_FOUND &&
-        catalogs_get(job->workshop->registry, &arena, job->row.catalog, &catalog, &err) != STATUS_OK &&
-        wal_report(job->workshop->wal, &arena, job->row.uuid).rows > 0)
-        wal_set_hold(job->workshop->wal, job->row.uuid,
+        catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) != STATUS_OK &&
+        wal_report(job->context->wal, &arena, job->row.uuid).rows > 0)
+        wal_set_hold(job->context->wal, job->row.uuid,
                      &(struct wal_hold){"catalog-removed", err.message, EVERY_ROW});
     if (job->row.snapshot_ids) {
         intake_known(&intake);
@@ -319,9 +322,9 @@ static void review(struct job *job, enum status status)
     arena_release(&arena);
 }
 
-struct job *flush_new(const struct workshop *workshop, const struct stream_name *table, const char *reason)
+struct job *flush_new(const struct job_context *context, const struct stream_name *table, const char *reason)
 {
-    struct job *job = job_new(workshop, &flush_kind, table->catalog, table->name);
+    struct job *job = job_new(context, &flush_kind, table->catalog, table->name);
 
     job->row.uuid = arena_strdup(&job->arena, table->uuid);
     job->table_key = job->row.uuid;
@@ -330,13 +333,13 @@ struct job *flush_new(const struct workshop *workshop, const struct stream_name 
     return job;
 }
 
-static struct job *take_due(const struct workshop *workshop)
+static struct job *take_due(const struct job_context *context)
 {
     struct arena arena = {0};
     struct stream_name table;
     const char *reason;
     struct job *job =
-        wal_claim_due(workshop->wal, &arena, &table, &reason) ? flush_new(workshop, &table, reason) : NULL;
+        wal_lock_due(context->wal, &arena, &table, &reason) ? flush_new(context, &table, reason) : NULL;
 
     arena_release(&arena);
     return job;
@@ -350,12 +353,12 @@ static enum status restore(struct job *job, struct error *err)
 
 static bool claim(struct job *job)
 {
-    return wal_claim(job->workshop->wal, job->table_key);
+    return wal_lock_stream(job->context->wal, job->table_key);
 }
 
 static void release(struct job *job, bool hand_over)
 {
-    wal_release(job->workshop->wal, job->table_key, job->row.error, hand_over);
+    wal_release(job->context->wal, job->table_key, job->row.error, hand_over);
 }
 
 const struct job_kind flush_kind = {
@@ -367,7 +370,7 @@ const struct job_kind flush_kind = {
     .restore = restore,
     .claim = claim,
     .release = release,
-    .take_turn = take_turn,
+    .take_step = take_step,
     .has_landed = has_landed,
     .review = review,
 };

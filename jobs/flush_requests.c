@@ -8,7 +8,7 @@
 /* The table's last flush, if it is a requested one that will take all the rows that are in the log now. */
 static const struct job *find_unbegun_flush(struct scheduler *scheduler, const char *uuid)
 {
-    const struct job *job = queue_first_on(&scheduler->crews[FLUSH_CREW], uuid);
+    const struct job *job = queue_first_on(&scheduler->worker_groups[FLUSH_WORKER_GROUP], uuid);
 
     if (job && job->behind.last)
         job = JOB_OF(job->behind.last);
@@ -26,7 +26,7 @@ static enum status request_flush(struct scheduler *scheduler, struct arena *aren
         strings_add(arena, ids, arena_strdup(arena, unbegun->id));
         return STATUS_OK;
     }
-    struct job *job = flush_new(&scheduler->workshop, table, NULL);
+    struct job *job = flush_new(&scheduler->context, table, NULL);
 
     if (job_save(job, err) != STATUS_OK) {
         job_free(job);
@@ -42,7 +42,7 @@ enum status scheduler_flush_all(struct scheduler *scheduler, struct arena *arena
                                 struct error *err)
 {
     size_t count;
-    const struct stream_report *streams = wal_report_all(scheduler->workshop.wal, arena, &count);
+    const struct stream_report *streams = wal_report_all(scheduler->context.wal, arena, &count);
     enum status status = STATUS_OK;
 
     *ids = (struct strings){0};
@@ -57,11 +57,11 @@ enum status scheduler_flush_all(struct scheduler *scheduler, struct arena *arena
 
 static void ensure_flush(struct scheduler *scheduler, const struct stream_name *table, const char *reason)
 {
-    struct job *job = queue_first_on(&scheduler->crews[FLUSH_CREW], table->uuid);
+    struct job *job = queue_first_on(&scheduler->worker_groups[FLUSH_WORKER_GROUP], table->uuid);
 
     if (!job)
-        queue_add(scheduler, flush_new(&scheduler->workshop, table, reason));
-    else if (job->place == PLACE_STANDBY || job->place == PLACE_ASLEEP)
+        queue_add(scheduler, flush_new(&scheduler->context, table, reason));
+    else if (job->place == PLACE_OUTAGE_QUEUE || job->place == PLACE_ASLEEP)
         queue_resume(scheduler, job);
 }
 
@@ -72,7 +72,7 @@ void scheduler_await_flush(struct scheduler *scheduler, const struct stream_name
     struct error err;
 
     pthread_mutex_lock(&scheduler->mutex);
-    struct wal_pin pin = wal_pin(scheduler->workshop.wal, &arena, table->uuid);
+    struct wal_pin pin = wal_pin(scheduler->context.wal, &arena, table->uuid);
 
     /* The rows may have been flushed since the waiter looked, and a statement may have begun on them. */
     if (pin.count == 0 || pin.batches[0].position.sequence > waiter->through)
@@ -100,5 +100,5 @@ bool flush_yields_to_statement(struct scheduler *scheduler, const struct job *jo
 
     return !has_waited_enough &&
            flush_waiters_yield(&scheduler->flush_waiters, scheduler->statements, &table) &&
-           !wal_is_filling(scheduler->workshop.wal);
+           !wal_is_filling(scheduler->context.wal);
 }

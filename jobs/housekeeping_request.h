@@ -3,8 +3,8 @@
 
 #include "evaluator/housekeeping.h"
 
-struct chore_request {
-    enum chore chore;
+struct housekeeping_request {
+    enum housekeeping_type housekeeping;
     bool dry_run;
     bool force;
     bool has_age;
@@ -13,16 +13,16 @@ struct chore_request {
 };
 
 /* The body's type must be a chore's. An unknown or wrong field is STATUS_INVALID. */
-enum status chore_request_parse(const struct json *body, struct chore_request *request,
-                                struct error *err) MUST_CHECK;
+enum status housekeeping_request_parse(const struct json *body, struct housekeeping_request *request,
+                                       struct error *err) MUST_CHECK;
 
 /* JSON text that parses back to the request, and is the same for requests that mean the same. */
-const char *chore_request_text(struct arena *arena, const struct chore_request *request);
+const char *housekeeping_request_text(struct arena *arena, const struct housekeeping_request *request);
 
 /* STATUS_INVALID where it keeps less than the table's settings do, and is not forced. */
-enum status chore_request_check(const struct chore_request *request, const struct settings *settings,
-                                struct error *err) MUST_CHECK;
+enum status housekeeping_request_check(const struct housekeeping_request *request,
+                                       const struct settings *settings, struct error *err) MUST_CHECK;
 
 /* The table's retention, as the request amends it. */
-struct retention_policy chore_request_retention(const struct chore_request *request,
-                                                const struct settings *settings);
+struct retention_policy housekeeping_request_retention(const struct housekeeping_request *request,
+                                                       const struct settings *settings);

@@ -17,7 +17,7 @@ struct watched_storage {
 /* The engine releases its whole reservation when it closes, so it gets it back even after a failure. */
 static enum status end_wait(struct job *job, int64_t memory_bytes, enum status status, struct error *err)
 {
-    bool was_reclaimed = atomic_exchange(&job->turn.idle_bytes, 0) == 0;
+    bool was_reclaimed = atomic_exchange(&job->step.idle_bytes, 0) == 0;
 
     if (was_reclaimed && status == STATUS_OK)
         status = budget_reserve(BUDGET_JOBS, memory_bytes, &job->cancel, err);
@@ -36,7 +36,7 @@ static enum status fetch(const struct storage *storage, const struct transfer *f
 {
     struct watched_storage *watched = watched_of(storage);
 
-    watched->job->turn.idle_bytes = watched->memory_bytes;
+    watched->job->step.idle_bytes = watched->memory_bytes;
     enum status status = watched->inner_remote->fetch(watched->inner, files, count, failed, err);
 
     return end_wait(watched->job, watched->memory_bytes, status, err);
@@ -46,17 +46,17 @@ static enum status publish(const struct storage *storage, const struct transfer 
 {
     struct watched_storage *watched = watched_of(storage);
 
-    watched->job->turn.idle_bytes = watched->memory_bytes;
+    watched->job->step.idle_bytes = watched->memory_bytes;
     enum status status = watched->inner_remote->publish(watched->inner, file, err);
 
     return end_wait(watched->job, watched->memory_bytes, status, err);
 }
 
-const struct storage *idle_memory_storage(struct turn *turn, const struct engine_options *options,
-                                          struct conveyor *conveyor)
+const struct storage *idle_memory_storage(struct step *step, const struct engine_options *options,
+                                          struct transfer_queue *transfers)
 {
-    struct watched_storage *watched = ARENA_NEW(&turn->arena, struct watched_storage);
-    const struct storage *inner = conveyor_storage(conveyor);
+    struct watched_storage *watched = ARENA_NEW(&step->arena, struct watched_storage);
+    const struct storage *inner = transfer_queue_storage(transfers);
     const struct storage_backend *local = inner->backends[0], *remote = inner->backends[1];
 
     *watched = (struct watched_storage){.storage = *inner,
@@ -64,7 +64,7 @@ const struct storage *idle_memory_storage(struct turn *turn, const struct engine
                                         .backends = {local, &watched->remote, NULL},
                                         .inner = inner,
                                         .inner_remote = remote,
-                                        .job = turn->job,
+                                        .job = step->job,
                                         .memory_bytes = options->memory_bytes};
     watched->storage.backends = watched->backends;
     watched->remote.fetch = fetch;
@@ -72,14 +72,14 @@ const struct storage *idle_memory_storage(struct turn *turn, const struct engine
     return &watched->storage;
 }
 
-enum status idle_memory_finish(struct turn *turn, const struct engine_options *options,
-                               struct conveyor *conveyor, struct error *err)
+enum status idle_memory_finish(struct step *step, const struct engine_options *options,
+                               struct transfer_queue *transfers, struct error *err)
 {
-    turn->job->turn.idle_bytes = options->memory_bytes;
-    return end_wait(turn->job, options->memory_bytes, conveyor_finish(conveyor, err), err);
+    step->job->step.idle_bytes = options->memory_bytes;
+    return end_wait(step->job, options->memory_bytes, transfer_queue_finish(transfers, err), err);
 }
 
-void idle_memory_reclaim(struct turn_state *state, int64_t now_us)
+void idle_memory_reclaim(struct step_state *state, int64_t now_us)
 {
     int64_t waited_us = state->blocked_us + 1000 * blocking_duration_ms(&state->blocking);
     bool mostly_waits = waited_us >= MAX(MIN_WAITED_US, (now_us - state->began_us) / 2);

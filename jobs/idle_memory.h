@@ -5,13 +5,13 @@
 
 #include "jobs/job.h"
 
-/* The conveyor's storage, whose transfers count as such waits for an engine with these options. */
-const struct storage *idle_memory_storage(struct turn *turn, const struct engine_options *options,
-                                          struct conveyor *conveyor) NEVER_NULL;
+/* The transfer queue's storage, whose transfers count as such waits for an engine with these options. */
+const struct storage *idle_memory_storage(struct step *step, const struct engine_options *options,
+                                          struct transfer_queue *transfers) NEVER_NULL;
 
-/* conveyor_finish(), as such a wait. */
-enum status idle_memory_finish(struct turn *turn, const struct engine_options *options,
-                               struct conveyor *conveyor, struct error *err) MUST_CHECK;
+/* transfer_queue_finish(), as such a wait. */
+enum status idle_memory_finish(struct step *step, const struct engine_options *options,
+                               struct transfer_queue *transfers, struct error *err) MUST_CHECK;
 
-/* For the watchdog: takes the reservation of a turn that mostly waits. */
-void idle_memory_reclaim(struct turn_state *state, int64_t now_us);
+/* For the watchdog: takes the reservation of a step that mostly waits. */
+void idle_memory_reclaim(struct step_state *state, int64_t now_us);

@@ -13,7 +13,7 @@
 
 /* Ten looks at the table take about half a minute. */
 enum {
-    MOST_LOOKS = 10,
+    MAX_LOOKS = 10,
     FIRST_WAIT_MS = 50,
     INTENT_JSON_DEPTH = 16
 };
@@ -76,7 +76,7 @@ enum status intent_record_snapshot(struct job *job, struct snapshot snapshot, bo
     row.tally.manifests_added += added.manifests_added;
     row.tally.rows += added.rows;
     row.tally.bytes_written += added.bytes_written;
-    TRY_IN(job_row_save(job->workshop->state, &row, change, SURVIVES_KILL, err),
+    TRY_IN(job_row_save(job->context->state, &row, change, SURVIVES_KILL, err),
            "snapshot %lld is committed, but could not be recorded", (long long)snapshot.id);
     job->row = row;
     job_set_intent(job, NULL);
@@ -97,23 +97,23 @@ static enum status check_files(const struct table *head, const struct intent *in
 /* Takes files off the loose list, so that the job does not remove them. */
 static enum status keep_files(struct job *job, const struct strings *uris, struct error *err)
 {
-    return job_row_save(job->workshop->state, &job->row, &(struct job_change){.settled = uris},
+    return job_row_save(job->context->state, &job->row, &(struct job_change){.settled = uris},
                         SURVIVES_POWER_LOSS, err);
 }
 
 /* One look at the table. STATUS_OK: landed. STATUS_CONFLICT: the job must build another commit.
  * STATUS_UNAVAILABLE: look again. Anything else: it cannot be told. */
-static enum status look(struct turn *turn, struct arena *arena, const struct intent *intent,
+static enum status look(struct step *step, struct arena *arena, const struct intent *intent,
                         struct error *err)
 {
     struct snapshot sent = commit_sent_snapshot(intent->commit);
     struct table *head;
 
-    TRY(turn_load_head(turn, arena, &head, err));
+    TRY(step_load_head(step, arena, &head, err));
     if (head->format_version > NEWEST_PARSED_VERSION)
         return error_set(err, STATUS_UNSUPPORTED, "the table now has format version %d",
                          head->format_version);
-    if (turn->job->kind->has_landed && turn->job->kind->has_landed(head, intent->commit))
+    if (step->job->kind->has_landed && step->job->kind->has_landed(head, intent->commit))
         return STATUS_OK;
     enum commit_outcome outcome = commit_outcome(head, &sent);
 
@@ -123,7 +123,7 @@ static enum status look(struct turn *turn, struct arena *arena, const struct int
      * branch, and live on in another. To go on is safe even if it did land, since the next attempt is checked
      * against the head's files and marks. */
     if (outcome != COMMIT_OPEN && table_is_in_nessie(head)) {
-        TRY(keep_files(turn->job, &intent->uris, err));
+        TRY(keep_files(step->job, &intent->uris, err));
         return error_set(err, STATUS_CONFLICT, "another writer has committed");
     }
     if (outcome == COMMIT_UNPROVEN)
@@ -131,21 +131,21 @@ static enum status look(struct turn *turn, struct arena *arena, const struct int
                          "the table's history since the commit's parent is no longer whole");
     if (outcome == COMMIT_OVERTAKEN)
         return error_set(err, STATUS_CONFLICT, "another writer committed first");
-    if (!job_may_write(turn->job))
+    if (!job_may_write(step->job))
         return error_set(err, STATUS_OUTCOME_UNKNOWN, "the table is no longer managed");
     TRY(check_files(head, intent, err));
     /* Even a refusal proves nothing now, since the first send may have caused it. */
-    if (catalog_commit(turn->catalog->client, turn->job->row.name, head, intent->commit, err) != STATUS_OK)
+    if (catalog_commit(step->catalog->client, step->job->row.name, head, intent->commit, err) != STATUS_OK)
         return error_recast(err, STATUS_UNAVAILABLE, "sending it again");
     return STATUS_OK;
 }
 
 /* A job waits out an outage without its worker. */
-static bool looks_again(const struct turn *turn, int looks, enum status status)
+static bool looks_again(const struct step *step, int looks, enum status status)
 {
-    bool may_go_on = !catalog_is_down(turn->catalog->client) && !blocking_is_interrupted();
+    bool may_go_on = !catalog_is_down(step->catalog->client) && !blocking_is_interrupted();
 
-    return looks == 0 || (status == STATUS_UNAVAILABLE && looks < MOST_LOOKS && may_go_on);
+    return looks == 0 || (status == STATUS_UNAVAILABLE && looks < MAX_LOOKS && may_go_on);
 }
 
 /* Other jobs have the slot meanwhile. Only a cancellation may end this wait, since it keeps the intent. */
@@ -157,16 +157,16 @@ static enum status wait_for_next_look(struct job *job, int looks, struct error *
     return status;
 }
 
-static enum status settle(struct turn *turn, const struct intent *intent, struct error *err)
+static enum status settle(struct step *step, const struct intent *intent, struct error *err)
 {
     enum status status = STATUS_UNAVAILABLE;
 
-    for (int looks = 0; looks_again(turn, looks, status); looks++) {
+    for (int looks = 0; looks_again(step, looks, status); looks++) {
         struct arena arena = {0};
 
         if (looks > 0)
-            TRY(wait_for_next_look(turn->job, looks, err));
-        status = look(turn, &arena, intent, err);
+            TRY(wait_for_next_look(step->job, looks, err));
+        status = look(step, &arena, intent, err);
         arena_release(&arena);
     }
     if (status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_CANCELLED)
@@ -187,22 +187,22 @@ static enum status conclude(struct job *job, const struct intent *intent, enum s
     return status;
 }
 
-static enum status intent_send(struct turn *turn, const struct table *head, const struct intent *intent,
+static enum status intent_send(struct step *step, const struct table *head, const struct intent *intent,
                                const struct job_change *listing, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     struct arena arena = {0};
 
     job_set_intent(job, intent_text(&arena, intent));
     arena_release(&arena);
 
-    enum status status = job_row_save(job->workshop->state, &job->row, listing, SURVIVES_POWER_LOSS, err);
+    enum status status = job_row_save(job->context->state, &job->row, listing, SURVIVES_POWER_LOSS, err);
     if (status == STATUS_OK)
         status = fault_point("job.intent", err);
     if (status == STATUS_OK)
-        status = catalog_commit(turn->catalog->client, job->row.name, head, intent->commit, err);
+        status = catalog_commit(step->catalog->client, job->row.name, head, intent->commit, err);
     if (status == STATUS_OUTCOME_UNKNOWN)
-        status = settle(turn, intent, err);
+        status = settle(step, intent, err);
     TRY(conclude(job, intent, status, err));
     return fault_point("job.committed", err);
 }
@@ -252,38 +252,38 @@ static enum status await_gap(struct job *job, struct attempts *attempts, struct 
 
     if (job->row.request || job->kind == &flush_kind)
         return STATUS_OK;
-    TRY(statements_await_gap(job->workshop->statements, &attempts->rewrite, &job->cancel, &waited, err));
+    TRY(statements_await_gap(job->context->statements, &attempts->rewrite, &job->cancel, &waited, err));
     if (waited)
         attempts->head = NULL;
     return STATUS_OK;
 }
 
-static enum status attempt(struct turn *turn, struct arena *arena, struct attempts *attempts,
+static enum status attempt(struct step *step, struct arena *arena, struct attempts *attempts,
                            struct error *err)
 {
     struct job_change listing = {0};
     struct intent intent = {0};
 
     attempts->raced = false;
-    TRY(cancel_check(&turn->job->cancel, err));
-    TRY(await_gap(turn->job, attempts, err));
+    TRY(cancel_check(&step->job->cancel, err));
+    TRY(await_gap(step->job, attempts, err));
     const struct table *head = attempts->head;
 
     if (!head) {
         struct table *loaded;
 
-        TRY(turn_load_head(turn, arena, &loaded, err));
+        TRY(step_load_head(step, arena, &loaded, err));
         head = loaded;
     }
     attempts->head = NULL;
-    if (!job_may_write(turn->job))
+    if (!job_may_write(step->job))
         return error_set(err, STATUS_CONFLICT, "the table is no longer managed");
-    TRY(attempts->build(turn, attempts->context, arena, head, &intent, err));
+    TRY(attempts->build(step, attempts->context, arena, head, &intent, err));
     if (!intent.commit)
         return STATUS_OK;
     /* The building may have taken longer than loads are held. */
-    TRY(await_gap(turn->job, attempts, err));
-    markers_carry(head->current, job_subject(turn, arena, head).settings.marker_keys,
+    TRY(await_gap(step->job, attempts, err));
+    markers_carry(head->current, job_configured_table(step, arena, head).settings.marker_keys,
                   json_get(commit_snapshot(intent.commit), "summary"));
     for (size_t i = 0; i < intent.change->added_count + intent.change->added_delete_count; i++)
         strings_add(arena, &intent.uris, added_file(intent.change, i)->path);
@@ -293,23 +293,23 @@ static enum status attempt(struct turn *turn, struct arena *arena, struct attemp
         listing = listing_of(arena, intent.change, snapshot_id);
     attempts->listed_id = snapshot_id;
 
-    enum status status = intent_send(turn, head, &intent, &listing, err);
+    enum status status = intent_send(step, head, &intent, &listing, err);
     attempts->raced = status == STATUS_CONFLICT;
     return status;
 }
 
-static enum status keep_trying(struct turn *turn, const struct table *table, struct attempts attempts,
+static enum status keep_trying(struct step *step, const struct table *table, struct attempts attempts,
                                struct error *err)
 {
     int64_t start_ms = clock_now_ms();
     struct retry_policy policy = commit_retry_policy(table);
 
-    attempts.rewrite.table = statements_table_key(turn->job->row.catalog, turn->job->row.name);
+    attempts.rewrite.table = statements_table_key(step->job->row.catalog, step->job->row.name);
     for (int64_t retry = 0;; retry++) {
         struct arena arena = {0};
-        enum status status = attempt(turn, &arena, &attempts, err);
+        enum status status = attempt(step, &arena, &attempts, err);
 
-        statements_end_rewrite(turn->job->workshop->statements, &attempts.rewrite);
+        statements_end_rewrite(step->job->context->statements, &attempts.rewrite);
         arena_release(&arena);
         if (!attempts.raced)
             return status;
@@ -317,22 +317,22 @@ static enum status keep_trying(struct turn *turn, const struct table *table, str
             return error_wrap(
                 err, "the commit lost to other writers %lld times in a row; see commit.retry.num-retries",
                 (long long)retry + 1);
-        TRY(cancel_sleep(&turn->job->cancel, retry_wait_ms(&policy, retry), err));
+        TRY(cancel_sleep(&step->job->cancel, retry_wait_ms(&policy, retry), err));
     }
 }
 
-enum status intent_commit(struct turn *turn, const struct table *table, intent_builder *build, void *context,
+enum status intent_commit(struct step *step, const struct table *table, intent_builder *build, void *context,
                           struct error *err)
 {
-    return keep_trying(turn, table,
+    return keep_trying(step, table,
                        (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT}, err);
 }
 
-enum status intent_commit_from(struct turn *turn, const struct table *head, intent_builder *build,
+enum status intent_commit_from(struct step *step, const struct table *head, intent_builder *build,
                                void *context, struct error *err)
 {
     return keep_trying(
-        turn, head,
+        step, head,
         (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT, .head = head}, err);
 }
 
@@ -353,20 +353,20 @@ static bool is_provably_uncommitted(const struct job *job, const struct table *h
     return true;
 }
 
-static enum status recover_loose_files(struct turn *turn, struct error *err)
+static enum status recover_loose_files(struct step *step, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     enum status status = STATUS_UNAVAILABLE;
     struct table *head = NULL;
     struct strings uris;
 
-    TRY(loose_files_read(job->workshop->state, &turn->arena, job->row.number, &uris, err));
+    TRY(loose_files_read(job->context->state, &step->arena, job->row.number, &uris, err));
     if (uris.count == 0)
         return STATUS_OK;
-    for (int looks = 0; looks_again(turn, looks, status); looks++) {
+    for (int looks = 0; looks_again(step, looks, status); looks++) {
         if (looks > 0)
             TRY(wait_for_next_look(job, looks, err));
-        status = turn_load_head(turn, &turn->arena, &head, err);
+        status = step_load_head(step, &step->arena, &head, err);
     }
     TRY(status);
     if (is_provably_uncommitted(job, head))
@@ -376,19 +376,19 @@ static enum status recover_loose_files(struct turn *turn, struct error *err)
     return keep_files(job, &uris, err);
 }
 
-enum status intent_recover(struct turn *turn, struct error *err)
+enum status intent_recover(struct step *step, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
 
     if (job->row.intent) {
         struct intent intent;
 
-        TRY_IN(intent_parse(&turn->arena, job->row.intent, &intent, err), "state.db: job %s", job->row.id);
-        enum status status = conclude(job, &intent, settle(turn, &intent, err), err);
+        TRY_IN(intent_parse(&step->arena, job->row.intent, &intent, err), "state.db: job %s", job->row.id);
+        enum status status = conclude(job, &intent, settle(step, &intent, err), err);
         if (status != STATUS_OK && status != STATUS_CONFLICT)
             return status;
     }
-    TRY(recover_loose_files(turn, err));
+    TRY(recover_loose_files(step, err));
     job->interrupted = false;
     job_remove_loose_files(job);
     return STATUS_OK;

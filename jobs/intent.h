@@ -12,17 +12,17 @@ struct intent {
 };
 
 /* Builds the commit on the head that it is given. */
-typedef enum status intent_builder(struct turn *turn, void *context, struct arena *arena,
+typedef enum status intent_builder(struct step *step, void *context, struct arena *arena,
                                    const struct table *head, struct intent *intent, struct error *err);
 
 /* Builds, stores and sends a commit, again on a new head for as long as it only loses the race and the
  * `commit.retry.*` properties of `table` allow. One that lands is recorded in the job. After
  * STATUS_OUTCOME_UNKNOWN the job keeps its intent. */
-enum status intent_commit(struct turn *turn, const struct table *table, intent_builder *build, void *context,
+enum status intent_commit(struct step *step, const struct table *table, intent_builder *build, void *context,
                           struct error *err) MUST_CHECK;
 
 /* The same, where `head` has just been loaded and can serve the first attempt. */
-enum status intent_commit_from(struct turn *turn, const struct table *head, intent_builder *build,
+enum status intent_commit_from(struct step *step, const struct table *head, intent_builder *build,
                                void *context, struct error *err) MUST_CHECK;
 
 /* Adds a snapshot that has landed to the job's record, in one write with `change`. With `last` the job has
@@ -32,4 +32,4 @@ enum status intent_record_snapshot(struct job *job, struct snapshot snapshot, bo
 
 /* Settles what an earlier process left of the job. Loose files are removed only where the table proves that
  * no commit took them. */
-enum status intent_recover(struct turn *turn, struct error *err) MUST_CHECK;
+enum status intent_recover(struct step *step, struct error *err) MUST_CHECK;

@@ -9,13 +9,13 @@
 #include "jobs/idle_memory.h"
 #include "tables/pins.h"
 
-struct job *job_new(const struct workshop *workshop, const struct job_kind *kind, const char *catalog,
+struct job *job_new(const struct job_context *context, const struct job_kind *kind, const char *catalog,
                     struct table_name name)
 {
     struct job *job = memory_zeroed(sizeof *job);
     struct arena *arena = &job->arena;
 
-    job->workshop = workshop;
+    job->context = context;
     job->kind = kind;
     job->cancel = CANCEL_INIT;
     job->row = (struct job_row){
@@ -33,55 +33,56 @@ static enum status record_loose(void *context, const char *uri, struct error *er
 {
     const struct job *job = context;
 
-    return loose_file_add(job->workshop->state, job->row.number, uri, err);
+    return loose_file_add(job->context->state, job->row.number, uri, err);
 }
 
-enum status turn_begin(struct turn *turn, struct job *job, struct error *err)
+enum status step_begin(struct step *step, struct job *job, struct error *err)
 {
     struct catalog_report catalog;
 
-    *turn = (struct turn){.job = job, .recorder = {record_loose, job}};
-    TRY(catalogs_get(job->workshop->registry, &turn->arena, job->row.catalog, &catalog, err));
-    turn->catalog = catalog.view;
+    *step = (struct step){.job = job, .recorder = {record_loose, job}};
+    TRY(catalogs_get(job->context->registry, &step->arena, job->row.catalog, &catalog, err));
+    step->catalog = catalog.view;
     return STATUS_OK;
 }
 
-const char *turn_file_name(struct turn *turn)
+const char *step_file_name(struct step *step)
 {
-    return arena_printf(&turn->arena, "%s-%.8s", turn->job->row.id, random_uuid().text);
+    return arena_printf(&step->arena, "%s-%.8s", step->job->row.id, random_uuid().text);
 }
 
-struct engine_options turn_engine_options(struct turn *turn, enum budget_use use, int64_t memory_bytes)
+struct engine_options step_engine_options(struct step *step, enum budget_use use, int64_t memory_bytes)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
 
     return (struct engine_options){
-        .folder = arena_printf(&turn->arena, "%s/%s", job->workshop->scratch_dir, job->row.id),
+        .folder = arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
         .use = use,
         .memory_bytes = memory_bytes,
-        .spill_bytes = job->workshop->scratch_bytes,
-        .threads = job->workshop->threads,
+        .spill_bytes = job->context->scratch_bytes,
+        .threads = job->context->threads,
         .cancel = &job->cancel,
     };
 }
 
-struct conveyor *turn_conveyor(struct turn *turn, const struct engine_options *options,
-                               const struct subject *subject, struct subject *conveyed)
+struct transfer_queue *step_transfer_queue(struct step *step, const struct engine_options *options,
+                                           const struct configured_table *configured,
+                                           struct configured_table *queued)
 {
-    struct conveyor *conveyor =
-        conveyor_new(subject->table->storage, options->folder, options->spill_bytes, options->cancel);
-    struct table *table = ARENA_NEW(&turn->arena, struct table);
+    struct transfer_queue *transfers = transfer_queue_new(configured->table->storage, options->folder,
+                                                          options->spill_bytes, options->cancel);
+    struct table *table = ARENA_NEW(&step->arena, struct table);
 
-    *table = *subject->table;
-    table->storage = idle_memory_storage(turn, options, conveyor);
-    *conveyed = *subject;
-    conveyed->table = table;
-    return conveyor;
+    *table = *configured->table;
+    table->storage = idle_memory_storage(step, options, transfers);
+    *queued = *configured;
+    queued->table = table;
+    return transfers;
 }
 
 enum status job_save(struct job *job, struct error *err)
 {
-    return job_row_save(job->workshop->state, &job->row, NULL, SURVIVES_KILL, err);
+    return job_row_save(job->context->state, &job->row, NULL, SURVIVES_KILL, err);
 }
 
 void job_set_intent(struct job *job, const char *text)
@@ -94,26 +95,26 @@ void job_set_intent(struct job *job, const char *text)
 void job_pin_history(struct job *job, int64_t snapshot_id)
 {
     if (!job->pins_history && !job->kind->deletes && job->row.uuid) {
-        pins_hold(job->workshop->registry, &job->arena, job->row.uuid, snapshot_id, PIN_ONWARD);
+        pins_add(job->context->registry, &job->arena, job->row.uuid, snapshot_id, PIN_ONWARD);
         job->pins_history = true;
     }
 }
 
-enum status turn_load_head(struct turn *turn, struct arena *arena, struct table **head, struct error *err)
+enum status step_load_head(struct step *step, struct arena *arena, struct table **head, struct error *err)
 {
-    struct job_row *row = &turn->job->row;
+    struct job_row *row = &step->job->row;
     struct storage *storage = ARENA_NEW(arena, struct storage);
 
-    TRY(catalog_load(turn->catalog->client, arena, row->name, NO_VERSION, head, err));
-    *storage = storage_with_cancel((*head)->storage, &turn->job->cancel);
+    TRY(catalog_load(step->catalog->client, arena, row->name, NO_VERSION, head, err));
+    *storage = storage_with_cancel((*head)->storage, &step->job->cancel);
     (*head)->storage = storage;
     if (row->uuid && !text_equal(row->uuid, (*head)->uuid))
         return error_set(err, STATUS_NOT_FOUND,
                          "the table has been dropped or renamed, and %s is now another one",
                          table_name_text(arena, row->name));
     if (!row->uuid && (*head)->uuid)
-        row->uuid = arena_strdup(&turn->job->arena, (*head)->uuid);
-    job_pin_history(turn->job, table_current_id(*head));
+        row->uuid = arena_strdup(&step->job->arena, (*head)->uuid);
+    job_pin_history(step->job, table_current_id(*head));
     return STATUS_OK;
 }
 
@@ -130,11 +131,12 @@ enum status job_check_ancestry(const struct job *job, const struct table *head, 
     return STATUS_OK;
 }
 
-struct subject job_subject(const struct turn *turn, struct arena *arena, const struct table *table)
+struct configured_table job_configured_table(const struct step *step, struct arena *arena,
+                                             const struct table *table)
 {
-    struct setting_layers layers = compact_request_layers(arena, &turn->job->request, turn->catalog->layers);
+    struct setting_layers layers = compact_request_layers(arena, &step->job->request, step->catalog->layers);
 
-    return subject_of(arena, table, &layers);
+    return configured_table_of(arena, table, &layers);
 }
 
 void job_plan_later(struct job *job, struct bytes partition)
@@ -156,7 +158,7 @@ bool job_may_write(struct job *job)
     struct arena arena = {0};
     struct error err;
     bool managed =
-        catalogs_get(job->workshop->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
+        catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
         catalog_view_manages(catalog.view, job->row.name);
 
     arena_release(&arena);
@@ -174,8 +176,7 @@ static const struct storage *storage_of_files(struct job *job, struct arena *are
 
     for (size_t i = 0; i < uris->count; i++)
         remote |= storage_is_remote(uris->items[i]);
-    if (!remote ||
-        catalogs_get(job->workshop->registry, arena, job->row.catalog, &catalog, &err) != STATUS_OK)
+    if (!remote || catalogs_get(job->context->registry, arena, job->row.catalog, &catalog, &err) != STATUS_OK)
         return storage_default();
     return catalog_load(catalog.view->client, arena, job->row.name, NO_VERSION, &table, &err) == STATUS_OK
                ? table->storage
@@ -186,7 +187,7 @@ static enum status remove_loose(struct job *job, struct arena *arena, struct err
 {
     struct strings uris;
 
-    TRY(loose_files_read(job->workshop->state, arena, job->row.number, &uris, err));
+    TRY(loose_files_read(job->context->state, arena, job->row.number, &uris, err));
     if (uris.count == 0)
         return STATUS_OK;
     const char **problems = ARENA_ARRAY(arena, const char *, uris.count);
@@ -199,8 +200,8 @@ static enum status remove_loose(struct job *job, struct arena *arena, struct err
         if (problems[i])
             log_warning("job %s leaves an unused file behind: %s", job->row.id, problems[i]);
     }
-    return job_row_save(job->workshop->state, &job->row, &(struct job_change){.settled = &uris},
-                        SURVIVES_KILL, err);
+    return job_row_save(job->context->state, &job->row, &(struct job_change){.settled = &uris}, SURVIVES_KILL,
+                        err);
 }
 
 void job_remove_loose_files(struct job *job)

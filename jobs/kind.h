@@ -6,8 +6,8 @@
 #include "formats/iceberg/table.h"
 
 struct job;
-struct turn;
-struct workshop;
+struct step;
+struct job_context;
 
 struct job_kind {
     const char *type;
@@ -23,7 +23,7 @@ struct job_kind {
     /* These four run under the scheduler's lock. */
 
     /* An automatic job that has claimed its table, or NULL. */
-    struct job *(*take_due)(const struct workshop *workshop);
+    struct job *(*take_due)(const struct job_context *context);
     /* Completes a job that has been read from state.db. STATUS_NOT_FOUND ends that job alone. */
     enum status (*restore)(struct job *job, struct error *err);
     /* False if another job of this kind has the table. */
@@ -31,11 +31,11 @@ struct job_kind {
     /* With `hand_over` the table stays claimed, for a job that has waited for it. */
     void (*release)(struct job *job, bool hand_over);
 
-    /* Runs one turn, and sets *more if the job needs another. */
-    enum status (*take_turn)(struct turn *turn, bool *more, struct error *err);
+    /* Runs one step, and sets *more if the job needs another. */
+    enum status (*take_step)(struct step *step, bool *more, struct error *err);
     /* Unless NULL: whether a commit has landed although the head does not list its snapshot. */
     bool (*has_landed)(const struct table *head, const struct json *commit);
-    /* After the last turn: has the table evaluated, and sets the job's outcome. */
+    /* After the last step: has the table evaluated, and sets the job's outcome. */
     void (*review)(struct job *job, enum status status);
 };
 

@@ -38,8 +38,8 @@ static const char *location_in(const struct table_record *record)
 /* A table that has only taken rows so far has a head, and no runtime yet. */
 static const char *location_of_flush(const struct job *job, struct arena *arena)
 {
-    const struct workshop *workshop = job->workshop;
-    struct runtime *table = registry_find(workshop->registry, arena, job->catalog, job->row.name);
+    const struct job_context *context = job->context;
+    struct runtime *table = registry_find(context->registry, arena, job->catalog, job->row.name);
     struct catalog_report catalog;
     struct error err;
 
@@ -49,11 +49,12 @@ static const char *location_of_flush(const struct job *job, struct arena *arena)
         if (report.record.location)
             return location_in(&report.record);
     }
-    if (catalogs_get(workshop->registry, arena, job->catalog, &catalog, &err) != STATUS_OK)
+    if (catalogs_get(context->registry, arena, job->catalog, &catalog, &err) != STATUS_OK)
         return NULL;
-    const struct head *head = heads_last(workshop->heads, arena, catalog.view, job->row.name);
+    const struct cached_metadata *head =
+        metadata_cache_last(context->metadata_cache, arena, catalog.view, job->row.name);
 
-    return head ? head->subject.table->location : NULL;
+    return head ? head->configured.table->location : NULL;
 }
 
 static struct lane_key key_of(const struct job *job, struct arena *arena)
@@ -62,10 +63,10 @@ static struct lane_key key_of(const struct job *job, struct arena *arena)
         struct table_report report = runtime_report(job->table, arena);
 
         return (struct lane_key){job->catalog, storage_of(arena, location_in(&report.record)),
-                                 .has_failed = job->has_stalled || report.record.setback.count > 0,
+                                 .has_failed = job->has_stalled || report.record.backoff.count > 0,
                                  .reads_other_tables = job->reads_other_tables};
     }
-    struct stream_report stream = wal_report(job->workshop->wal, arena, job->table_key);
+    struct stream_report stream = wal_report(job->context->wal, arena, job->table_key);
 
     return (struct lane_key){job->catalog, storage_of(arena, location_of_flush(job, arena)),
                              .has_failed = job->has_stalled || stream.failure != NULL,
@@ -127,7 +128,7 @@ void lanes_join(struct lanes *lanes, struct job *job)
     job->lane = lane;
     /* Expiries come here with their plans, however many wait already. */
     if (lane->key.reads_other_tables && lane->plans > MAX_PLANS)
-        chore_drop_plan(job);
+        housekeeping_drop_plan(job);
 }
 
 /* Until a job has begun, its table may grow or fail. */

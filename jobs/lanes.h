@@ -1,5 +1,5 @@
 /* Jobs that depend on the same catalog and the same storage queue in one lane. A lane has a limit of its own
- * on the turns that run at once, so a peer that is slow or silent holds up its own lanes and no other. Tables
+ * on the steps that run at once, so a peer that is slow or silent holds up its own lanes and no other. Tables
  * whose last job has failed or stalled, and large flushes, are kept in further lanes, apart from the others.
  * So are the jobs that have to read other tables before they delete, since any of those may be slow.
  *
@@ -25,13 +25,13 @@ struct lane {
     struct arena arena;
     struct lane_key key;
     struct slots *slots;
-    int64_t width;         /* the limit on its turns */
-    struct list automatic; /* jobs that nobody has asked for, before their first turn */
+    int64_t width;         /* the limit on its steps */
+    struct list automatic; /* jobs that nobody has asked for, before their first step */
     struct list runnable;  /* all others */
     bool automatic_next;
     int64_t members;
     int64_t plans;         /* members that have begun, and may hold a plan in memory */
-    int64_t running, slow; /* turns that count against the limit, and that no longer do */
+    int64_t running, slow; /* steps that count against the limit, and that no longer do */
 };
 
 struct lanes {
@@ -43,7 +43,7 @@ struct lanes {
 /* Makes the job a member of the lane that suits it now. */
 void lanes_join(struct lanes *lanes, struct job *job);
 
-/* Whether a member's next turn is to be in the same lane. */
+/* Whether a member's next step is to be in the same lane. */
 bool lanes_keep(const struct job *job);
 
 /* Does nothing for a job that is in no lane. */

@@ -15,21 +15,21 @@
 /* A job that was running at so many crashes may be their cause. It is then only cleaned up after, and if even
  * that crashes, dropped. */
 enum {
-    MOST_CRASHES = 3,
-    MOST_CRASHES_IN_RECOVERY = 2,
+    MAX_CRASHES = 3,
+    MAX_CRASHES_IN_RECOVERY = 2,
     SAVE_TRIES = 3,
-    MOST_OUTAGES = 20,       /* a catalog may keep answering probes and failing this job */
+    MAX_OUTAGES = 20,        /* a catalog may keep answering probes and failing this job */
     GIVE_WAY_MS = SECOND_MS, /* so that it does not take back what it has just freed for others */
 };
 
-enum status job_restore(const struct workshop *workshop, const struct job_kind *kind,
+enum status job_restore(const struct job_context *context, const struct job_kind *kind,
                         const struct job_row *row, struct job **out, struct error *err)
 {
-    struct job *job = *out = job_new(workshop, kind, row->catalog, row->name);
+    struct job *job = *out = job_new(context, kind, row->catalog, row->name);
     struct job_list list;
 
     /* Read again, into the job's own arena. */
-    TRY(job_rows_find(workshop->state, &job->arena, &(struct job_query){.id = row->id}, &list, err));
+    TRY(job_rows_find(context->state, &job->arena, &(struct job_query){.id = row->id}, &list, err));
     job->row = list.rows[0];
     job->interrupted = job->row.attempts > 0;
     job->row.crashes += job->row.state == JOB_RUNNING && !spark_job_has_run(job);
@@ -57,31 +57,31 @@ static enum status begin(struct job *job, struct error *err)
     if (!job->row.started_ms)
         job->row.started_ms = MAX(clock_now_ms(), job->row.created_ms);
     if (job->kind == &compact_kind)
-        claim_begin(job->table);
+        job_lock_begin(job->table);
     TRY(job_save(job, err));
     if (job->cause_us)
         metrics_observe(TIME_EVENT_TO_JOB, clock_steady_us() - job->cause_us);
     return fault_point("job.started", err);
 }
 
-static enum status work(struct job *job, struct turn *turn, bool *more, struct error *err)
+static enum status work(struct job *job, struct step *step, bool *more, struct error *err)
 {
     if (job->row.state != JOB_RUNNING)
         TRY(begin(job, err));
-    TRY(turn_begin(turn, job, err));
-    if (job->interrupted && !job->kind->deletes && job->row.crashes < MOST_CRASHES + MOST_CRASHES_IN_RECOVERY)
-        TRY(intent_recover(turn, err));
+    TRY(step_begin(step, job, err));
+    if (job->interrupted && !job->kind->deletes && job->row.crashes < MAX_CRASHES + MAX_CRASHES_IN_RECOVERY)
+        TRY(intent_recover(step, err));
     if (job->row.work_done)
         return STATUS_OK;
     if (spark_job_has_run(job))
-        return spark_job_follow(turn, more, err);
-    if (job->row.crashes >= MOST_CRASHES)
+        return spark_job_follow(step, more, err);
+    if (job->row.crashes >= MAX_CRASHES)
         return error_set(
             err, STATUS_UNAVAILABLE,
             "Sinter was killed %lld times during this job; if it ran out of memory, lower memory-limit",
             (long long)job->row.crashes);
     TRY(cancel_check(&job->cancel, err));
-    return job->kind->take_turn(turn, more, err);
+    return job->kind->take_step(step, more, err);
 }
 
 static bool should_stand_by(struct job *job)
@@ -89,16 +89,15 @@ static bool should_stand_by(struct job *job)
     struct catalog_report catalog;
     struct arena arena = {0};
     struct error err;
-    bool down =
-        job->outages < MOST_OUTAGES && cancel_check(&job->cancel, &err) == STATUS_OK &&
-        catalogs_get(job->workshop->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
-        catalog_is_down(catalog.view->client);
+    bool down = job->outages < MAX_OUTAGES && cancel_check(&job->cancel, &err) == STATUS_OK &&
+                catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
+                catalog_is_down(catalog.view->client);
 
     arena_release(&arena);
     return down;
 }
 
-/* Leaves the job as a restart would find it, so that its next turn settles its commit and plans anew. */
+/* Leaves the job as a restart would find it, so that its next step settles its commit and plans anew. */
 static void interrupt(struct job *job, const char *awaited, const struct error *cause)
 {
     struct error err;
@@ -114,30 +113,30 @@ static void interrupt(struct job *job, const char *awaited, const struct error *
         log_warning("job %s: %s", job->row.id, err.message);
 }
 
-/* A turn that was broken off for other work is repeated once, or until its commit is settled. */
+/* A step that was broken off for other work is repeated once, or until its commit is settled. */
 static bool should_repeat(const struct job *job)
 {
-    return (!job->has_stalled || job->row.intent) && job->outages < MOST_OUTAGES;
+    return (!job->has_stalled || job->row.intent) && job->outages < MAX_OUTAGES;
 }
 
-enum status job_take_turn(struct job *job, bool *more, struct error *err)
+enum status job_take_step(struct job *job, bool *more, struct error *err)
 {
-    struct turn turn = {0};
+    struct step step = {0};
     LOG_SCOPE(table_log_scope(job->row.catalog, job->row.name, job->row.id));
 
-    *more = job->stands_by = cutoff_has_come() || should_stand_by(job);
-    if (job->stands_by)
+    *more = job->awaits_catalog = cutoff_has_come() || should_stand_by(job);
+    if (job->awaits_catalog)
         return STATUS_OK;
-    enum status status = work(job, &turn, more, err);
+    enum status status = work(job, &step, more, err);
     bool got_no_answer = status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN;
     /* Cleared, so that the calls which clean up have their time too. */
-    bool was_broken_off = atomic_exchange(&job->turn.blocking.interrupted, false);
+    bool was_broken_off = atomic_exchange(&job->step.blocking.interrupted, false);
 
-    arena_release(&turn.arena);
+    arena_release(&step.arena);
     /* A failure that the cut-off may have caused is not the job's end. */
     if ((status != STATUS_OK && cutoff_has_come()) || (got_no_answer && should_stand_by(job))) {
         interrupt(job, cutoff_has_come() ? "the next start" : "its catalog", err);
-        *more = job->stands_by = true;
+        *more = job->awaits_catalog = true;
         return STATUS_OK;
     }
     if (got_no_answer && was_broken_off && should_repeat(job)) {
@@ -178,8 +177,8 @@ bool job_end(struct job *job, const struct error *failure)
     if (failure)
         log_write(row->state == JOB_FAILED ? LOG_WARNING : LOG_INFO, "job %s %s: %s", row->id,
                   job_state_names[row->state], row->error);
-    else if (chore_of_type(row->type) != CHORE_COUNT)
-        log_info("job %s %s", row->id, chore_summary(job));
+    else if (housekeeping_type_of(row->type) != HOUSEKEEPING_TYPE_COUNT)
+        log_info("job %s %s", row->id, housekeeping_summary(job));
     else if (job->kind == &flush_kind)
         log_info("job %s flushed %lld row%s", row->id, (long long)row->tally.rows,
                  text_plural(row->tally.rows));

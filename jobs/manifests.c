@@ -18,13 +18,13 @@ struct rewrite {
 };
 
 static enum status list_manifests(struct job *job, struct arena *arena, const struct manifest_list *list,
-                                  enum file_fate change, int64_t snapshot_id, struct error *err)
+                                  enum file_status change, int64_t snapshot_id, struct error *err)
 {
     struct job_file *files = ARENA_ARRAY(arena, struct job_file, list->count);
 
     for (size_t i = 0; i < list->count; i++)
         files[i] = (struct job_file){0, list->items[i].path, change, list->items[i].length, 0, snapshot_id};
-    return job_row_save(job->workshop->state, &job->row,
+    return job_row_save(job->context->state, &job->row,
                         &(struct job_change){.files = files, .file_count = list->count}, SURVIVES_KILL, err);
 }
 
@@ -59,24 +59,24 @@ static bool still_fits(const struct rewrite *rewrite, const struct table *head,
     return present == rewrite->inputs.count;
 }
 
-static enum status write_manifests(struct turn *turn, struct rewrite *rewrite, struct arena *arena,
+static enum status write_manifests(struct step *step, struct rewrite *rewrite, struct arena *arena,
                                    const struct table *head, const struct manifest_list *list,
                                    struct error *err)
 {
-    struct job *job = turn->job;
-    struct merge_options options = {job->workshop->scratch_dir, (size_t)job->workshop->chore_memory_bytes,
-                                    &job->cancel};
+    struct job *job = step->job;
+    struct merge_options options = {job->context->scratch_dir,
+                                    (size_t)job->context->housekeeping_memory_bytes, &job->cancel};
 
     *rewrite = (struct rewrite){
-        .files = {&turn->arena, &turn->recorder, turn_file_name(turn), 1 + random_below(INT64_MAX), 0},
+        .files = {&step->arena, &step->recorder, step_file_name(step), 1 + random_below(INT64_MAX), 0},
         .format_version = head->format_version,
-        .inputs_by_path = map_in(&turn->arena)};
-    TRY(choose(job, &turn->arena, head, list, &rewrite->inputs, err));
+        .inputs_by_path = map_in(&step->arena)};
+    TRY(choose(job, &step->arena, head, list, &rewrite->inputs, err));
     /* Of what an input points to, only its path is used after this attempt. */
     for (struct manifest *input = rewrite->inputs.items;
          input < rewrite->inputs.items + rewrite->inputs.count; input++) {
-        input->path = arena_strdup(&turn->arena, input->path);
-        map_put(&turn->arena, rewrite->inputs_by_path, bytes_of_text(input->path), input);
+        input->path = arena_strdup(&step->arena, input->path);
+        map_put(&step->arena, rewrite->inputs_by_path, bytes_of_text(input->path), input);
     }
     if (rewrite->inputs.count == 0)
         return STATUS_OK;
@@ -104,22 +104,22 @@ static struct json *summarize(const struct job *job, struct arena *arena, const 
     return summary;
 }
 
-static enum status build(struct turn *turn, void *context, struct arena *arena, const struct table *head,
+static enum status build(struct step *step, void *context, struct arena *arena, const struct table *head,
                          struct intent *intent, struct error *err)
 {
     struct rewrite *rewrite = context;
     struct manifest_reader reader = manifest_reader_in(arena, head);
     struct manifest_list list, next = {0};
-    struct subject subject;
+    struct configured_table configured;
     struct json *commit;
 
-    TRY(chore_judge(turn, arena, head, &subject, err));
-    TRY(writer_check(turn, &subject, err));
+    TRY(housekeeping_judge(step, arena, head, &configured, err));
+    TRY(writer_check(step, &configured, err));
     TRY(manifest_list_read(&reader, head->current, &list, err));
     if (!still_fits(rewrite, head, &list))
-        TRY(write_manifests(turn, rewrite, arena, head, &list, err));
+        TRY(write_manifests(step, rewrite, arena, head, &list, err));
     if (rewrite->inputs.count == 0 ||
-        (!turn->job->row.request && rewrite->outputs.count >= rewrite->inputs.count))
+        (!step->job->row.request && rewrite->outputs.count >= rewrite->inputs.count))
         return STATUS_OK;
     for (size_t i = 0; i < rewrite->outputs.count; i++) {
         *ARENA_PUSH(arena, next.items, next.count) = rewrite->outputs.items[i];
@@ -133,7 +133,7 @@ static enum status build(struct turn *turn, void *context, struct arena *arena, 
             *ARENA_PUSH(arena, next.items, next.count) = *manifest;
     }
     rewrite->change =
-        (struct file_change){.operation = "replace", .summary = summarize(turn->job, arena, rewrite, &next)};
+        (struct file_change){.operation = "replace", .summary = summarize(step->job, arena, rewrite, &next)};
     TRY(snapshot_commit(
         arena, head,
         &(struct new_snapshot){&rewrite->files, &next, &rewrite->change, &(struct delete_set){0}},
@@ -145,44 +145,44 @@ static enum status build(struct turn *turn, void *context, struct arena *arena, 
 }
 
 /* Lists the inputs, and supposes that their bytes stay as many. */
-static enum status report_dry_run(struct turn *turn, const struct table *head, struct error *err)
+static enum status report_dry_run(struct step *step, const struct table *head, struct error *err)
 {
-    struct manifest_reader reader = manifest_reader_in(&turn->arena, head);
-    struct job_tally *tally = &turn->job->row.tally;
-    int64_t *bytes = ARENA_ARRAY(&turn->arena, int64_t, 2 * head->spec_count);
+    struct manifest_reader reader = manifest_reader_in(&step->arena, head);
+    struct job_tally *tally = &step->job->row.tally;
+    int64_t *bytes = ARENA_ARRAY(&step->arena, int64_t, 2 * head->spec_count);
     int64_t target_bytes = manifest_target_bytes(head);
     struct manifest_list list, chosen;
 
     TRY(manifest_list_read(&reader, head->current, &list, err));
-    TRY(choose(turn->job, &turn->arena, head, &list, &chosen, err));
+    TRY(choose(step->job, &step->arena, head, &list, &chosen, err));
     *tally = (struct job_tally){.manifests_removed = (int64_t)chosen.count};
     for (const struct manifest *input = chosen.items; input < chosen.items + chosen.count; input++)
         bytes[2 * (table_spec(head, input->spec_id) - head->specs) + input->holds_deletes] +=
-            MIN(input->length, MOST_METADATA_BYTES);
+            MIN(input->length, MAX_METADATA_BYTES);
     for (size_t i = 0; i < 2 * head->spec_count; i++)
         tally->manifests_added += (bytes[i] + target_bytes - 1) / target_bytes;
-    turn->job->row.work_done = true;
-    return list_manifests(turn->job, &turn->arena, &chosen, FILE_REMOVED, NO_SNAPSHOT, err);
+    step->job->row.work_done = true;
+    return list_manifests(step->job, &step->arena, &chosen, FILE_REMOVED, NO_SNAPSHOT, err);
 }
 
-static enum status take_turn(struct turn *turn, bool *more, struct error *err)
+static enum status take_step(struct step *step, bool *more, struct error *err)
 {
-    struct subject subject;
+    struct configured_table configured;
 
     *more = false;
-    TRY(chore_load(turn, &turn->arena, &subject, err));
-    return turn->job->chore.dry_run
-               ? report_dry_run(turn, subject.table, err)
-               : intent_commit_from(turn, subject.table, build, &(struct rewrite){0}, err);
+    TRY(housekeeping_load(step, &step->arena, &configured, err));
+    return step->job->housekeeping.dry_run
+               ? report_dry_run(step, configured.table, err)
+               : intent_commit_from(step, configured.table, build, &(struct rewrite){0}, err);
 }
 
 const struct job_kind manifests_kind = {
     .type = MANIFESTS_TYPE,
     .ended = {COUNT_MANIFEST_RUNS_SUCCEEDED, COUNT_MANIFEST_RUNS_FAILED, COUNT_MANIFEST_RUNS_CANCELLED},
-    .take_due = chore_take_due,
-    .restore = chore_restore,
-    .claim = chore_claim_table,
-    .release = chore_release_table,
-    .take_turn = take_turn,
-    .review = chore_review,
+    .take_due = housekeeping_take_due,
+    .restore = housekeeping_restore,
+    .claim = housekeeping_lock_table,
+    .release = housekeeping_unlock_table,
+    .take_step = take_step,
+    .review = housekeeping_review,
 };

@@ -18,35 +18,35 @@ struct amount {
 };
 
 struct search {
-    struct turn *turn;
+    struct step *step;
     const struct table *before; /* loaded before the listing, which therefore must show its files */
     const struct table *head;   /* loaded after it */
     const char *location;       /* canonical */
     int64_t age_ms;
     int64_t cutoff_ms;
 
-    struct sieve *listed;
+    struct deletion_candidates *listed;
     struct listed_file *flink_manifests;
     size_t flink_count;
     struct strings pending; /* files of writers that have yet to commit them */
     struct reach *reach;
     struct reach_mark settled; /* the part of `reach` that is older than the listing */
 
-    struct sieve *orphans;
+    struct deletion_candidates *orphans;
     struct amount all, at_stake;
 };
 
 static enum status note_listed(void *context, const struct listed_file *file, struct error *err)
 {
     struct search *search = context;
-    struct arena *arena = &search->turn->arena;
+    struct arena *arena = &search->step->arena;
 
-    if (stray_is_flink_manifest(file->uri))
+    if (unreferenced_is_flink_manifest(file->uri))
         *ARENA_PUSH(arena, search->flink_manifests, search->flink_count) =
             (struct listed_file){arena_strdup(arena, file->uri), file->size, file->modified_ms};
     search->all.files++;
     search->all.bytes += (double)file->size;
-    return sieve_add(search->listed, file, err);
+    return candidates_add(search->listed, file, err);
 }
 
 static enum status note_pending(void *context, const struct manifest_entry *entry, struct error *err)
@@ -54,7 +54,7 @@ static enum status note_pending(void *context, const struct manifest_entry *entr
     struct search *search = context;
 
     (void)err;
-    strings_add(&search->turn->arena, &search->pending, arena_strdup(&search->turn->arena, entry->file.path));
+    strings_add(&search->step->arena, &search->pending, arena_strdup(&search->step->arena, entry->file.path));
     return STATUS_OK;
 }
 
@@ -69,7 +69,7 @@ static bool is_gone(const struct search *search, const char *uri)
  * committed, which the load after this shows; a young one may be half written. */
 static enum status read_flink_manifests(struct search *search, struct error *err)
 {
-    struct manifest_reader reader = manifest_reader_in(&search->turn->arena, search->before);
+    struct manifest_reader reader = manifest_reader_in(&search->step->arena, search->before);
 
     for (size_t i = 0; i < search->flink_count; i++) {
         const struct listed_file *file = &search->flink_manifests[i];
@@ -78,7 +78,7 @@ static enum status read_flink_manifests(struct search *search, struct error *err
 
         if (status == STATUS_OK)
             status = manifest_read(&reader, &manifest, WITHOUT_PARTITION, note_pending, search, err);
-        strings_add(&search->turn->arena, &search->pending, file->uri);
+        strings_add(&search->step->arena, &search->pending, file->uri);
         if (status == STATUS_CORRUPT &&
             (file->modified_ms >= search->cutoff_ms || is_gone(search, file->uri)))
             continue;
@@ -90,7 +90,7 @@ static enum status read_flink_manifests(struct search *search, struct error *err
 static enum status spare(void *context, const char *uri, int64_t size_bytes, struct error *err)
 {
     (void)err;
-    sieve_spare(((const struct search *)context)->listed, uri, size_bytes);
+    candidates_spare(((const struct search *)context)->listed, uri, size_bytes);
     return STATUS_OK;
 }
 
@@ -99,7 +99,7 @@ static enum status spare_listed(void *context, const char *uri, int64_t size_byt
     const struct search *search = context;
     struct arena arena = {0};
 
-    if (sieve_spare(search->listed, uri, size_bytes))
+    if (candidates_spare(search->listed, uri, size_bytes))
         return STATUS_OK;
     bool inside = path_within(search->location, storage_canonical(&arena, uri)) != NULL;
 
@@ -112,7 +112,7 @@ static enum status spare_listed(void *context, const char *uri, int64_t size_byt
                : STATUS_OK;
 }
 
-static enum status spare_live(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_live(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     struct search *search = context;
     const struct table *head = search->head;
@@ -120,7 +120,7 @@ static enum status spare_live(void *context, struct sieve *sieve, struct error *
         text_equal(head->metadata_location, search->before->metadata_location) ? spare_listed : spare;
 
     for (size_t i = 0; i < search->pending.count; i++)
-        sieve_spare(sieve, search->pending.items[i], 0);
+        candidates_spare(candidates, search->pending.items[i], 0);
     TRY(spare_own(search, head->metadata_location, 0, err));
     TRY(reach_statistics(head, NULL, true, spare_own, search, err));
     TRY(reach_metadata_log(head, spare, search, err));
@@ -132,10 +132,11 @@ static enum status spare_live(void *context, struct sieve *sieve, struct error *
 static bool is_protected(const struct search *search, const char *uri)
 {
     struct arena arena = {0};
-    bool is_checksum = stray_is_checksum(uri);
-    const char *file = is_checksum ? stray_checksummed_file(&arena, uri) : uri;
+    bool is_checksum = unreferenced_is_checksum(uri);
+    const char *file = is_checksum ? unreferenced_checksummed_file(&arena, uri) : uri;
     const char *path = path_within(search->location, storage_canonical(&arena, file));
-    bool skipped = !path || stray_is_protected(search->head, path) || (is_checksum && !is_gone(search, file));
+    bool skipped =
+        !path || unreferenced_is_protected(search->head, path) || (is_checksum && !is_gone(search, file));
 
     arena_release(&arena);
     return skipped;
@@ -144,14 +145,14 @@ static bool is_protected(const struct search *search, const char *uri)
 /* These pile up by design, and would hide the share of the others. */
 static bool is_outside_share(const char *uri)
 {
-    return stray_is_metadata(uri) || stray_is_checksum(uri);
+    return unreferenced_is_metadata(uri) || unreferenced_is_checksum(uri);
 }
 
 static enum status note_unreached(void *context, const struct listed_file *file, struct error *err)
 {
     struct search *search = context;
-    struct job *job = search->turn->job;
-    int64_t *again_ms = &job->chore_outcome.again_ms;
+    struct job *job = search->step->job;
+    int64_t *again_ms = &job->housekeeping_outcome.again_ms;
     bool skipped = is_protected(search, file->uri);
 
     if (skipped || is_outside_share(file->uri)) {
@@ -160,9 +161,9 @@ static enum status note_unreached(void *context, const struct listed_file *file,
     }
     if (skipped)
         return STATUS_OK;
-    if (stray_is_metadata(file->uri)) {
+    if (unreferenced_is_metadata(file->uri)) {
         TRY(cancel_check(&job->cancel, err));
-        TRY(stray_check_metadata(search->head, file, err));
+        TRY(unreferenced_check_metadata(search->head, file, err));
     }
     /* A file without a time has no age. */
     if (file->modified_ms <= 0)
@@ -173,13 +174,13 @@ static enum status note_unreached(void *context, const struct listed_file *file,
         *again_ms = *again_ms ? MIN(*again_ms, ripe_ms) : ripe_ms;
         return STATUS_OK;
     }
-    return sieve_add(search->orphans, file, err);
+    return candidates_add(search->orphans, file, err);
 }
 
 static enum status follow_snapshots(struct search *search, struct error *err)
 {
     const struct table *head = search->head;
-    bool *settled = ARENA_ARRAY(&search->turn->arena, bool, head->snapshot_count);
+    bool *settled = ARENA_ARRAY(&search->step->arena, bool, head->snapshot_count);
 
     for (size_t i = 0; i < head->snapshot_count; i++)
         settled[i] = table_snapshot(search->before, head->snapshots[i].id) != NULL;
@@ -190,20 +191,20 @@ static enum status follow_snapshots(struct search *search, struct error *err)
 
 static enum status load_in_place(struct search *search, struct error *err)
 {
-    struct turn *turn = search->turn;
+    struct step *step = search->step;
     struct table *newer;
-    struct subject subject;
+    struct configured_table configured;
 
-    TRY(chore_check_allowed(turn, err));
-    TRY(catalog_load(turn->catalog->client, &turn->arena, turn->job->row.name,
+    TRY(housekeeping_check_allowed(step, err));
+    TRY(catalog_load(step->catalog->client, &step->arena, step->job->row.name,
                      catalog_version_of(search->head->metadata_location), &newer, err));
     if (!newer)
         return STATUS_OK;
     if (!text_equal(newer->uuid, search->head->uuid))
         return error_set(err, STATUS_NOT_FOUND,
                          "the table has been dropped or renamed, and %s is now another one",
-                         table_name_text(&turn->arena, turn->job->row.name));
-    TRY(chore_judge(turn, &turn->arena, newer, &subject, err));
+                         table_name_text(&step->arena, step->job->row.name));
+    TRY(housekeeping_judge(step, &step->arena, newer, &configured, err));
     if (!text_equal(newer->location, search->head->location))
         return error_set(err, STATUS_CONFLICT, "the table has moved to %s", newer->location);
     search->head = newer;
@@ -213,11 +214,11 @@ static enum status load_in_place(struct search *search, struct error *err)
 /* The log's files and the databases can be old, and no table names them. */
 static enum status check_own_state(const struct search *search, struct error *err)
 {
-    const struct workshop *workshop = search->turn->job->workshop;
-    const char *folders[] = {workshop->data_dir, workshop->wal_location};
+    const struct job_context *context = search->step->job->context;
+    const char *folders[] = {context->data_dir, context->wal_location};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        if (folders[i] && path_within(search->location, storage_canonical(&search->turn->arena, folders[i])))
+        if (folders[i] && path_within(search->location, storage_canonical(&search->step->arena, folders[i])))
             return error_set(err, STATUS_UNSUPPORTED,
                              "Sinter keeps its own files in %s, which is in the table's location",
                              folders[i]);
@@ -227,38 +228,38 @@ static enum status check_own_state(const struct search *search, struct error *er
 
 static enum status find_orphans(struct search *search, struct error *err)
 {
-    struct turn *turn = search->turn;
-    struct job *job = turn->job;
-    struct registry *registry = job->workshop->registry;
+    struct step *step = search->step;
+    struct job *job = step->job;
+    struct registry *registry = job->context->registry;
     struct storage storage = storage_with_cancel(search->before->storage, &job->cancel);
 
     TRY(check_own_state(search, err));
-    TRY(catalog_check_shows_all(turn->catalog->client, search->before, err));
+    TRY(catalog_check_shows_all(step->catalog->client, search->before, err));
     TRY(storage_list(&storage, search->before->location, note_listed, search, err));
     TRY(fault_point("job.listed", err));
     /* A pending file that is committed after these two is still on their lists, and before them in the head.
      */
-    TRY(loose_files_of_all(job->workshop->state, &turn->arena, &search->pending, err));
+    TRY(loose_files_of_all(job->context->state, &step->arena, &search->pending, err));
     TRY(read_flink_manifests(search, err));
     TRY(load_in_place(search, err));
-    struct resident resident = {turn->catalog, job->row.name, search->head};
+    struct resident resident = {step->catalog, job->row.name, search->head};
 
     TRY(sharing_catch_up(registry, &resident, CATCH_UP_WHOLE, &job->cancel, err));
-    TRY(neighbours_check_location(registry, &resident, err));
+    TRY(overlap_check_location(registry, &resident, err));
     TRY(follow_snapshots(search, err));
-    return sieve_sift(search->listed, spare_live, note_unreached, search, err);
+    return candidates_sift(search->listed, spare_live, note_unreached, search, err);
 }
 
 static enum status keep_orphan(void *context, const struct listed_file *file, struct error *err)
 {
-    return sieve_add(((const struct search *)context)->orphans, file, err);
+    return candidates_add(((const struct search *)context)->orphans, file, err);
 }
 
-static enum status spare_newest(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_newest(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     struct search *search = context;
 
-    sieve_spare(sieve, search->head->metadata_location, 0);
+    candidates_spare(candidates, search->head->metadata_location, 0);
     TRY(reach_statistics(search->head, NULL, true, spare, search, err));
     TRY(reach_metadata_log(search->head, spare, search, err));
     return reach_visit(search->reach, search->head, search->settled, reach_end(search->reach), spare, search,
@@ -275,9 +276,9 @@ static enum status follow_last_commits(struct search *search, struct error *err)
         return STATUS_OK;
     search->settled = reach_end(search->reach);
     search->listed = search->orphans;
-    search->orphans = deletion_sieve(search->turn->job, &search->turn->arena);
+    search->orphans = deletion_candidates_new(search->step->job, &search->step->arena);
     TRY(reach_add(search->reach, search->head, NULL, err));
-    return sieve_sift(search->listed, spare_newest, keep_orphan, search, err);
+    return candidates_sift(search->listed, spare_newest, keep_orphan, search, err);
 }
 
 static enum status count_at_stake(void *context, const struct listed_file *file, struct error *err)
@@ -296,7 +297,7 @@ static enum status count_at_stake(void *context, const struct listed_file *file,
 static enum status keep_shared(struct search *search, struct deletion_list *list, struct error *err)
 {
     *list = (struct deletion_list){.doomed = search->orphans};
-    TRY(deletion_keep_shared(search->turn, &search->turn->arena, search->head, list, err));
+    TRY(deletion_keep_shared(search->step, &search->step->arena, search->head, list, err));
     search->orphans = list->doomed;
     return STATUS_OK;
 }
@@ -304,63 +305,64 @@ static enum status keep_shared(struct search *search, struct deletion_list *list
 /* Storing a long list takes time, in which this table or another may have taken a file in. */
 static enum status delete_orphans(struct search *search, struct error *err)
 {
-    int64_t stored = sieve_count(search->orphans);
+    int64_t stored = candidates_count(search->orphans);
     struct deletion_list list;
 
     TRY(follow_last_commits(search, err));
     TRY(keep_shared(search, &list, err));
-    if (sieve_count(list.doomed) != stored)
-        TRY(deletion_store(search->turn->job, list, err));
-    return deletion_run(search->turn, search->head, err);
+    if (candidates_count(list.doomed) != stored)
+        TRY(deletion_store(search->step->job, list, err));
+    return deletion_run(search->step, search->head, err);
 }
 
-static const char *excess(const struct search *search, double most_share)
+static const char *excess(const struct search *search, double max_share)
 {
     const struct amount *all = &search->all, *at_stake = &search->at_stake;
 
-    if (search->turn->job->chore.force || ((double)at_stake->files <= most_share * (double)all->files &&
-                                           at_stake->bytes <= most_share * all->bytes))
+    if (search->step->job->housekeeping.force || ((double)at_stake->files <= max_share * (double)all->files &&
+                                                  at_stake->bytes <= max_share * all->bytes))
         return NULL;
     return arena_printf(
-        &search->turn->job->arena,
+        &search->step->job->arena,
         "%lld of the location's %lld files, and %s of its %s, look like orphans, which is above "
         "sinter.orphans.max-share (%g); check them with a dry run, and then use force",
         (long long)at_stake->files, (long long)all->files, units_size((int64_t)at_stake->bytes).text,
-        units_size((int64_t)all->bytes).text, most_share);
+        units_size((int64_t)all->bytes).text, max_share);
 }
 
-static enum status take_turn(struct turn *turn, bool *more, struct error *err)
+static enum status take_step(struct step *step, bool *more, struct error *err)
 {
-    struct job *job = turn->job;
-    struct arena *arena = &turn->arena;
-    struct subject subject;
+    struct job *job = step->job;
+    struct arena *arena = &step->arena;
+    struct configured_table configured;
 
     *more = job->interrupted = false;
-    TRY(chore_load(turn, arena, &subject, err));
-    int64_t age_ms = job->chore.has_age ? job->chore.age_ms : chore_orphan_age_ms(&subject.settings);
-    struct search search = {.turn = turn,
-                            .before = subject.table,
-                            .head = subject.table,
-                            .location = storage_canonical(arena, subject.table->location),
+    TRY(housekeeping_load(step, arena, &configured, err));
+    int64_t age_ms = job->housekeeping.has_age ? job->housekeeping.age_ms
+                                               : housekeeping_orphan_age_ms(&configured.settings);
+    struct search search = {.step = step,
+                            .before = configured.table,
+                            .head = configured.table,
+                            .location = storage_canonical(arena, configured.table->location),
                             .age_ms = MIN(age_ms, NEVER - 1),
                             .cutoff_ms = clock_now_ms() - age_ms,
-                            .listed = deletion_sieve(job, arena),
+                            .listed = deletion_candidates_new(job, arena),
                             .reach = reach_in(arena, &job->cancel),
-                            .orphans = deletion_sieve(job, arena)};
+                            .orphans = deletion_candidates_new(job, arena)};
 
     struct deletion_list list;
 
     TRY(find_orphans(&search, err));
     TRY(keep_shared(&search, &list, err));
-    TRY(sieve_each(search.orphans, count_at_stake, &search.at_stake, err));
-    const char *refusal = excess(&search, subject.settings.orphans_max_share);
+    TRY(candidates_each(search.orphans, count_at_stake, &search.at_stake, err));
+    const char *refusal = excess(&search, configured.settings.orphans_max_share);
 
-    if (refusal && !job->chore.dry_run)
+    if (refusal && !job->housekeeping.dry_run)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);
     job->row.note = refusal;
     TRY(deletion_store(job, list, err));
     TRY(fault_point("job.planned", err));
-    if (job->chore.dry_run || sieve_count(search.orphans) == 0)
+    if (job->housekeeping.dry_run || candidates_count(search.orphans) == 0)
         return STATUS_OK;
     return delete_orphans(&search, err);
 }
@@ -371,10 +373,10 @@ const struct job_kind orphans_kind = {
     .deletes = true,
     .files_deleted = COUNT_ORPHAN_FILES,
     .bytes_deleted = COUNT_ORPHAN_BYTES,
-    .take_due = chore_take_due,
-    .restore = chore_restore,
-    .claim = chore_claim_table,
-    .release = chore_release_table,
-    .take_turn = take_turn,
-    .review = chore_review,
+    .take_due = housekeeping_take_due,
+    .restore = housekeeping_restore,
+    .claim = housekeeping_lock_table,
+    .release = housekeeping_unlock_table,
+    .take_step = take_step,
+    .review = housekeeping_review,
 };

@@ -4,7 +4,7 @@
 
 #include "jobs/job.h"
 
-struct standby {
+struct outage_queue {
     pthread_mutex_t *mutex;                         /* the scheduler's */
     void (*resume)(void *context, struct job *job); /* takes the job's `in_queue` out, under that lock */
     void *context;
@@ -14,10 +14,10 @@ struct standby {
     bool stopping;
 };
 
-void standby_add(struct standby *standby, struct job *job);
+void outage_queue_add(struct outage_queue *outage_queue, struct job *job);
 
 /* Ends the threads, and releases the lock meanwhile. The jobs stay. */
-void standby_stop(struct standby *standby);
+void outage_queue_stop(struct outage_queue *outage_queue);
 
 /* No job may be left. */
-void standby_free(struct standby *standby);
+void outage_queue_free(struct outage_queue *outage_queue);

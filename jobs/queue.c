@@ -5,16 +5,16 @@
 #include "base/log.h"
 #include "jobs/lifecycle.h"
 
-struct crew *crew_of(struct scheduler *scheduler, const struct job_kind *kind)
+struct worker_group *worker_group_of(struct scheduler *scheduler, const struct job_kind *kind)
 {
     if (kind == &compact_kind)
-        return &scheduler->crews[COMPACTION_CREW];
-    return &scheduler->crews[kind == &flush_kind ? FLUSH_CREW : HOUSEKEEPING_CREW];
+        return &scheduler->worker_groups[COMPACTION_WORKER_GROUP];
+    return &scheduler->worker_groups[kind == &flush_kind ? FLUSH_WORKER_GROUP : HOUSEKEEPING_WORKER_GROUP];
 }
 
-void crew_wake(void *crew)
+void worker_group_wake(void *worker_group)
 {
-    sem_post(&((struct crew *)crew)->wake);
+    sem_post(&((struct worker_group *)worker_group)->wake);
 }
 
 struct job *queue_find(struct scheduler *scheduler, const char *id)
@@ -22,9 +22,9 @@ struct job *queue_find(struct scheduler *scheduler, const char *id)
     return MAP_FIND(&scheduler->jobs, bytes_of_text(id), struct job, by_id);
 }
 
-struct job *queue_first_on(const struct crew *crew, const char *table_key)
+struct job *queue_first_on(const struct worker_group *worker_group, const char *table_key)
 {
-    return MAP_FIND(&crew->by_table, bytes_of_text(table_key), struct job, by_table);
+    return MAP_FIND(&worker_group->by_table, bytes_of_text(table_key), struct job, by_table);
 }
 
 static void enter(struct scheduler *scheduler, struct job *job)
@@ -48,14 +48,14 @@ static void put_in_lane(struct scheduler *scheduler, struct job *job)
     leave_place(scheduler, job);
     job->wakes_ms = 0;
     if (!job->lane || !lanes_keep(job))
-        lanes_join(&crew_of(scheduler, job->kind)->lanes, job);
+        lanes_join(&worker_group_of(scheduler, job->kind)->lanes, job);
     lanes_queue(job);
 }
 
 void queue_resume(struct scheduler *scheduler, struct job *job)
 {
     put_in_lane(scheduler, job);
-    crew_wake(crew_of(scheduler, job->kind));
+    worker_group_wake(worker_group_of(scheduler, job->kind));
 }
 
 void queue_put_to_sleep(struct scheduler *scheduler, struct job *job)
@@ -66,17 +66,17 @@ void queue_put_to_sleep(struct scheduler *scheduler, struct job *job)
     watchdog_expect(scheduler, job->wakes_ms);
 }
 
-static void make_first(struct crew *crew, struct job *job, bool has_claim)
+static void make_first(struct worker_group *worker_group, struct job *job, bool has_table_lock)
 {
-    map_add(&crew->by_table, &job->by_table, bytes_of_text(job->table_key));
-    job->has_claim = has_claim;
-    put_in_lane(crew->scheduler, job);
+    map_add(&worker_group->by_table, &job->by_table, bytes_of_text(job->table_key));
+    job->has_table_lock = has_table_lock;
+    put_in_lane(worker_group->scheduler, job);
 }
 
 void queue_add(struct scheduler *scheduler, struct job *job)
 {
-    struct crew *crew = crew_of(scheduler, job->kind);
-    struct job *first = queue_first_on(crew, job->table_key);
+    struct worker_group *worker_group = worker_group_of(scheduler, job->kind);
+    struct job *first = queue_first_on(worker_group, job->table_key);
 
     enter(scheduler, job);
     if (first) {
@@ -84,23 +84,23 @@ void queue_add(struct scheduler *scheduler, struct job *job)
         list_append(&first->behind, &job->in_queue);
         scheduler->behind_count++;
     } else {
-        make_first(crew, job, job->kind->claim(job));
-        crew_wake(crew);
+        make_first(worker_group, job, job->kind->claim(job));
+        worker_group_wake(worker_group);
     }
 }
 
-struct lane *queue_add_due(struct crew *crew)
+struct lane *queue_add_due(struct worker_group *worker_group)
 {
-    for (struct job *job; (job = crew->kind->take_due(&crew->scheduler->workshop));) {
-        struct job *first = queue_first_on(crew, job->table_key);
+    for (struct job *job; (job = worker_group->kind->take_due(&worker_group->scheduler->context));) {
+        struct job *first = queue_first_on(worker_group, job->table_key);
 
         if (!first) {
-            enter(crew->scheduler, job);
-            make_first(crew, job, true);
+            enter(worker_group->scheduler, job);
+            make_first(worker_group, job, true);
             return job->lane;
         }
         /* That job was still asking for the claim, and will do this one's work. */
-        first->has_claim = true;
+        first->has_table_lock = true;
         job_free(job);
     }
     return NULL;
@@ -116,27 +116,27 @@ void queue_remove(struct scheduler *scheduler, struct job *job)
     if (job->place == PLACE_BEHIND)
         scheduler->behind_count--;
     else
-        map_remove(&crew_of(scheduler, job->kind)->by_table, &job->by_table);
+        map_remove(&worker_group_of(scheduler, job->kind)->by_table, &job->by_table);
 }
 
 /* For a table's first job, once it is removed. */
 static void hand_over_table(struct scheduler *scheduler, struct job *job)
 {
-    struct crew *crew = crew_of(scheduler, job->kind);
+    struct worker_group *worker_group = worker_group_of(scheduler, job->kind);
     struct link *next = list_take_first(&job->behind);
 
-    if (job->has_claim)
+    if (job->has_table_lock)
         job->kind->release(job, next != NULL);
     if (!next)
         return;
     while (job->behind.first)
         list_append(&JOB_OF(next)->behind, job->behind.first);
     scheduler->behind_count--;
-    make_first(crew, JOB_OF(next), job->has_claim);
-    crew_wake(crew);
+    make_first(worker_group, JOB_OF(next), job->has_table_lock);
+    worker_group_wake(worker_group);
 }
 
-/* Such a job pins history, and a client may wait for it. So this is tried before each turn and each look. */
+/* Such a job pins history, and a client may wait for it. So this is tried before each step and each look. */
 enum status queue_record_ends(struct scheduler *scheduler, struct error *err)
 {
     while (scheduler->unrecorded.first) {
@@ -165,7 +165,7 @@ static void prune(struct scheduler *scheduler)
     if (++scheduler->ended_since_pruning <= history / 100)
         return;
     scheduler->ended_since_pruning = 0;
-    if (job_rows_prune(scheduler->workshop.state, history, &err) != STATUS_OK)
+    if (job_rows_prune(scheduler->context.state, history, &err) != STATUS_OK)
         log_warning("cannot shorten the history of jobs: %s", err.message);
 }
 
@@ -175,7 +175,7 @@ void queue_retire(struct scheduler *scheduler, struct job *job, const struct err
     bool recorded = job_end(job, failure);
 
     if (job->row.state == JOB_CANCELLED && job->backs_off)
-        job->outcome.end = CLAIM_CANCELLED;
+        job->outcome.end = JOB_RESULT_CANCELLED;
     if (job->place != PLACE_BEHIND)
         hand_over_table(scheduler, job);
     if (job->kind == &flush_kind)

@@ -7,7 +7,7 @@
 #include "jobs/writer_check.h"
 
 struct rebase {
-    struct turn *turn;
+    struct step *step;
     const struct table *written_with;
     struct rewritten *groups;
     size_t group_count;
@@ -26,9 +26,9 @@ static bool may_hold(void *context, const struct manifest *manifest)
 static const struct map *named_by(void *context, struct arena *arena, const struct delete_set *deletes)
 {
     const struct rebase *rebase = context;
-    const struct job *job = rebase->turn->job;
+    const struct job *job = rebase->step->job;
     struct engine_options options =
-        turn_engine_options(rebase->turn, BUDGET_JOBS, job->workshop->memory_bytes);
+        step_engine_options(rebase->step, BUDGET_JOBS, job->context->memory_bytes);
     struct engine *engine = NULL;
     struct map *paths = NULL;
     struct error err;
@@ -54,8 +54,8 @@ static int64_t highest_sequence_number(const struct delete_set *sources)
 
 static void begin_draft(struct rebase *rebase)
 {
-    struct arena *arena = &rebase->turn->arena;
-    const struct job *job = rebase->turn->job;
+    struct arena *arena = &rebase->step->arena;
+    const struct job *job = rebase->step->job;
     struct json *summary = json_new_object(arena);
     struct file_change *change = &rebase->change;
     struct planned_file *removed = NULL, *covered = NULL;
@@ -105,7 +105,7 @@ static void begin_draft(struct rebase *rebase)
     change->covered = covered;
     change->added = added;
     change->added_deletes = merged;
-    rebase->draft = draft_begin(arena, change, &rebase->turn->recorder, turn_file_name(rebase->turn));
+    rebase->draft = draft_begin(arena, change, &rebase->step->recorder, step_file_name(rebase->step));
 }
 
 /* With `all`, every group goes; else those with an input that the draft rejects. False if none does. */
@@ -127,7 +127,7 @@ static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
         for (size_t i = 0; i < group->deletes.count; i++)
             done->conflicted |= draft_lacks(rebase->draft, group->deletes.items[i]);
         if (done->conflicted)
-            job_note_conflict(rebase->turn->job, group, why);
+            job_note_conflict(rebase->step->job, group, why);
         any |= done->conflicted;
     }
     if (any)
@@ -168,17 +168,17 @@ static void plan_again_for_row_ids(struct job *job, const struct table *head)
 
 /* Builds the commit on the head, without the groups that no longer fit it. With none left, *intent has no
  * commit. */
-static enum status build(struct turn *turn, void *context, struct arena *arena, const struct table *head,
+static enum status build(struct step *step, void *context, struct arena *arena, const struct table *head,
                          struct intent *intent, struct error *err)
 {
     struct rebase *rebase = context;
-    const struct job *job = turn->job;
-    struct subject subject = job_subject(turn, arena, head);
+    const struct job *job = step->job;
+    struct configured_table configured = job_configured_table(step, arena, head);
 
     TRY(job_check_ancestry(job, head, err));
-    if (subject.block.reason)
-        return error_set(err, STATUS_UNSUPPORTED, "%s", subject.block.message);
-    TRY(writer_check(turn, &subject, err));
+    if (configured.block.reason)
+        return error_set(err, STATUS_UNSUPPORTED, "%s", configured.block.message);
+    TRY(writer_check(step, &configured, err));
     const struct field *revived = revived_column(rebase->written_with, head);
 
     if (revived)
@@ -193,7 +193,7 @@ static enum status build(struct turn *turn, void *context, struct arena *arena, 
             continue;
         TRY(status);
         if (commit)
-            plan_again_for_row_ids(turn->job, head);
+            plan_again_for_row_ids(step->job, head);
         intent->commit = commit;
         intent->change = &rebase->change;
         intent->last = job->next_group == job->plan.group_count && !job->unplanned && !job->left_out &&
@@ -203,14 +203,14 @@ static enum status build(struct turn *turn, void *context, struct arena *arena, 
     return STATUS_OK;
 }
 
-enum status rewrite_commit(struct turn *turn, const struct table *written_with, struct rewritten *groups,
+enum status rewrite_commit(struct step *step, const struct table *written_with, struct rewritten *groups,
                            size_t count, struct error *err)
 {
-    struct rebase *rebase = ARENA_NEW(&turn->arena, struct rebase);
+    struct rebase *rebase = ARENA_NEW(&step->arena, struct rebase);
 
     *rebase =
-        (struct rebase){.turn = turn, .written_with = written_with, .groups = groups, .group_count = count};
+        (struct rebase){.step = step, .written_with = written_with, .groups = groups, .group_count = count};
     begin_draft(rebase);
-    TRY(writer_check_await_moment(turn, err));
-    return intent_commit(turn, written_with, build, rebase, err);
+    TRY(writer_check_await_moment(step, err));
+    return intent_commit(step, written_with, build, rebase, err);
 }

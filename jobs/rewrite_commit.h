@@ -12,5 +12,5 @@ struct rewritten {
 
 /* Leaves out the groups that conflict, noting their partitions in the job, and commits the others if there
  * are any. `written_with` is the metadata in whose schema the files were written. */
-enum status rewrite_commit(struct turn *turn, const struct table *written_with, struct rewritten *groups,
+enum status rewrite_commit(struct step *step, const struct table *written_with, struct rewritten *groups,
                            size_t count, struct error *err) MUST_CHECK;

@@ -12,18 +12,18 @@
 
 enum {
     FLUSH_WORKERS = 2, /* in one lane, and for all large flushes */
-    /* It takes a moment to tell that a turn is blocked. With spare slots, no other lane's flush waits for
+    /* It takes a moment to tell that a step is blocked. With spare slots, no other lane's flush waits for
      * that. */
     FLUSH_SLOTS = 16,
-    CHORE_WORKERS = 2,
+    HOUSEKEEPING_WORKERS = 2,
 };
 
 #define MEMORY_PER_THREAD (128 * MIB)
 
 static const struct job_kind *kind_of(const char *type)
 {
-    if (chore_of_type(type) != CHORE_COUNT)
-        return chore_kind(chore_of_type(type));
+    if (housekeeping_type_of(type) != HOUSEKEEPING_TYPE_COUNT)
+        return housekeeping_kind(housekeeping_type_of(type));
     return text_equal(type, FLUSH_TYPE) ? &flush_kind : &compact_kind;
 }
 
@@ -31,11 +31,11 @@ static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena
 {
     struct job_list list;
 
-    TRY(job_rows_find(scheduler->workshop.state, arena, &(struct job_query){.unfinished = true}, &list, err));
+    TRY(job_rows_find(scheduler->context.state, arena, &(struct job_query){.unfinished = true}, &list, err));
     while (list.count > 0) {
         const struct job_row *row = &list.rows[--list.count];
         struct job *job;
-        enum status status = job_restore(&scheduler->workshop, kind_of(row->type), row, &job, err);
+        enum status status = job_restore(&scheduler->context, kind_of(row->type), row, &job, err);
 
         if (status == STATUS_OK) {
             queue_add(scheduler, job);
@@ -49,38 +49,38 @@ static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena
     return STATUS_OK;
 }
 
-static struct workshop equip(struct database *state, struct registry *registry,
-                             const struct scheduler_config *config)
+static struct job_context equip(struct database *state, struct registry *registry,
+                                const struct scheduler_config *config)
 {
     int64_t memory_bytes = budget_share(BUDGET_JOBS) / config->workers;
 
-    return (struct workshop){
+    return (struct job_context){
         .state = state,
         .registry = registry,
         .wal = config->wal,
-        .heads = config->heads,
+        .metadata_cache = config->metadata_cache,
         .spark = config->spark,
         .data_dir = config->data_dir,
         .wal_location = config->wal_location,
         .scratch_dir = config->scratch_dir,
         .scratch_bytes = config->scratch_bytes / config->workers,
-        .chore_memory_bytes = MAX(budget_limit() / 32, MIB),
+        .housekeeping_memory_bytes = MAX(budget_limit() / 32, MIB),
         .memory_bytes = memory_bytes,
         .threads = CLAMP(memory_bytes / MEMORY_PER_THREAD, 1, core_count()),
     };
 }
 
-static void init_crew(struct scheduler *scheduler, const struct job_kind *kind, int64_t workers,
-                      int64_t slots)
+static void init_worker_group(struct scheduler *scheduler, const struct job_kind *kind, int64_t workers,
+                              int64_t slots)
 {
-    struct crew *crew = crew_of(scheduler, kind);
+    struct worker_group *worker_group = worker_group_of(scheduler, kind);
 
-    crew->scheduler = scheduler;
-    crew->kind = kind;
-    crew->lanes.width = crew->lanes.large_slots.size = workers;
-    crew->lanes.slots.size = slots;
-    crew->lanes.slots.freed = crew->lanes.large_slots.freed = &crew->wake;
-    sem_init(&crew->wake, 0, 0);
+    worker_group->scheduler = scheduler;
+    worker_group->kind = kind;
+    worker_group->lanes.width = worker_group->lanes.large_slots.size = workers;
+    worker_group->lanes.slots.size = slots;
+    worker_group->lanes.slots.freed = worker_group->lanes.large_slots.freed = &worker_group->wake;
+    sem_init(&worker_group->wake, 0, 0);
 }
 
 static void resume(void *scheduler, struct job *job)
@@ -94,20 +94,20 @@ enum status scheduler_open(struct database *state, struct registry *registry,
     struct scheduler *scheduler = memory_zeroed(sizeof *scheduler);
     struct arena arena = {0};
 
-    scheduler->workshop = equip(state, registry, config);
-    scheduler->workshop.scratch_room = &scheduler->scratch_room;
+    scheduler->context = equip(state, registry, config);
+    scheduler->context.scratch_room = &scheduler->scratch_room;
     scheduler->scratch_room.size_bytes = config->scratch_bytes;
     scheduler->job_history = config->job_history;
-    scheduler->statements = scheduler->workshop.statements = statements_create();
-    init_crew(scheduler, &compact_kind, config->workers, config->workers);
-    init_crew(scheduler, &flush_kind, FLUSH_WORKERS, FLUSH_SLOTS);
-    init_crew(scheduler, &expire_kind, CHORE_WORKERS, CHORE_WORKERS);
+    scheduler->statements = scheduler->context.statements = statements_create();
+    init_worker_group(scheduler, &compact_kind, config->workers, config->workers);
+    init_worker_group(scheduler, &flush_kind, FLUSH_WORKERS, FLUSH_SLOTS);
+    init_worker_group(scheduler, &expire_kind, HOUSEKEEPING_WORKERS, HOUSEKEEPING_WORKERS);
     pthread_mutex_init(&scheduler->mutex, NULL);
-    pthread_cond_init(&scheduler->turn_ended, NULL);
+    pthread_cond_init(&scheduler->step_ended, NULL);
     pthread_cond_init(&scheduler->thread_ended, NULL);
     pthread_cond_init(&scheduler->watchdog.changed, NULL);
     self_check_init(&scheduler->self_check, config->scratch_dir);
-    scheduler->standby = (struct standby){
+    scheduler->outage_queue = (struct outage_queue){
         .mutex = &scheduler->mutex, .resume = resume, .context = scheduler, .registry = registry};
     scheduler->flush_waiters =
         (struct flush_waiters){.mutex = &scheduler->mutex, .changed = PTHREAD_COND_INITIALIZER};
@@ -126,14 +126,16 @@ enum status scheduler_open(struct database *state, struct registry *registry,
 
 void scheduler_start(struct scheduler *scheduler)
 {
-    chores_watch(scheduler->workshop.registry, crew_wake, &scheduler->crews[HOUSEKEEPING_CREW]);
-    registry_start(scheduler->workshop.registry, crew_wake, &scheduler->crews[COMPACTION_CREW]);
-    wal_watch(scheduler->workshop.wal, crew_wake, &scheduler->crews[FLUSH_CREW]);
+    housekeeping_watch(scheduler->context.registry, worker_group_wake,
+                       &scheduler->worker_groups[HOUSEKEEPING_WORKER_GROUP]);
+    registry_start(scheduler->context.registry, worker_group_wake,
+                   &scheduler->worker_groups[COMPACTION_WORKER_GROUP]);
+    wal_watch(scheduler->context.wal, worker_group_wake, &scheduler->worker_groups[FLUSH_WORKER_GROUP]);
     pthread_mutex_lock(&scheduler->mutex);
     watchdog_start(scheduler);
-    FOR_EACH_CREW(crew, scheduler)
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
     {
-        workers_start(crew);
+        workers_start(worker_group);
     }
     pthread_mutex_unlock(&scheduler->mutex);
 }
@@ -145,17 +147,17 @@ static void drain(struct scheduler *scheduler, int64_t drain_ms)
     pthread_mutex_lock(&scheduler->mutex);
     scheduler->stopping = true;
     while (scheduler->on_workers.first && clock_now_ms() < deadline_ms)
-        clock_wait(&scheduler->turn_ended, &scheduler->mutex, deadline_ms);
+        clock_wait(&scheduler->step_ended, &scheduler->mutex, deadline_ms);
     FOR_EACH_JOB(job, scheduler)
     {
         cancel_request(&job->cancel);
     }
-    standby_stop(&scheduler->standby);
+    outage_queue_stop(&scheduler->outage_queue);
     flush_waiters_stop(&scheduler->flush_waiters);
     pthread_mutex_unlock(&scheduler->mutex);
-    FOR_EACH_CREW(crew, scheduler)
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
     {
-        workers_join(crew);
+        workers_join(worker_group);
     }
     watchdog_stop(scheduler);
 }
@@ -182,8 +184,8 @@ void scheduler_close(struct scheduler *scheduler, int64_t drain_ms)
 
     if (!scheduler)
         return;
-    registry_stop(scheduler->workshop.registry);
-    wal_watch(scheduler->workshop.wal, NULL, NULL);
+    registry_stop(scheduler->context.registry);
+    wal_watch(scheduler->context.wal, NULL, NULL);
     drain(scheduler, drain_ms);
     queue_record_ends(scheduler, &err);
     for (struct link *link; (link = list_take_first(&scheduler->unrecorded));)
@@ -193,11 +195,11 @@ void scheduler_close(struct scheduler *scheduler, int64_t drain_ms)
         leave_for_next_start(scheduler, job);
         job_free(job);
     }
-    FOR_EACH_CREW(crew, scheduler)
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
     {
-        sem_destroy(&crew->wake);
+        sem_destroy(&worker_group->wake);
     }
-    standby_free(&scheduler->standby);
+    outage_queue_free(&scheduler->outage_queue);
     timers_free(&scheduler->sleepers);
     statements_destroy(scheduler->statements);
     free(scheduler);
@@ -208,7 +210,7 @@ enum status scheduler_find(struct scheduler *scheduler, struct arena *arena, con
 {
     pthread_mutex_lock(&scheduler->mutex);
     queue_record_ends(scheduler, err);
-    enum status status = job_rows_find(scheduler->workshop.state, arena, query, list, err);
+    enum status status = job_rows_find(scheduler->context.state, arena, query, list, err);
 
     for (size_t i = 0; status == STATUS_OK && i < list->count; i++) {
         const struct job *job = queue_find(scheduler, list->rows[i].id);
@@ -233,5 +235,5 @@ enum status scheduler_check(struct scheduler *scheduler, struct error *err)
 
 struct stuck_totals scheduler_stuck(struct scheduler *scheduler)
 {
-    return self_check_stuck(&scheduler->self_check, scheduler->workshop.wal);
+    return self_check_stuck(&scheduler->self_check, scheduler->context.wal);
 }

@@ -19,7 +19,7 @@ struct scheduler;
 
 struct scheduler_config {
     struct wal *wal;
-    struct heads *heads;
+    struct metadata_cache *metadata_cache;
     struct spark_site *spark;
     const char *data_dir;
     const char *wal_location; /* or NULL */
@@ -37,7 +37,7 @@ enum status scheduler_open(struct database *state, struct registry *registry,
 /* Starts the workers and the registry. */
 void scheduler_start(struct scheduler *scheduler);
 
-/* Lets running turns finish for so long, and then breaks them off. Unfinished jobs go on after the next
+/* Lets running steps finish for so long, and then breaks them off. Unfinished jobs go on after the next
  * start. */
 void scheduler_close(struct scheduler *scheduler, int64_t drain_ms);
 
@@ -48,9 +48,10 @@ enum status scheduler_submit(struct scheduler *scheduler, struct arena *arena, s
                              const char **id, struct error *err) MUST_CHECK;
 
 /* Likewise, for housekeeping. `uuid` is the table's, or NULL where it is not known. */
-enum status scheduler_chore(struct scheduler *scheduler, struct arena *arena, struct runtime *table,
-                            const char *uuid, const struct chore_request *request,
-                            const char *idempotency_key, const char **id, struct error *err) MUST_CHECK;
+enum status scheduler_housekeeping(struct scheduler *scheduler, struct arena *arena, struct runtime *table,
+                                   const char *uuid, const struct housekeeping_request *request,
+                                   const char *idempotency_key, const char **id,
+                                   struct error *err) MUST_CHECK;
 
 /* Likewise, for a flush of all the rows that the table has in the log when the job begins. */
 enum status scheduler_flush(struct scheduler *scheduler, struct arena *arena, const struct stream_name *table,

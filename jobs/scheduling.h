@@ -2,11 +2,11 @@
  *
  * Invariants, by which every job ends:
  * - Every unfinished job is in `jobs`, and in exactly one place: see enum job_place.
- * - Of a crew's jobs on one table, the first is in `by_table`, and the others are in its `behind`. So a job
- *   only ever waits behind a job, which hands the table over when it ends.
+ * - Of a worker group's jobs on one table, the first is in `by_table`, and the others are in its `behind`. So
+ * a job only ever waits behind a job, which hands the table over when it ends.
  * - Something else may have claimed the table, as a discard of rows does. Then the first job lacks
- *   `has_claim`, and asks again before each turn.
- * - While a crew runs, one of its threads is idle, so a free slot is used at once. */
+ *   `has_table_lock`, and asks again before each step.
+ * - While a worker group runs, one of its threads is idle, so a free slot is used at once. */
 #pragma once
 
 #include "jobs/lanes.h"
@@ -15,7 +15,7 @@
 #include "jobs/self_check.h"
 
 /* The queues and workers of compactions, of flushes, or of housekeeping. */
-struct crew {
+struct worker_group {
     struct scheduler *scheduler;
     const struct job_kind *kind;
     sem_t wake; /* needs no lock, so the registry and the log can post it under their own */
@@ -27,10 +27,10 @@ struct crew {
 };
 
 enum {
-    COMPACTION_CREW,
-    FLUSH_CREW,
-    HOUSEKEEPING_CREW,
-    CREW_COUNT,
+    COMPACTION_WORKER_GROUP,
+    FLUSH_WORKER_GROUP,
+    HOUSEKEEPING_WORKER_GROUP,
+    WORKER_GROUP_COUNT,
 };
 
 struct watchdog {
@@ -41,20 +41,20 @@ struct watchdog {
 };
 
 struct scheduler {
-    struct workshop workshop;
+    struct job_context context;
     struct scratch_room scratch_room;
     pthread_mutex_t mutex;
-    pthread_cond_t turn_ended, thread_ended;
+    pthread_cond_t step_ended, thread_ended;
     struct map jobs;
     struct list on_workers; /* by their `in_queue`, like the next */
     struct list unrecorded; /* ended jobs of which state.db does not know that */
     struct timers sleepers;
-    struct standby standby;
+    struct outage_queue outage_queue;
     struct watchdog watchdog;
     struct self_check self_check;
     struct flush_waiters flush_waiters;
     struct statements *statements;
-    struct crew crews[CREW_COUNT];
+    struct worker_group worker_groups[WORKER_GROUP_COUNT];
     _Atomic int64_t unfinished_count, on_workers_count;
     int64_t behind_count;
     int64_t job_history;
@@ -65,8 +65,9 @@ struct scheduler {
 
 #define JOB_OF(link) CONTAINER_OF(link, struct job, in_queue)
 
-#define FOR_EACH_CREW(crew, scheduler)                                                                       \
-    for (struct crew *crew = (scheduler)->crews; crew < (scheduler)->crews + CREW_COUNT; crew++)
+#define FOR_EACH_WORKER_GROUP(worker_group, scheduler)                                                       \
+    for (struct worker_group *worker_group = (scheduler)->worker_groups;                                     \
+         worker_group < (scheduler)->worker_groups + WORKER_GROUP_COUNT; worker_group++)
 
 /* The body may end the job at hand, and no other. */
 #define FOR_EACH_JOB(job, scheduler)                                                                         \
@@ -76,17 +77,17 @@ struct scheduler {
 /* The functions below need the lock, unless they say otherwise. */
 
 /* queue.c */
-struct crew *crew_of(struct scheduler *scheduler, const struct job_kind *kind);
-void crew_wake(void *crew); /* needs no lock */
+struct worker_group *worker_group_of(struct scheduler *scheduler, const struct job_kind *kind);
+void worker_group_wake(void *worker_group); /* needs no lock */
 struct job *queue_find(struct scheduler *scheduler, const char *id);
 
-/* The first of the crew's jobs on that table, or NULL. */
-struct job *queue_first_on(const struct crew *crew, const char *table_key);
+/* The first of the worker group's jobs on that table, or NULL. */
+struct job *queue_first_on(const struct worker_group *worker_group, const char *table_key);
 
 void queue_add(struct scheduler *scheduler, struct job *job);
 
 /* Queues the automatic job that is due first, and returns the lane that has it. NULL if none is due. */
-struct lane *queue_add_due(struct crew *crew);
+struct lane *queue_add_due(struct worker_group *worker_group);
 
 /* Queues a table's first job for a worker, from wherever it is. */
 void queue_resume(struct scheduler *scheduler, struct job *job);
@@ -94,10 +95,10 @@ void queue_resume(struct scheduler *scheduler, struct job *job);
 /* Likewise, but only once the job's `wakes_ms` has come. */
 void queue_put_to_sleep(struct scheduler *scheduler, struct job *job);
 
-/* Ends and frees a job whose turn is not running. `failure` is NULL after a success. */
+/* Ends and frees a job whose step is not running. `failure` is NULL after a success. */
 void queue_retire(struct scheduler *scheduler, struct job *job, const struct error *failure);
 
-/* Frees an automatic job that has had no turn, and leaves no trace of it. */
+/* Frees an automatic job that has had no step, and leaves no trace of it. */
 void queue_withdraw(struct scheduler *scheduler, struct job *job);
 
 /* Stores the end of a job that is in no queue, now or as soon as state.db allows, and frees it. */
@@ -108,8 +109,8 @@ enum status queue_record_ends(struct scheduler *scheduler, struct error *err);
 void queue_remove(struct scheduler *scheduler, struct job *job);
 
 /* workers.c */
-void workers_start(struct crew *crew);
-void workers_join(struct crew *crew); /* without the lock, once `stopping` is set */
+void workers_start(struct worker_group *worker_group);
+void workers_join(struct worker_group *worker_group); /* without the lock, once `stopping` is set */
 
 /* watchdog.c */
 void watchdog_start(struct scheduler *scheduler);
@@ -117,9 +118,9 @@ void watchdog_stop(struct scheduler *scheduler); /* without the lock */
 
 /* Has it look again by then. */
 void watchdog_expect(struct scheduler *scheduler, int64_t due_ms);
-void watchdog_watch_turn(struct scheduler *scheduler, struct job *job);
+void watchdog_watch_step(struct scheduler *scheduler, struct job *job);
 
-/* Breaks off the turns that hold scratch space and get no answer. */
+/* Breaks off the steps that hold scratch space and get no answer. */
 void watchdog_free_scratch(struct scheduler *scheduler);
 
 /* Shows on the job, and on a flush's table, what it has been waiting for. NULL ends that. */

@@ -7,7 +7,7 @@ enum {
 struct splitting {
     const struct shared_files_check *check;
     struct sharers *sharers;
-    struct sieve *unshared, *shared;
+    struct deletion_candidates *unshared, *shared;
 };
 
 static enum status find_sharers(void *sharers, const struct listed_file *file, struct error *err)
@@ -17,43 +17,45 @@ static enum status find_sharers(void *sharers, const struct listed_file *file, s
     return STATUS_OK;
 }
 
-static enum status spare_shared(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_shared(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     const struct splitting *splitting = context;
 
-    return sharers_visit_files(splitting->sharers, splitting->check->cancel, sieve_spare_visited, sieve, err);
+    return sharers_visit_files(splitting->sharers, splitting->check->cancel, candidates_spare_visited,
+                               candidates, err);
 }
 
 static enum status add_unshared(void *context, const struct listed_file *file, struct error *err)
 {
-    return sieve_add(((const struct splitting *)context)->unshared, file, err);
+    return candidates_add(((const struct splitting *)context)->unshared, file, err);
 }
 
 static enum status add_shared(void *context, const struct listed_file *file, struct error *err)
 {
-    return sieve_add(((const struct splitting *)context)->shared, file, err);
+    return candidates_add(((const struct splitting *)context)->shared, file, err);
 }
 
-static enum status split(struct splitting *splitting, struct arena *arena, struct sieve *files,
+static enum status split(struct splitting *splitting, struct arena *arena, struct deletion_candidates *files,
                          struct error *err)
 {
     const struct shared_files_check *check = splitting->check;
 
     splitting->unshared = files;
-    splitting->shared = sieve_like(arena, files);
+    splitting->shared = candidates_like(arena, files);
     splitting->sharers = sharers_in(arena, check->registry, &check->resident);
-    if (sieve_count(files) == 0)
+    if (candidates_count(files) == 0)
         return STATUS_OK;
     TRY(sharing_catch_up(check->registry, &check->resident, check->depth, check->cancel, err));
-    TRY(sieve_each(files, find_sharers, splitting->sharers, err));
+    TRY(candidates_each(files, find_sharers, splitting->sharers, err));
     if (sharers_count(splitting->sharers) == 0)
         return STATUS_OK;
-    splitting->unshared = sieve_like(arena, files);
-    return sieve_split(files, spare_shared, add_unshared, add_shared, splitting, err);
+    splitting->unshared = candidates_like(arena, files);
+    return candidates_split(files, spare_shared, add_unshared, add_shared, splitting, err);
 }
 
 enum status shared_files_take_out(const struct shared_files_check *check, struct arena *arena,
-                                  struct sieve **files, struct sieve *shared, struct error *err)
+                                  struct deletion_candidates **files, struct deletion_candidates *shared,
+                                  struct error *err)
 {
     struct splitting splitting = {.check = check};
     enum status status = STATUS_CONFLICT;
@@ -64,5 +66,5 @@ enum status shared_files_take_out(const struct shared_files_check *check, struct
         err->status = status = STATUS_UNAVAILABLE;
     TRY(status);
     *files = splitting.unshared;
-    return sieve_each(splitting.shared, sieve_add_listed, shared, err);
+    return candidates_each(splitting.shared, candidates_add_listed, shared, err);
 }

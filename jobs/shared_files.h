@@ -14,4 +14,5 @@ struct shared_files_check {
 /* Adds those of *files that another table reaches to `shared`, and sets *files to the rest, which last as
  * long as the arena. It fails where another table may reach some of them, and cannot be read. */
 enum status shared_files_take_out(const struct shared_files_check *check, struct arena *arena,
-                                  struct sieve **files, struct sieve *shared, struct error *err) MUST_CHECK;
+                                  struct deletion_candidates **files, struct deletion_candidates *shared,
+                                  struct error *err) MUST_CHECK;

@@ -19,7 +19,7 @@
 enum {
     LOOK_MS = 250,
     WRITERS_CHECK_MS = 1000,
-    MOST_FAILED_LOOKS = 10, /* at the table, after the run; they take about half a minute */
+    MAX_FAILED_LOOKS = 10, /* at the table, after the run; they take about half a minute */
     FIRST_WAIT_MS = 50,
 };
 
@@ -30,7 +30,7 @@ bool spark_job_has_run(const struct job *job)
 
 const char *spark_job_folder(const struct job *job, struct arena *arena)
 {
-    return arena_printf(arena, "%s/%s", job->workshop->spark->folder, job->id ? job->id : job->row.id);
+    return arena_printf(arena, "%s/%s", job->context->spark->folder, job->id ? job->id : job->row.id);
 }
 
 void spark_job_sleep(struct job *job)
@@ -58,60 +58,61 @@ void spark_job_stop(struct job *job, const char *reason)
 }
 
 /* As with a local engine, an automatic job stops after its next commit when it could not start now. */
-static void pass_on_orders(struct turn *turn, const char *folder)
+static void pass_on_orders(struct step *step, const char *folder)
 {
-    const struct job *job = turn->job;
-    struct table_report report = runtime_report(job->table, &turn->arena);
+    const struct job *job = step->job;
+    struct table_report report = runtime_report(job->table, &step->arena);
     const char *stop_reason = job->spark.stop_reason;
 
     if (stop_reason || !report.managed)
-        ask(&turn->arena, folder, "stop", stop_reason ? stop_reason : "the table is no longer managed");
-    else if (!job->row.request && (report.hold.kind == HOLD_PAUSED || report.hold.kind == HOLD_WINDOW))
-        ask(&turn->arena, folder, "hold", hold_explain(&turn->arena, &report.hold));
+        ask(&step->arena, folder, "stop", stop_reason ? stop_reason : "the table is no longer managed");
+    else if (!job->row.request &&
+             (report.hold.kind == WAIT_REASON_PAUSED || report.hold.kind == WAIT_REASON_WINDOW))
+        ask(&step->arena, folder, "hold", wait_reason_explain(&step->arena, &report.hold));
 }
 
 /* Spark commits without asking, so the run is stopped as soon as a writer shows that its commit could hurt.
  * A catalog that does not answer is asked again at the next look. */
-static void watch_writers(struct turn *turn, const char *folder)
+static void watch_writers(struct step *step, const char *folder)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     struct error err;
 
     if (job->writers.gave_way || clock_now_ms() < job->spark.writers_check_ms)
         return;
     job->spark.writers_check_ms = clock_now_ms() + WRITERS_CHECK_MS;
-    if (writer_check_latest(turn, &err) != STATUS_OK && job->writers.gave_way)
-        ask(&turn->arena, folder, "stop", err.message);
+    if (writer_check_latest(step, &err) != STATUS_OK && job->writers.gave_way)
+        ask(&step->arena, folder, "stop", err.message);
 }
 
-static enum status look_at_table(struct turn *turn, struct table **head, struct error *err)
+static enum status look_at_table(struct step *step, struct table **head, struct error *err)
 {
-    TRY(turn_load_head(turn, &turn->arena, head, err));
-    return spark_commits_record(turn->job, *head, err);
+    TRY(step_load_head(step, &step->arena, head, err));
+    return spark_commits_record(step->job, *head, err);
 }
 
 /* A failure costs nothing, since the table is looked at again when the run has ended. */
-static void note_progress(struct turn *turn, const char *folder)
+static void note_progress(struct step *step, const char *folder)
 {
-    struct job *job = turn->job;
-    int64_t commits = json_get_int64(spark_run_json(&turn->arena, folder, "report.json"), "commits", 0);
+    struct job *job = step->job;
+    int64_t commits = json_get_int64(spark_run_json(&step->arena, folder, "report.json"), "commits", 0);
     struct table *head;
     struct error err;
 
     if (commits == job->spark.commits_seen)
         return;
     job->spark.commits_seen = commits;
-    enum status status = look_at_table(turn, &head, &err);
+    enum status status = look_at_table(step, &head, &err);
 
     job->row.files_rewritten = job->row.tally.files_removed;
     if (status != STATUS_OK || job_save(job, &err) != STATUS_OK)
         log_warning("job %s: %s", job->row.id, err.message);
 }
 
-static enum status explain_failure(struct turn *turn, const char *folder, const struct json *report,
+static enum status explain_failure(struct step *step, const char *folder, const struct json *report,
                                    struct error *err)
 {
-    struct arena *arena = &turn->arena;
+    struct arena *arena = &step->arena;
     const struct json *end = spark_run_json(arena, folder, "end.json");
     const char *why = json_get_text(end, "cut-short"), *words = spark_run_last_words(arena, folder);
     struct json *properties = NULL;
@@ -123,19 +124,19 @@ static enum status explain_failure(struct turn *turn, const char *folder, const 
                            words ? ": " : "", words ? words : "");
     if (!why)
         why = "it was lost, as when its machine or container is restarted";
-    if (spark_catalog_properties(arena, turn->catalog->properties, turn->catalog->origin == ORIGIN_EMBEDDED,
+    if (spark_catalog_properties(arena, step->catalog->properties, step->catalog->origin == ORIGIN_EMBEDDED,
                                  &properties, err) == STATUS_OK)
         why = spark_redact(arena, why, properties);
-    why = spark_redact(arena, why, turn->job->workshop->spark->config->conf);
+    why = spark_redact(arena, why, step->job->context->spark->config->conf);
     return error_set(err, STATUS_UNAVAILABLE, "the Spark run failed: %.1100s; its log is %s.log", why,
                      folder);
 }
 
 /* The catalog decides: a run whose commits are all there has succeeded, however it ended. */
-static enum status judge(struct turn *turn, const char *folder, struct error *err)
+static enum status judge(struct step *step, const char *folder, struct error *err)
 {
-    struct arena *arena = &turn->arena;
-    const struct job *job = turn->job;
+    struct arena *arena = &step->arena;
+    const struct job *job = step->job;
     const struct json *notes = spark_run_json(arena, folder, "run.json"),
                       *report = spark_run_json(arena, folder, "report.json");
     int64_t commits = spark_commits_count(job) - json_get_int64(notes, "commits-before", 0),
@@ -147,7 +148,7 @@ static enum status judge(struct turn *turn, const char *folder, struct error *er
         if (!stopped && report && !json_get(report, "error"))
             stopped = spark_run_text(arena, folder, "hold");
         return stopped ? error_set(err, STATUS_CANCELLED, "%s", stopped)
-                       : explain_failure(turn, folder, report, err);
+                       : explain_failure(step, folder, report, err);
     }
     if (commits < claimed)
         return error_set(
@@ -173,40 +174,40 @@ static enum status judge(struct turn *turn, const char *folder, struct error *er
 
 /* Iceberg's rewrite leaves most of the delete files that it has applied, and would drop them only in a
  * snapshot that does not name the job. */
-static enum status sweep_deletes(struct turn *turn, const struct table *head, struct error *err)
+static enum status sweep_deletes(struct step *step, const struct table *head, struct error *err)
 {
-    struct subject subject = job_subject(turn, &turn->arena, head);
-    struct manifest_reader reader = manifest_reader_in(&turn->arena, subject.table);
+    struct configured_table configured = job_configured_table(step, &step->arena, head);
+    struct manifest_reader reader = manifest_reader_in(&step->arena, configured.table);
     struct rewritten *sweeps = NULL;
     struct survey survey;
     size_t count = 0;
 
-    if (subject.block.reason || !head->current ||
-        snapshot_counter(head->current, "total-delete-files", 0) == 0 || turn->job->spark.stop_reason ||
-        !job_may_write(turn->job))
+    if (configured.block.reason || !head->current ||
+        snapshot_counter(head->current, "total-delete-files", 0) == 0 || step->job->spark.stop_reason ||
+        !job_may_write(step->job))
         return STATUS_OK;
-    TRY(survey_take(&reader, &subject, USE_CACHE, clock_now_ms(), &survey, err));
+    TRY(survey_take(&reader, &configured, USE_CACHE, clock_now_ms(), &survey, err));
     for (size_t i = 0; !survey.block.reason && i < survey.partition_count; i++) {
         if (survey.partitions[i]->undersized.debt.dangling_files == 0)
             continue;
-        struct group *group = ARENA_NEW(&turn->arena, struct group);
+        struct group *group = ARENA_NEW(&step->arena, struct group);
 
         *group = (struct group){.kind = GROUP_SWEEP, .partition = survey.partitions[i]->key};
-        ARENA_PUSH(&turn->arena, sweeps, count)->group = group;
+        ARENA_PUSH(&step->arena, sweeps, count)->group = group;
     }
-    return count > 0 ? rewrite_commit(turn, subject.table, sweeps, count, err) : STATUS_OK;
+    return count > 0 ? rewrite_commit(step, configured.table, sweeps, count, err) : STATUS_OK;
 }
 
 static void give_up_place(struct job *job)
 {
-    job->workshop->spark->running -= job->spark.runs;
-    job->workshop->spark->waiting -= job->spark.waits;
+    job->context->spark->running -= job->spark.runs;
+    job->context->spark->waiting -= job->spark.waits;
     job->spark.runs = job->spark.waits = false;
 }
 
-static enum status conclude(struct turn *turn, const char *folder, bool *more, struct error *err)
+static enum status conclude(struct step *step, const char *folder, bool *more, struct error *err)
 {
-    struct job *job = turn->job;
+    struct job *job = step->job;
     struct table *head;
 
     if (job->spark.supervisor)
@@ -214,36 +215,36 @@ static enum status conclude(struct turn *turn, const char *folder, bool *more, s
     job->spark.supervisor = 0;
     give_up_place(job);
 
-    enum status status = look_at_table(turn, &head, err);
-    if (status == STATUS_UNAVAILABLE && !catalog_is_down(turn->catalog->client) &&
-        ++job->spark.failed_looks < MOST_FAILED_LOOKS) {
+    enum status status = look_at_table(step, &head, err);
+    if (status == STATUS_UNAVAILABLE && !catalog_is_down(step->catalog->client) &&
+        ++job->spark.failed_looks < MAX_FAILED_LOOKS) {
         job->wakes_ms = clock_now_ms() + ((int64_t)FIRST_WAIT_MS << job->spark.failed_looks);
         *more = true;
         return STATUS_OK;
     }
     TRY_IN(status, "the Spark run has ended, and what it committed is not known");
     TRY(spark_commits_check(job, head, err));
-    bad_files_note_spark(job, head, spark_run_json(&turn->arena, folder, "report.json"));
-    TRY(judge(turn, folder, err));
-    TRY_IN(sweep_deletes(turn, head, err), "dropping the delete files that Spark has applied");
+    bad_files_note_spark(job, head, spark_run_json(&step->arena, folder, "report.json"));
+    TRY(judge(step, folder, err));
+    TRY_IN(sweep_deletes(step, head, err), "dropping the delete files that Spark has applied");
     return bad_files_conclude(job, err);
 }
 
-enum status spark_job_follow(struct turn *turn, bool *more, struct error *err)
+enum status spark_job_follow(struct step *step, bool *more, struct error *err)
 {
-    struct job *job = turn->job;
-    const char *folder = spark_job_folder(job, &turn->arena);
-    enum spark_phase phase = spark_run_phase(&turn->arena, folder);
+    struct job *job = step->job;
+    const char *folder = spark_job_folder(job, &step->arena);
+    enum spark_phase phase = spark_run_phase(&step->arena, folder);
 
     if (phase != SPARK_RUNNING && (phase != SPARK_READY || job->spark.launched))
-        return conclude(turn, folder, more, err);
-    pass_on_orders(turn, folder);
-    watch_writers(turn, folder);
+        return conclude(step, folder, more, err);
+    pass_on_orders(step, folder);
+    watch_writers(step, folder);
     if (phase == SPARK_READY) {
         job->spark.launched = true;
-        TRY(spark_run_launch(&turn->arena, folder, &job->spark.supervisor, err));
+        TRY(spark_run_launch(&step->arena, folder, &job->spark.supervisor, err));
     }
-    note_progress(turn, folder);
+    note_progress(step, folder);
     spark_job_sleep(job);
     *more = true;
     return STATUS_OK;
@@ -252,7 +253,7 @@ enum status spark_job_follow(struct turn *turn, bool *more, struct error *err)
 void spark_job_restore(struct job *job)
 {
     job->spark.runs = spark_job_has_run(job);
-    job->workshop->spark->running += job->spark.runs;
+    job->context->spark->running += job->spark.runs;
 }
 
 void spark_job_end(struct job *job)

@@ -1,4 +1,4 @@
-/* A compaction that is handed to Spark. It has one run, which takes all that is left of the job. Its turns
+/* A compaction that is handed to Spark. It has one run, which takes all that is left of the job. Its steps
  * then only look at the run's folder, so it holds neither a worker nor memory of the budget.
  *
  * The folder is prepared, then the job's row is stored durably with Spark as its engine, and then the run is
@@ -12,8 +12,8 @@
 #include <sys/types.h>
 
 struct job;
-struct subject;
-struct turn;
+struct configured_table;
+struct step;
 
 /* What all such jobs share. */
 struct spark_site {
@@ -37,7 +37,7 @@ struct spark_standing {
 
 /* After each plan: sets *more if the job now has a run or waits for one. Otherwise the plan is for a local
  * engine, or a dry run. */
-enum status spark_job_offer(struct turn *turn, const struct subject *subject, bool *more,
+enum status spark_job_offer(struct step *step, const struct configured_table *configured, bool *more,
                             struct error *err) MUST_CHECK;
 
 /* True, and the job sleeps, if it waits for a run and as many go on as may. */
@@ -49,9 +49,9 @@ bool spark_job_has_run(const struct job *job);
 const char *spark_job_folder(const struct job *job, struct arena *arena);
 void spark_job_sleep(struct job *job);
 
-/* A turn of a job that has a run. It takes no notice of the job's cancel token, since a run outlasts a
+/* A step of a job that has a run. It takes no notice of the job's cancel token, since a run outlasts a
  * shutdown. */
-enum status spark_job_follow(struct turn *turn, bool *more, struct error *err) MUST_CHECK;
+enum status spark_job_follow(struct step *step, bool *more, struct error *err) MUST_CHECK;
 
 /* Has the run ended, if there is or comes to be one. Under the scheduler's lock. The reason is a constant. */
 void spark_job_stop(struct job *job, const char *reason);

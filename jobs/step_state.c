@@ -8,13 +8,13 @@ bool slots_have_room(const struct slots *slots)
     return slots->busy < slots->size;
 }
 
-static void take_slot(struct turn_state *state)
+static void take_slot(struct step_state *state)
 {
     state->slots->busy++;
     state->holds_slot = true;
 }
 
-static bool leave_slot(struct turn_state *state)
+static bool leave_slot(struct step_state *state)
 {
     bool held = atomic_exchange(&state->holds_slot, false);
 
@@ -23,7 +23,7 @@ static bool leave_slot(struct turn_state *state)
     return held;
 }
 
-void turn_state_give_up_slot(struct turn_state *state)
+void step_state_give_up_slot(struct step_state *state)
 {
     if (leave_slot(state))
         sem_post(state->slots->freed);
@@ -31,26 +31,26 @@ void turn_state_give_up_slot(struct turn_state *state)
 
 static void on_blocking_changed(struct blocking *blocking, bool blocked)
 {
-    struct turn_state *state = CONTAINER_OF(blocking, struct turn_state, blocking);
+    struct step_state *state = CONTAINER_OF(blocking, struct step_state, blocking);
 
     if (blocked) {
         state->block_began_us = clock_steady_us();
-        turn_state_give_up_slot(state);
+        step_state_give_up_slot(state);
     } else {
         state->blocked_us += clock_steady_us() - state->block_began_us;
         take_slot(state);
     }
 }
 
-void turn_state_begin(struct turn_state *state, struct slots *slots)
+void step_state_begin(struct step_state *state, struct slots *slots)
 {
-    *state = (struct turn_state){
+    *state = (struct step_state){
         .blocking = BLOCKING_INIT(on_blocking_changed), .slots = slots, .began_us = clock_steady_us()};
     take_slot(state);
     blocking_attach(&state->blocking);
 }
 
-void turn_state_end(struct turn_state *state)
+void step_state_end(struct step_state *state)
 {
     blocking_attach(NULL);
     leave_slot(state);

@@ -1,5 +1,5 @@
-/* What the scheduler knows of a turn while it runs: whether it is blocked by a catalog or a storage, and for
- * how long it has been. The turn's threads write it and the watchdog reads it, without the scheduler's lock.
+/* What the scheduler knows of a step while it runs: whether it is blocked by a catalog or a storage, and for
+ * how long it has been. The step's threads write it and the watchdog reads it, without the scheduler's lock.
  */
 #pragma once
 
@@ -7,15 +7,15 @@
 
 #include <semaphore.h>
 
-/* Limits how many turns work at once. A turn starts only in a free slot, and gives it up while it is blocked.
+/* Limits how many steps work at once. A step starts only in a free slot, and gives it up while it is blocked.
  * It takes it back without asking, so `busy` can exceed `size` for a while. */
 struct slots {
     int64_t size;
     _Atomic int64_t busy;
-    sem_t *freed; /* posted when a turn gives up its slot */
+    sem_t *freed; /* posted when a step gives up its slot */
 };
 
-struct turn_state {
+struct step_state {
     struct blocking blocking;
     struct slots *slots;
     atomic_bool holds_slot;
@@ -27,9 +27,9 @@ struct turn_state {
 
 bool slots_have_room(const struct slots *slots);
 
-/* Both on the turn's thread. */
-void turn_state_begin(struct turn_state *state, struct slots *slots);
-void turn_state_end(struct turn_state *state);
+/* Both on the step's thread. */
+void step_state_begin(struct step_state *state, struct slots *slots);
+void step_state_end(struct step_state *state);
 
-/* Does nothing if the turn holds no slot. */
-void turn_state_give_up_slot(struct turn_state *state);
+/* Does nothing if the step holds no slot. */
+void step_state_give_up_slot(struct step_state *state);

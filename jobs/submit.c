@@ -20,7 +20,7 @@ static enum status find_earlier(struct scheduler *scheduler, struct arena *arena
     struct job_list earlier = {0};
 
     if (row->idempotency_key)
-        TRY(job_rows_find(scheduler->workshop.state, arena, &query, &earlier, err));
+        TRY(job_rows_find(scheduler->context.state, arena, &query, &earlier, err));
     if (earlier.count > 0 && !text_equal(earlier.rows[0].request, row->request))
         return error_set(err, STATUS_CONFLICT,
                          "job %s has this Idempotency-Key and another request; use a new key",
@@ -31,7 +31,7 @@ static enum status find_earlier(struct scheduler *scheduler, struct arena *arena
 
 static enum status check_room(struct scheduler *scheduler, const struct job *job, struct error *err)
 {
-    const struct job *first = queue_first_on(crew_of(scheduler, job->kind), job->table_key);
+    const struct job *first = queue_first_on(worker_group_of(scheduler, job->kind), job->table_key);
 
     if (!first || first->behind.count < MIN_BEHIND_PER_TABLE || scheduler->behind_count < MAX_BEHIND)
         return STATUS_OK;
@@ -69,20 +69,20 @@ enum status scheduler_submit(struct scheduler *scheduler, struct arena *arena, s
                              const struct compact_request *request, const char *idempotency_key,
                              const char **id, struct error *err)
 {
-    return submit(scheduler, arena, compact_new(&scheduler->workshop, table, request), idempotency_key, id,
+    return submit(scheduler, arena, compact_new(&scheduler->context, table, request), idempotency_key, id,
                   err);
 }
 
-enum status scheduler_chore(struct scheduler *scheduler, struct arena *arena, struct runtime *table,
-                            const char *uuid, const struct chore_request *request,
-                            const char *idempotency_key, const char **id, struct error *err)
+enum status scheduler_housekeeping(struct scheduler *scheduler, struct arena *arena, struct runtime *table,
+                                   const char *uuid, const struct housekeeping_request *request,
+                                   const char *idempotency_key, const char **id, struct error *err)
 {
-    return submit(scheduler, arena, chore_new(&scheduler->workshop, table, uuid, request), idempotency_key,
-                  id, err);
+    return submit(scheduler, arena, housekeeping_new(&scheduler->context, table, uuid, request),
+                  idempotency_key, id, err);
 }
 
 enum status scheduler_flush(struct scheduler *scheduler, struct arena *arena, const struct stream_name *table,
                             const char *idempotency_key, const char **id, struct error *err)
 {
-    return submit(scheduler, arena, flush_new(&scheduler->workshop, table, NULL), idempotency_key, id, err);
+    return submit(scheduler, arena, flush_new(&scheduler->context, table, NULL), idempotency_key, id, err);
 }

@@ -32,7 +32,7 @@ static bool is_partition_folder(const struct table *table, const char *name)
     return false;
 }
 
-bool stray_is_protected(const struct table *table, const char *path)
+bool unreferenced_is_protected(const struct table *table, const char *path)
 {
     for (const char *name = path, *slash;; name = slash + 1) {
         slash = strchr(name, '/');
@@ -43,7 +43,7 @@ bool stray_is_protected(const struct table *table, const char *path)
     }
 }
 
-bool stray_is_checksum(const char *uri)
+bool unreferenced_is_checksum(const char *uri)
 {
     const char *name = name_of(uri);
 
@@ -51,7 +51,7 @@ bool stray_is_checksum(const char *uri)
            strlen(name) > 1 + strlen(CHECKSUM_SUFFIX) && !storage_is_remote(uri);
 }
 
-const char *stray_checksummed_file(struct arena *arena, const char *uri)
+const char *unreferenced_checksummed_file(struct arena *arena, const char *uri)
 {
     const char *name = name_of(uri);
     int name_size = (int)(strlen(name) - 1 - strlen(CHECKSUM_SUFFIX));
@@ -60,7 +60,7 @@ const char *stray_checksummed_file(struct arena *arena, const char *uri)
 }
 
 /* "<job id>-<operator id>-<subtask>-<attempt>-<checkpoint>-<count>.avro" */
-bool stray_is_flink_manifest(const char *uri)
+bool unreferenced_is_flink_manifest(const char *uri)
 {
     const char *name = name_of(uri);
     size_t dashes = 0;
@@ -73,7 +73,7 @@ bool stray_is_flink_manifest(const char *uri)
     return dashes >= 4;
 }
 
-bool stray_is_metadata(const char *uri)
+bool unreferenced_is_metadata(const char *uri)
 {
     return text_ends_with(uri, ".metadata.json") || text_ends_with(uri, ".metadata.json.gz");
 }
@@ -171,7 +171,8 @@ static enum status check(struct arena *arena, const struct table *table, const s
                      file->uri, other->uuid ? other->uuid : "which has no UUID");
 }
 
-enum status stray_check_metadata(const struct table *table, const struct listed_file *file, struct error *err)
+enum status unreferenced_check_metadata(const struct table *table, const struct listed_file *file,
+                                        struct error *err)
 {
     struct arena arena = {0};
     enum status status = check(&arena, table, file, err);

@@ -1,4 +1,4 @@
-/* One thread that wakes sleeping jobs and looks at the turns that run. It keeps a slow turn from holding up
+/* One thread that wakes sleeping jobs and looks at the steps that run. It keeps a slow step from holding up
  * others, and reports one that has stalled. With no job it sleeps. */
 #include "jobs/scheduling.h"
 
@@ -30,7 +30,7 @@ void watchdog_expect(struct scheduler *scheduler, int64_t due_ms)
     pthread_cond_signal(&scheduler->watchdog.changed);
 }
 
-void watchdog_watch_turn(struct scheduler *scheduler, struct job *job)
+void watchdog_watch_step(struct scheduler *scheduler, struct job *job)
 {
     job->is_slow = job->stall_is_noted = false;
     watchdog_expect(scheduler, clock_now_ms() + LOOK_MS);
@@ -42,7 +42,7 @@ void watchdog_set_stall(struct job *job, const char *stall)
         return;
     memory_replace_text(&job->stall, stall);
     if (job->kind == &flush_kind)
-        wal_set_stall(job->workshop->wal, job->table_key, stall);
+        wal_set_stall(job->context->wal, job->table_key, stall);
 }
 
 static bool is_ordinary_flush(const struct job *job)
@@ -55,37 +55,37 @@ static bool has_queue(const struct lane *lane)
     return lane->automatic.first || lane->runnable.first;
 }
 
-static bool is_slow(const struct job *job, int64_t turn_ms, int64_t blocked_ms)
+static bool is_slow(const struct job *job, int64_t step_ms, int64_t blocked_ms)
 {
     if (is_ordinary_flush(job))
-        return turn_ms >= SLOW_FLUSH_MS;
-    return blocked_ms >= SLOW_WAIT_MS || blocking_silence_ms(&job->turn.blocking) >= SHORT_SILENCE_MS;
+        return step_ms >= SLOW_FLUSH_MS;
+    return blocked_ms >= SLOW_WAIT_MS || blocking_silence_ms(&job->step.blocking) >= SHORT_SILENCE_MS;
 }
 
-/* The job then has its next turn in the lane of the tables that have failed, where it may take its time. */
+/* The job then has its next step in the lane of the tables that have failed, where it may take its time. */
 static void interrupt_if_silent(struct job *job)
 {
     int64_t max_silence_ms = is_ordinary_flush(job) ? SHORT_SILENCE_MS : LONG_SILENCE_MS;
 
-    if (blocking_silence_ms(&job->turn.blocking) >= max_silence_ms)
-        blocking_interrupt(&job->turn.blocking);
+    if (blocking_silence_ms(&job->step.blocking) >= max_silence_ms)
+        blocking_interrupt(&job->step.blocking);
 }
 
-/* A table can be sick while the others of its lane are not. So some slow turns do not count against the
+/* A table can be sick while the others of its lane are not. So some slow steps do not count against the
  * lane's limit, and when there are more, those that get no answer have to give way. */
-static void make_way(struct scheduler *scheduler, struct job *job, int64_t turn_ms, int64_t blocked_ms)
+static void make_way(struct scheduler *scheduler, struct job *job, int64_t step_ms, int64_t blocked_ms)
 {
     struct lane *lane = job->lane;
-    bool is_flush = is_ordinary_flush(job), slow = is_slow(job, turn_ms, blocked_ms);
+    bool is_flush = is_ordinary_flush(job), slow = is_slow(job, step_ms, blocked_ms);
     bool has_room_for_slow = lane->slow < (is_flush ? MAX_SLOW_FLUSHES_PER_LANE : lane->width);
 
     if (slow && is_flush)
-        turn_state_give_up_slot(&job->turn);
+        step_state_give_up_slot(&job->step);
     if (slow && !job->is_slow && has_room_for_slow) {
         job->is_slow = true;
         lane->running--;
         lane->slow++;
-        crew_wake(crew_of(scheduler, job->kind));
+        worker_group_wake(worker_group_of(scheduler, job->kind));
     }
     if (!has_room_for_slow && lane_is_full(lane) && has_queue(lane) && !lane->key.has_failed)
         interrupt_if_silent(job);
@@ -94,7 +94,7 @@ static void make_way(struct scheduler *scheduler, struct job *job, int64_t turn_
 void watchdog_free_scratch(struct scheduler *scheduler)
 {
     for (struct link *link = scheduler->on_workers.first; link; link = link->next) {
-        if (JOB_OF(link)->turn.scratch_bytes > 0)
+        if (JOB_OF(link)->step.scratch_bytes > 0)
             interrupt_if_silent(JOB_OF(link));
     }
 }
@@ -121,37 +121,37 @@ static void mark_queue(const struct list *queue)
         watchdog_set_stall(JOB_OF(link), "the job waits behind stalled jobs of the same catalog and storage");
 }
 
-static void report(struct job *job, int64_t turn_ms, int64_t blocked_ms)
+static void report(struct job *job, int64_t step_ms, int64_t blocked_ms)
 {
     bool waits_too_long = blocked_ms >= (is_ordinary_flush(job) ? STALLED_FLUSH_MS : STALLED_MS);
-    bool runs_too_long = job->kind == &flush_kind && turn_ms >= STALLED_MS;
+    bool runs_too_long = job->kind == &flush_kind && step_ms >= STALLED_MS;
 
     if (!waits_too_long && !runs_too_long) {
-        /* A flush stays stalled until its turn ends, since only then are its rows in the table. */
+        /* A flush stays stalled until its step ends, since only then are its rows in the table. */
         if (job->kind != &flush_kind)
             watchdog_set_stall(job, NULL);
         return;
     }
     if (!job->stall_is_noted || !job->stall)
-        note_stall(job, waits_too_long, waits_too_long ? blocked_ms : turn_ms);
+        note_stall(job, waits_too_long, waits_too_long ? blocked_ms : step_ms);
     if (lane_is_full(job->lane)) {
         mark_queue(&job->lane->automatic);
         mark_queue(&job->lane->runnable);
     }
 }
 
-static void look_at_turns(struct scheduler *scheduler)
+static void look_at_steps(struct scheduler *scheduler)
 {
     int64_t now_us = clock_steady_us();
 
     for (struct link *link = scheduler->on_workers.first; link; link = link->next) {
         struct job *job = JOB_OF(link);
-        int64_t turn_ms = (now_us - job->turn.began_us) / 1000;
-        int64_t blocked_ms = blocking_duration_ms(&job->turn.blocking);
+        int64_t step_ms = (now_us - job->step.began_us) / 1000;
+        int64_t blocked_ms = blocking_duration_ms(&job->step.blocking);
 
-        make_way(scheduler, job, turn_ms, blocked_ms);
-        idle_memory_reclaim(&job->turn, now_us);
-        report(job, turn_ms, blocked_ms);
+        make_way(scheduler, job, step_ms, blocked_ms);
+        idle_memory_reclaim(&job->step, now_us);
+        report(job, step_ms, blocked_ms);
     }
 }
 
@@ -176,7 +176,7 @@ static void *watch(void *argument)
 
         for (struct timer *timer; (timer = timers_take_due(&scheduler->sleepers, now_ms));)
             queue_resume(scheduler, CONTAINER_OF(timer, struct job, timer));
-        look_at_turns(scheduler);
+        look_at_steps(scheduler);
         if (scheduler->self_check.due_ms <= now_ms) {
             check_disks(scheduler);
             continue;

@@ -5,11 +5,12 @@
 #include "jobs/job.h"
 
 /* STATUS_CANCELLED, with the reason, where the job may not commit on this version of the table. */
-enum status writer_check(struct turn *turn, const struct subject *subject, struct error *err) MUST_CHECK;
+enum status writer_check(struct step *step, const struct configured_table *configured,
+                         struct error *err) MUST_CHECK;
 
 /* The same for the table as it is now. Reads its metadata only if that has changed since the last call. */
-enum status writer_check_latest(struct turn *turn, struct error *err) MUST_CHECK;
+enum status writer_check_latest(struct step *step, struct error *err) MUST_CHECK;
 
 /* Where statements have not stopped and max-deferral is nearly over, blocks until a commit is least likely to
  * fail one, or that time is up. Costs nothing otherwise. */
-enum status writer_check_await_moment(struct turn *turn, struct error *err) MUST_CHECK;
+enum status writer_check_await_moment(struct step *step, struct error *err) MUST_CHECK;

@@ -79,8 +79,8 @@ static enum status note_table(struct walk *walk, struct table_name name, struct 
                          "%s.%s and %s.%s differ only in letter case, and cannot be in one query",
                          known->namespace, known->table, name.namespace, name.table);
     }
-    if (guarded->table_count == MOST_QUERY_TABLES)
-        return error_set(err, STATUS_INVALID, "a query can name at most %d tables", MOST_QUERY_TABLES);
+    if (guarded->table_count == MAX_QUERY_TABLES)
+        return error_set(err, STATUS_INVALID, "a query can name at most %d tables", MAX_QUERY_TABLES);
     *ARENA_PUSH(walk->arena, guarded->tables, guarded->table_count) = name;
     return STATUS_OK;
 }
@@ -246,7 +246,7 @@ static enum status parse(struct duck *duck, struct arena *arena, const char *sql
 enum status guard_check(struct duck *duck, struct arena *arena, const char *sql, struct guarded *guarded,
                         struct error *err)
 {
-    for (int names = 0; names <= MOST_QUERY_TABLES; names++) {
+    for (int names = 0; names <= MAX_QUERY_TABLES; names++) {
         struct walk walk = {arena, guarded, NULL};
         const struct json *statement = NULL;
 
@@ -257,5 +257,5 @@ enum status guard_check(struct duck *duck, struct arena *arena, const char *sql,
             return STATUS_OK;
         TRY(rename_table(arena, walk.to_rename, &sql, err));
     }
-    return error_set(err, STATUS_INVALID, "a query can name at most %d tables", MOST_QUERY_TABLES);
+    return error_set(err, STATUS_INVALID, "a query can name at most %d tables", MAX_QUERY_TABLES);
 }

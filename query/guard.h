@@ -6,7 +6,7 @@
 #include "engine/duck.h"
 
 enum {
-    MOST_QUERY_TABLES = 64
+    MAX_QUERY_TABLES = 64
 };
 
 /* Goes before a namespace that has the name of one of DuckDB's own catalogs or schemas. */

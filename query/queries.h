@@ -9,7 +9,7 @@ struct queries;
 
 struct queries_config {
     struct wal *wal;
-    struct heads *heads;
+    struct metadata_cache *metadata_cache;
     struct registry *registry;
     const char *scratch_dir; /* borrowed, like those above */
     int64_t scratch_bytes;

@@ -44,12 +44,12 @@ static enum status locate(const struct storage *storage, struct arena *arena, st
 }
 
 static enum status read_whole(const struct storage *storage, struct arena *arena, const char *uri,
-                              int64_t most_bytes, struct bytes *content, struct error *err)
+                              int64_t max_bytes, struct bytes *content, struct error *err)
 {
     struct transfer file = {.uri = uri};
 
     TRY(locate(storage, arena, &file, 1, &(size_t){0}, err));
-    return local_backend.read(storage, arena, file.path, most_bytes, content, err);
+    return local_backend.read(storage, arena, file.path, max_bytes, content, err);
 }
 
 const struct storage *remote_files_storage(struct arena *arena, const struct channel *channel, size_t table)

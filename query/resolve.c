@@ -5,24 +5,24 @@
 
 static enum status pin_and_load(const struct queries_config *config, struct arena *arena,
                                 const struct query_request *request, struct table_name name,
-                                struct tail *found, struct error *err)
+                                struct read_view *found, struct error *err)
 {
-    struct tail_source source = {config->wal, config->heads, config->registry, request->catalog,
-                                 request->allow_stale};
-    enum status status = tail_pin(&source, arena, name, found, err);
+    struct read_view_source source = {config->wal, config->metadata_cache, config->registry, request->catalog,
+                                      request->allow_stale};
+    enum status status = read_view_pin(&source, arena, name, found, err);
 
-    if (status == STATUS_UNAVAILABLE && found->stale && found->head && !request->allow_stale)
+    if (status == STATUS_UNAVAILABLE && found->stale && found->metadata && !request->allow_stale)
         return error_wrap(err, "the catalog cannot confirm %s, and allow-stale is not set",
                           table_name_text(arena, name));
     return status;
 }
 
-static enum status check_readable(const struct subject *subject, struct error *err)
+static enum status check_readable(const struct configured_table *configured, struct error *err)
 {
-    const struct table *table = subject->table;
+    const struct table *table = configured->table;
 
-    if (!subject->readable)
-        return error_set(err, STATUS_UNSUPPORTED, "%s", subject->block.message);
+    if (!configured->readable)
+        return error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message);
     for (size_t i = 0; i < table->schema->all_count; i++) {
         const struct type *type = &table->schema->all[i]->type;
 
@@ -33,14 +33,14 @@ static enum status check_readable(const struct subject *subject, struct error *e
     return table->schema->all_count > 0 ? STATUS_OK : error_set(err, STATUS_UNSUPPORTED, "it has no column");
 }
 
-static enum status select_batches(struct arena *arena, struct tail *found, struct query_table *out,
+static enum status select_batches(struct arena *arena, struct read_view *found, struct query_table *out,
                                   struct error *err)
 {
-    const struct table *table = found->head->subject.table;
+    const struct table *table = found->metadata->configured.table;
 
-    TRY(check_readable(&found->head->subject, err));
-    TRY(tail_select(arena, table, found->head->lineage, found, err));
-    *out = (struct query_table){table->metadata_location, found->head->json, found->batches, found->count,
+    TRY(check_readable(&found->metadata->configured, err));
+    TRY(read_view_select(arena, table, found->metadata->incarnation, found, err));
+    *out = (struct query_table){table->metadata_location, found->metadata->json, found->batches, found->count,
                                 found->held_rows,         table->storage};
     return STATUS_OK;
 }
@@ -69,7 +69,7 @@ enum status resolve_table(const struct queries_config *config, struct arena *are
 {
     const char *prefix = arena_printf(arena, "%s.", request->catalog->name);
     struct table_name name = undotted(arena, written.namespace, written.table);
-    struct tail found = {0};
+    struct read_view found = {0};
 
     TRY(check_log(config->wal, request, err));
     enum status status = pin_and_load(config, arena, request, name, &found, err);
@@ -84,7 +84,7 @@ enum status resolve_table(const struct queries_config *config, struct arena *are
     TRY_IN(select_batches(arena, &found, table, err), "table %s", table_name_text(arena, name));
 
     struct json *item = json_put_object(json_get(request->stats, "tables"), NULL);
-    const struct snapshot *current = found.head->subject.table->current;
+    const struct snapshot *current = found.metadata->configured.table->current;
 
     json_put_text(item, "name", table_name_text(arena, name));
     json_put_text(item, "snapshot-id", current ? arena_printf(arena, "%lld", (long long)current->id) : NULL);

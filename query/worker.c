@@ -23,10 +23,10 @@
 #include <sys/resource.h>
 
 enum {
-    MOST_FOLDERS = 1024
+    MAX_FOLDERS = 1024
 };
 
-#define MOST_DATA_BYTES ((size_t)128 * KIB)
+#define MAX_DATA_BYTES ((size_t)128 * KIB)
 
 struct worker {
     struct channel channel;
@@ -385,9 +385,9 @@ static const char *stats_text(struct query *query)
 /* In pieces, since the service holds each message whole, and one value can be huge. */
 static enum status send_data(void *channel, struct bytes bytes, struct error *err)
 {
-    for (size_t at = 0; at < bytes.size; at += MOST_DATA_BYTES)
+    for (size_t at = 0; at < bytes.size; at += MAX_DATA_BYTES)
         TRY(channel_send(channel, MESSAGE_DATA,
-                         bytes_of(bytes.data + at, MIN(bytes.size - at, MOST_DATA_BYTES)), err));
+                         bytes_of(bytes.data + at, MIN(bytes.size - at, MAX_DATA_BYTES)), err));
     return STATUS_OK;
 }
 
@@ -487,7 +487,7 @@ static enum status serve_query(struct worker *worker, const struct buffer *messa
     arena_release(&query.copies_arena);
     arena_release(&query.arena);
     TRY(sent);
-    if (worker->folders.count > MOST_FOLDERS) {
+    if (worker->folders.count > MAX_FOLDERS) {
         arena_release(&worker->folders_arena);
         worker->folders = (struct strings){0};
         clean = false;

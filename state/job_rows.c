@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_LISTED_FILES = 500000
+    MAX_LISTED_FILES = 500000
 };
 
 const char *const job_state_names[JOB_STATE_COUNT + 1] = {"queued", "running",   "succeeded",
@@ -198,7 +198,7 @@ static enum status prune(struct database *state, void *context, struct error *er
         "DELETE FROM job_files WHERE job IN (SELECT number FROM jobs WHERE ended_ms > 0 AND number < (SELECT "
         "max(job) FROM job_files) AND number IN "
         "(SELECT job FROM job_files WHERE number <= (SELECT max(number) FROM job_files) - ?1))",
-        DB_ARGS(db_int(MOST_LISTED_FILES)), err);
+        DB_ARGS(db_int(MAX_LISTED_FILES)), err);
 }
 
 enum status job_rows_prune(struct database *state, int64_t history, struct error *err)
@@ -214,7 +214,7 @@ static enum status read_file(void *context, const struct row *row, struct error 
     *ARENA_PUSH(reading->arena, reading->files, reading->file_count) =
         (struct job_file){row_int(row, 0),
                           row_copy_text(row, 1, reading->arena),
-                          (enum file_fate)row_int(row, 2),
+                          (enum file_status)row_int(row, 2),
                           row_int(row, 3),
                           row_int(row, 4),
                           row_int(row, 5)};

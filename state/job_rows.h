@@ -69,7 +69,7 @@ struct job_row {
 bool job_row_committed(const struct job_row *row, int64_t snapshot_id);
 
 /* These numbers are stored. */
-enum file_fate {
+enum file_status {
     FILE_REMOVED, /* from the table, by a commit */
     FILE_ADDED,
     FILE_DOOMED, /* to be deleted from storage */
@@ -84,7 +84,7 @@ enum file_fate {
 struct job_file {
     int64_t number;
     const char *uri;
-    enum file_fate change;
+    enum file_status change;
     int64_t size_bytes;
     int64_t record_count;
     int64_t snapshot_id; /* NO_SNAPSHOT in a dry run */
@@ -92,7 +92,7 @@ struct job_file {
 
 struct number_range {
     int64_t first, last;
-    enum file_fate fate;
+    enum file_status fate;
 };
 
 /* What is written together with a job's row. */

@@ -7,8 +7,8 @@
     db_text((key)->catalog), db_int((int64_t)(key)->address), db_text((key)->name.namespace),                \
         db_text((key)->name.table)
 
-enum status head_row_save(struct database *state, const struct head_key *key, const struct head_row *row,
-                          struct error *err)
+enum status metadata_row_save(struct database *state, const struct metadata_key *key,
+                              const struct metadata_row *row, struct error *err)
 {
     const struct table_state *seen = &row->state;
 
@@ -23,15 +23,15 @@ enum status head_row_save(struct database *state, const struct head_key *key, co
                      err);
 }
 
-enum status head_row_remove(struct database *state, const struct head_key *key, struct error *err)
+enum status metadata_row_remove(struct database *state, const struct metadata_key *key, struct error *err)
 {
     return state_run(state, SURVIVES_KILL, "DELETE FROM heads" WHERE_KEY, DB_ARGS(KEY_ARGS(key)), err);
 }
 
 struct reading {
     struct arena *arena;
-    struct head_row *row;
-    struct head_key *catalogs;
+    struct metadata_row *row;
+    struct metadata_key *catalogs;
     size_t catalog_count;
 };
 
@@ -40,22 +40,22 @@ static enum status read_row(void *context, const struct row *row, struct error *
     const struct reading *reading = context;
 
     (void)err;
-    *reading->row = (struct head_row){.uuid = row_copy_text(row, 0, reading->arena),
-                                      .metadata = row_copy_text(row, 1, reading->arena),
-                                      .digest = (uint64_t)row_int(row, 2),
-                                      .state = {.snapshot_ms = row_int(row, 3),
-                                                .snapshot_id = row_int(row, 4),
-                                                .root_id = row_int(row, 5),
-                                                .sequence_number = row_int(row, 6),
-                                                .updated_ms = row_int(row, 7),
-                                                .checked_ms = row_int(row, 8)}};
+    *reading->row = (struct metadata_row){.uuid = row_copy_text(row, 0, reading->arena),
+                                          .metadata = row_copy_text(row, 1, reading->arena),
+                                          .digest = (uint64_t)row_int(row, 2),
+                                          .state = {.snapshot_ms = row_int(row, 3),
+                                                    .snapshot_id = row_int(row, 4),
+                                                    .root_id = row_int(row, 5),
+                                                    .sequence_number = row_int(row, 6),
+                                                    .updated_ms = row_int(row, 7),
+                                                    .checked_ms = row_int(row, 8)}};
     return STATUS_OK;
 }
 
-enum status head_row_read(struct database *state, struct arena *arena, const struct head_key *key,
-                          struct head_row *row, struct error *err)
+enum status metadata_row_read(struct database *state, struct arena *arena, const struct metadata_key *key,
+                              struct metadata_row *row, struct error *err)
 {
-    *row = (struct head_row){0};
+    *row = (struct metadata_row){0};
     return database_query(
         state,
         "SELECT uuid, metadata, digest, snapshot_ms, snapshot_id, root_id, sequence_number, "
@@ -63,8 +63,8 @@ enum status head_row_read(struct database *state, struct arena *arena, const str
         DB_ARGS(KEY_ARGS(key)), read_row, &(struct reading){.arena = arena, .row = row}, err);
 }
 
-enum status head_row_read_digest(struct database *state, const struct head_key *key, uint64_t *digest,
-                                 struct error *err)
+enum status metadata_row_read_digest(struct database *state, const struct metadata_key *key, uint64_t *digest,
+                                     struct error *err)
 {
     int64_t number = 0;
 
@@ -79,12 +79,12 @@ static enum status read_catalog(void *context, const struct row *row, struct err
     struct reading *reading = context;
 
     (void)err;
-    *ARENA_PUSH(reading->arena, reading->catalogs, reading->catalog_count) = (struct head_key){
+    *ARENA_PUSH(reading->arena, reading->catalogs, reading->catalog_count) = (struct metadata_key){
         .catalog = row_copy_text(row, 0, reading->arena), .address = (uint64_t)row_int(row, 1)};
     return STATUS_OK;
 }
 
-bool head_key_is_of(const struct head_key *key, const struct head_key *catalogs, size_t count)
+bool metadata_key_is_of(const struct metadata_key *key, const struct metadata_key *catalogs, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (catalogs[i].address == key->address && text_equal(catalogs[i].catalog, key->catalog))
@@ -93,8 +93,8 @@ bool head_key_is_of(const struct head_key *key, const struct head_key *catalogs,
     return false;
 }
 
-enum status head_rows_keep_only(struct database *state, const struct head_key *catalogs, size_t count,
-                                struct error *err)
+enum status metadata_rows_keep_only(struct database *state, const struct metadata_key *catalogs, size_t count,
+                                    struct error *err)
 {
     struct arena arena = {0};
     struct reading reading = {.arena = &arena};
@@ -102,9 +102,9 @@ enum status head_rows_keep_only(struct database *state, const struct head_key *c
                                         read_catalog, &reading, err);
 
     for (size_t i = 0; status == STATUS_OK && i < reading.catalog_count; i++) {
-        const struct head_key *stored = &reading.catalogs[i];
+        const struct metadata_key *stored = &reading.catalogs[i];
 
-        if (!head_key_is_of(stored, catalogs, count))
+        if (!metadata_key_is_of(stored, catalogs, count))
             status = state_run(state, SURVIVES_KILL, "DELETE FROM heads WHERE catalog = ?1 AND address = ?2",
                                DB_ARGS(db_text(stored->catalog), db_int((int64_t)stored->address)), err);
     }

@@ -6,33 +6,34 @@
 #include "state/state.h"
 #include "wal/table_state.h"
 
-struct head_key {
+struct metadata_key {
     const char *catalog;
     uint64_t address; /* a row that was saved for another is not found */
     struct table_name name;
 };
 
-struct head_row {
+struct metadata_row {
     const char *uuid;
     const char *metadata; /* JSON */
     uint64_t digest;      /* never 0 */
     struct table_state state;
 };
 
-enum status head_row_save(struct database *state, const struct head_key *key, const struct head_row *row,
-                          struct error *err) MUST_CHECK;
-enum status head_row_remove(struct database *state, const struct head_key *key, struct error *err) MUST_CHECK;
+enum status metadata_row_save(struct database *state, const struct metadata_key *key,
+                              const struct metadata_row *row, struct error *err) MUST_CHECK;
+enum status metadata_row_remove(struct database *state, const struct metadata_key *key,
+                                struct error *err) MUST_CHECK;
 
 /* The digest is 0 where there is no row. */
-enum status head_row_read(struct database *state, struct arena *arena, const struct head_key *key,
-                          struct head_row *row, struct error *err) MUST_CHECK;
-enum status head_row_read_digest(struct database *state, const struct head_key *key, uint64_t *digest,
-                                 struct error *err) MUST_CHECK;
+enum status metadata_row_read(struct database *state, struct arena *arena, const struct metadata_key *key,
+                              struct metadata_row *row, struct error *err) MUST_CHECK;
+enum status metadata_row_read_digest(struct database *state, const struct metadata_key *key, uint64_t *digest,
+                                     struct error *err) MUST_CHECK;
 
 /* For the next two, `catalogs` are keys without a table's name. */
 
-bool head_key_is_of(const struct head_key *key, const struct head_key *catalogs, size_t count);
+bool metadata_key_is_of(const struct metadata_key *key, const struct metadata_key *catalogs, size_t count);
 
 /* Removes the rows of all other catalogs. */
-enum status head_rows_keep_only(struct database *state, const struct head_key *catalogs, size_t count,
-                                struct error *err) MUST_CHECK;
+enum status metadata_rows_keep_only(struct database *state, const struct metadata_key *catalogs, size_t count,
+                                    struct error *err) MUST_CHECK;

@@ -10,7 +10,7 @@ static const size_t texts[] = {AT(uuid),
                                AT(imports.folders),
                                AT(imports.other_heads),
                                AT(evaluation.explanation),
-                               AT(setback.message),
+                               AT(backoff.message),
                                AT(evaluation.problems),
                                AT(evaluation.left_alone),
                                AT(data_folder),
@@ -23,8 +23,8 @@ static const size_t numbers[] = {
     AT(fallback_interval_ms),
     AT(min_plan_interval_ms),
     AT(planned_ms),
-    AT(setback.count),
-    AT(setback.until_ms),
+    AT(backoff.count),
+    AT(backoff.until_ms),
     AT(evaluation.snapshot_id),
     AT(evaluation.snapshot_count),
     AT(evaluation.settings_hash),
@@ -35,8 +35,8 @@ static const size_t numbers[] = {
     AT(evaluation.due_ms),
     AT(evaluation.pending_count),
     AT(evaluation.fullest_tier),
-    AT(evaluation.most_undersized_files),
-    AT(evaluation.most_undersized_bytes),
+    AT(evaluation.max_undersized_files),
+    AT(evaluation.max_undersized_bytes),
     AT(evaluation.oldest_undersized_ms),
     AT(evaluation.history_end_ms),
     AT(evaluation.small_manifests),
@@ -69,7 +69,7 @@ enum {
     FIRST_NUMBER = FIRST_TEXT + COUNT_OF(texts),
     FIRST_TIMING = FIRST_NUMBER + COUNT_OF(numbers),
     TIMING_COLUMNS = 5,
-    IMPORTS_COMPLETE = FIRST_TIMING + CHORE_COUNT * TIMING_COLUMNS,
+    IMPORTS_COMPLETE = FIRST_TIMING + HOUSEKEEPING_TYPE_COUNT * TIMING_COLUMNS,
     COLUMN_COUNT,
 };
 
@@ -143,8 +143,8 @@ static enum status save_row(struct database *state, struct table_row row, struct
         args[FIRST_TEXT + i] = db_text(*text_at(record, i));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         args[FIRST_NUMBER + i] = db_int(*number_at(record, i));
-    for (size_t i = 0; i < CHORE_COUNT; i++) {
-        const struct chore_timing *timing = &record->chores[i];
+    for (size_t i = 0; i < HOUSEKEEPING_TYPE_COUNT; i++) {
+        const struct housekeeping_timing *timing = &record->housekeeping[i];
         int64_t values[TIMING_COLUMNS] = {timing->interval_s, timing->due_ms, timing->began_ms,
                                           timing->again_hours, timing->failures};
 
@@ -200,12 +200,13 @@ static enum status read_row(void *context, const struct row *stored, struct erro
         *text_at(record, i) = row_text(stored, (int)(FIRST_TEXT + i));
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         *number_at(record, i) = row_int(stored, (int)(FIRST_NUMBER + i));
-    for (int i = 0, at = FIRST_TIMING; i < CHORE_COUNT; i++, at += TIMING_COLUMNS)
-        record->chores[i] = (struct chore_timing){.interval_s = (int32_t)row_int(stored, at),
-                                                  .due_ms = row_int(stored, at + 1),
-                                                  .began_ms = row_int(stored, at + 2),
-                                                  .again_hours = (uint16_t)row_int(stored, at + 3),
-                                                  .failures = (int16_t)row_int(stored, at + 4)};
+    for (int i = 0, at = FIRST_TIMING; i < HOUSEKEEPING_TYPE_COUNT; i++, at += TIMING_COLUMNS)
+        record->housekeeping[i] =
+            (struct housekeeping_timing){.interval_s = (int32_t)row_int(stored, at),
+                                         .due_ms = row_int(stored, at + 1),
+                                         .began_ms = row_int(stored, at + 2),
+                                         .again_hours = (uint16_t)row_int(stored, at + 3),
+                                         .failures = (int16_t)row_int(stored, at + 4)};
     record->imports.complete = row_int(stored, IMPORTS_COMPLETE);
     reading->visit(reading->context, &row);
     return STATUS_OK;

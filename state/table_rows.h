@@ -8,7 +8,7 @@
 #include "state/state.h"
 
 /* Why automatic jobs are backing off. */
-struct setback {
+struct backoff {
     int64_t count; /* jobs in a row that failed or were cancelled */
     int64_t until_ms;
     const char *message;
@@ -27,9 +27,9 @@ struct table_record {
     int64_t min_plan_interval_ms;
     int64_t planned_ms; /* when the last automatic job began */
     struct imports imports;
-    struct setback setback;
+    struct backoff backoff;
     struct writer_wait writer_wait;
-    struct chore_timing chores[CHORE_COUNT];
+    struct housekeeping_timing housekeeping[HOUSEKEEPING_TYPE_COUNT];
     bool marked; /* an event has been accepted, and may not have been followed up */
 };
 

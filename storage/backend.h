@@ -10,7 +10,7 @@
 struct storage_backend {
     bool (*serves)(const char *uri);
     enum status (*read)(const struct storage *storage, struct arena *arena, const char *uri,
-                        int64_t most_bytes, struct bytes *content, struct error *err);
+                        int64_t max_bytes, struct bytes *content, struct error *err);
     enum status (*read_start)(const struct storage *storage, struct arena *arena, const char *uri,
                               size_t size, struct bytes *content, struct error *err);
     enum status (*stat)(const struct storage *storage, const char *uri, struct file_stamp *stamp,

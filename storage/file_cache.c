@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* What even an empty file takes. It also bounds the number of copies. */
-#define LEAST_CHARGE_BYTES (16 * KIB)
+#define MIN_CHARGE_BYTES (16 * KIB)
 
 enum {
     MAX_BLOCKED_MS = 1000, /* for a fetch whose room another needs */
@@ -37,7 +37,7 @@ struct copy {
 
 struct file_cache {
     char *folder;
-    int64_t most_bytes;
+    int64_t max_bytes;
     pthread_mutex_t mutex;
     struct map by_key;
     struct list idle;     /* the least recently used first */
@@ -77,12 +77,12 @@ static void drop_idle(void *object)
     pthread_mutex_unlock(&cache->mutex);
 }
 
-struct file_cache *file_cache_new(const char *folder, int64_t most_bytes)
+struct file_cache *file_cache_new(const char *folder, int64_t max_bytes)
 {
     struct file_cache *cache = memory_zeroed(sizeof *cache);
 
     cache->folder = memory_strdup(folder);
-    cache->most_bytes = most_bytes;
+    cache->max_bytes = max_bytes;
     pthread_mutex_init(&cache->mutex, NULL);
     reserve_set_evictor(drop_idle, cache);
     return cache;
@@ -134,15 +134,15 @@ static void leave_room(struct file_cache *cache, int64_t coming_bytes)
 static enum status charge(struct copy *copy, int64_t bytes, struct error *err)
 {
     struct file_cache *cache = copy->cache;
-    int64_t more = MAX(bytes, LEAST_CHARGE_BYTES) - copy->charge_bytes;
+    int64_t more = MAX(bytes, MIN_CHARGE_BYTES) - copy->charge_bytes;
 
-    while (more <= cache->most_bytes && more > cache->most_bytes - cache->bytes && cache->idle.first)
+    while (more <= cache->max_bytes && more > cache->max_bytes - cache->bytes && cache->idle.first)
         drop_oldest(cache);
-    if (more > cache->most_bytes - cache->bytes)
+    if (more > cache->max_bytes - cache->bytes)
         return error_set(err, STATUS_OVERLOADED,
                          "the files that running queries read do not fit in storage.cache-size (%s); narrow "
                          "the query, or raise it",
-                         units_size(cache->most_bytes).text);
+                         units_size(cache->max_bytes).text);
     cache->bytes += more;
     copy->charge_bytes += more;
     return STATUS_OK;
@@ -233,7 +233,7 @@ static enum status make_room(const struct getting *getting, struct error *err)
             i++;
             continue;
         }
-        bool can_fit = bytes <= cache->most_bytes - needed_bytes;
+        bool can_fit = bytes <= cache->max_bytes - needed_bytes;
 
         if (can_fit && interrupt_blocked(cache))
             until_ms = clock_now_ms() + ROOM_RETURN_MS;

@@ -6,7 +6,7 @@
 struct file_cache;
 
 /* The folder is the cache's own. It is made when the first file comes. */
-struct file_cache *file_cache_new(const char *folder, int64_t most_bytes) NEVER_NULL;
+struct file_cache *file_cache_new(const char *folder, int64_t max_bytes) NEVER_NULL;
 
 /* No copy may be held. */
 void file_cache_free(struct file_cache *cache);

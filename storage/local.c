@@ -32,10 +32,10 @@ static bool local_serves(const char *uri)
 }
 
 static enum status local_read(const struct storage *storage, struct arena *arena, const char *uri,
-                              int64_t most_bytes, struct bytes *content, struct error *err)
+                              int64_t max_bytes, struct bytes *content, struct error *err)
 {
     (void)storage;
-    return files_read(arena, local_path(uri), most_bytes, content, err);
+    return files_read(arena, local_path(uri), max_bytes, content, err);
 }
 
 static enum status local_read_start(const struct storage *storage, struct arena *arena, const char *uri,

@@ -78,18 +78,18 @@ static enum status record(const struct file_recorder *recorder, const char *uri,
 }
 
 enum status storage_read(const struct storage *storage, struct arena *arena, const char *uri,
-                         int64_t most_bytes, struct bytes *content, struct error *err)
+                         int64_t max_bytes, struct bytes *content, struct error *err)
 {
     const struct storage_backend *backend;
 
     TRY(begin(storage, uri, "storage.read", &backend, err));
-    return backend->read(storage, arena, uri, most_bytes, content, err);
+    return backend->read(storage, arena, uri, max_bytes, content, err);
 }
 
 struct reads {
     const struct storage *storage;
     const char *const *uris;
-    int64_t most_bytes;
+    int64_t max_bytes;
     struct arena *arenas;
     struct bytes *contents;
 };
@@ -97,7 +97,7 @@ struct reads {
 static enum status read_one(void *context, size_t i, struct error *err)
 {
     const struct reads *reads = context;
-    enum status status = storage_read(reads->storage, &reads->arenas[i], reads->uris[i], reads->most_bytes,
+    enum status status = storage_read(reads->storage, &reads->arenas[i], reads->uris[i], reads->max_bytes,
                                       &reads->contents[i], err);
 
     if (status != STATUS_OK)
@@ -111,9 +111,9 @@ static void release_arena(void *arena)
 }
 
 enum status storage_read_many(const struct storage *storage, struct arena *arena, const char *const *uris,
-                              size_t count, int64_t most_bytes, struct bytes *contents, struct error *err)
+                              size_t count, int64_t max_bytes, struct bytes *contents, struct error *err)
 {
-    struct reads reads = {storage, uris, most_bytes, ARENA_ARRAY(arena, struct arena, count), contents};
+    struct reads reads = {storage, uris, max_bytes, ARENA_ARRAY(arena, struct arena, count), contents};
     struct transfer *files = ARENA_ARRAY(arena, struct transfer, count);
     size_t failed;
 
@@ -161,8 +161,8 @@ enum status storage_write(const struct storage *storage, const struct file_recor
     return backend->write ? backend->write(storage, uri, content, err) : lacks("write", uri, err);
 }
 
-enum status storage_claim(const struct storage *storage, const char *uri, struct bytes content,
-                          struct error *err)
+enum status storage_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
+                                     struct error *err)
 {
     const struct storage_backend *backend;
 

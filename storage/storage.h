@@ -27,7 +27,7 @@ const struct storage *storage_default(void);
  * and contacts nobody. The storage lasts until every arena that holds it, this one first, is released. */
 enum status storage_open(struct arena *arena, const struct json *properties, const struct storage **out,
                          struct error *err) MUST_CHECK;
-const struct storage *storage_hold(const struct storage *storage, struct arena *arena);
+const struct storage *storage_retain(const struct storage *storage, struct arena *arena);
 
 /* Gets a new grant into the arena. It runs on whichever threads use the storage, maybe on several at once. */
 typedef enum status storage_renewer(void *context, struct arena *arena, struct cancel *cancel,
@@ -101,12 +101,12 @@ bool storage_is_remote(const char *uri);
 bool storage_supports(const char *uri);
 
 enum status storage_read(const struct storage *storage, struct arena *arena, const char *uri,
-                         int64_t most_bytes, struct bytes *content, struct error *err) MUST_CHECK;
+                         int64_t max_bytes, struct bytes *content, struct error *err) MUST_CHECK;
 
 /* Reads files at once. A content stays absent where storage_read() would find the file missing or too large.
  */
 enum status storage_read_many(const struct storage *storage, struct arena *arena, const char *const *uris,
-                              size_t count, int64_t most_bytes, struct bytes *contents,
+                              size_t count, int64_t max_bytes, struct bytes *contents,
                               struct error *err) MUST_CHECK;
 
 /* Reads the first `size` bytes, which the file must be known to have. */
@@ -123,8 +123,8 @@ enum status storage_write(const struct storage *storage, const struct file_recor
 
 /* Creates a remote file for whose name others may compete. STATUS_CONFLICT where it exists, though that may
  * be through an earlier try of this very call. After any other failure it may have been created. */
-enum status storage_claim(const struct storage *storage, const char *uri, struct bytes content,
-                          struct error *err) MUST_CHECK;
+enum status storage_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
+                                     struct error *err) MUST_CHECK;
 
 /* Whether removing the file deletes it. Under `s3.delete-enabled=false` it only gets the tags
  * `s3.delete.tags.*`, and is left to the bucket's lifecycle rules. */

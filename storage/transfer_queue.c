@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 /* Keeps sums of sizes from manifests within range. */
-#define MOST_FILE_BYTES (1024 * GIB)
+#define MAX_FILE_BYTES (1024 * GIB)
 
 enum {
     UPLOAD_WIDTH = 8,
@@ -23,7 +23,7 @@ enum {
 /* One file on its way. */
 struct load {
     struct task task;
-    struct conveyor *conveyor;
+    struct transfer_queue *transfers;
     struct transfer file;
     size_t uses; /* fetches still to come */
     bool started;
@@ -34,7 +34,7 @@ struct load {
     struct error *failure;
 };
 
-struct conveyor {
+struct transfer_queue {
     struct storage storage; /* what the job uses */
     struct storage_backend backend;
     const struct storage_backend *backends[3];
@@ -44,7 +44,7 @@ struct conveyor {
     struct blocking *blocking; /* the job's */
     struct arena arena;
     const char *folder;
-    int64_t most_bytes;
+    int64_t max_bytes;
     int64_t window_bytes;
     struct pool *downloaders, *uploaders;
     size_t file_count;
@@ -62,116 +62,116 @@ struct conveyor {
     struct error upload_failure; /* the first */
 };
 
-static struct conveyor *conveyor_of(const struct storage *storage)
+static struct transfer_queue *transfer_queue_of(const struct storage *storage)
 {
-    return CONTAINER_OF(storage->backends, struct conveyor, backends);
+    return CONTAINER_OF(storage->backends, struct transfer_queue, backends);
 }
 
-static struct load *load_new(struct conveyor *conveyor, const char *uri, int64_t bytes,
+static struct load *load_new(struct transfer_queue *transfers, const char *uri, int64_t bytes,
                              void (*run)(struct task *task))
 {
-    struct arena *arena = &conveyor->arena;
+    struct arena *arena = &transfers->arena;
     struct load *load = ARENA_NEW(arena, struct load);
 
     load->task.run = run;
-    load->conveyor = conveyor;
+    load->transfers = transfers;
     load->file =
         (struct transfer){arena_strdup(arena, uri),
-                          arena_printf(arena, "%s/load-%zu", conveyor->folder, conveyor->file_count++),
-                          CLAMP(bytes, 0, MOST_FILE_BYTES)};
+                          arena_printf(arena, "%s/load-%zu", transfers->folder, transfers->file_count++),
+                          CLAMP(bytes, 0, MAX_FILE_BYTES)};
     return load;
 }
 
 static void run_download(struct task *task)
 {
     struct load *load = CONTAINER_OF(task, struct load, task);
-    struct conveyor *conveyor = load->conveyor;
+    struct transfer_queue *transfers = load->transfers;
     struct error err;
     size_t failed;
 
-    blocking_attach(conveyor->blocking);
-    bool fetched = cancel_check(&conveyor->stop, &err) == STATUS_OK &&
-                   s3_backend.fetch(&conveyor->inner, &load->file, 1, &failed, &err) == STATUS_OK;
+    blocking_attach(transfers->blocking);
+    bool fetched = cancel_check(&transfers->stop, &err) == STATUS_OK &&
+                   s3_backend.fetch(&transfers->inner, &load->file, 1, &failed, &err) == STATUS_OK;
 
-    pthread_mutex_lock(&conveyor->mutex);
+    pthread_mutex_lock(&transfers->mutex);
     if (!fetched)
         load->failure = memcpy(memory_zeroed(sizeof err), &err, sizeof err);
     load->done = true;
-    pthread_cond_signal(&conveyor->changed);
-    pthread_mutex_unlock(&conveyor->mutex);
+    pthread_cond_signal(&transfers->changed);
+    pthread_mutex_unlock(&transfers->mutex);
 }
 
 static void run_upload(struct task *task)
 {
     struct load *load = CONTAINER_OF(task, struct load, task);
-    struct conveyor *conveyor = load->conveyor;
+    struct transfer_queue *transfers = load->transfers;
     struct error err;
     LOG_SCOPE(load->scope);
 
-    blocking_attach(conveyor->blocking);
-    bool sent = cancel_check(&conveyor->stop, &err) == STATUS_OK &&
-                s3_backend.publish(&conveyor->inner, &load->file, &err) == STATUS_OK;
+    blocking_attach(transfers->blocking);
+    bool sent = cancel_check(&transfers->stop, &err) == STATUS_OK &&
+                s3_backend.publish(&transfers->inner, &load->file, &err) == STATUS_OK;
 
-    pthread_mutex_lock(&conveyor->mutex);
-    if (!sent && conveyor->upload_failure.status == STATUS_OK)
-        conveyor->upload_failure = err;
-    conveyor->upload_count--;
-    conveyor->upload_bytes -= load->file.expected_bytes;
-    pthread_cond_signal(&conveyor->changed);
-    pthread_mutex_unlock(&conveyor->mutex);
+    pthread_mutex_lock(&transfers->mutex);
+    if (!sent && transfers->upload_failure.status == STATUS_OK)
+        transfers->upload_failure = err;
+    transfers->upload_count--;
+    transfers->upload_bytes -= load->file.expected_bytes;
+    pthread_cond_signal(&transfers->changed);
+    pthread_mutex_unlock(&transfers->mutex);
 }
 
-static void start_download(struct conveyor *conveyor, struct load *load)
+static void start_download(struct transfer_queue *transfers, struct load *load)
 {
     if (load->started)
         return;
     load->started = true;
-    conveyor->download_bytes += load->file.expected_bytes;
-    pool_submit(conveyor->downloaders, &load->task, URGENT);
+    transfers->download_bytes += load->file.expected_bytes;
+    pool_submit(transfers->downloaders, &load->task, URGENT);
 }
 
-static void fill_window(struct conveyor *conveyor)
+static void fill_window(struct transfer_queue *transfers)
 {
-    for (; conveyor->next_download < conveyor->download_count; conveyor->next_download++) {
-        struct load *load = conveyor->downloads[conveyor->next_download];
+    for (; transfers->next_download < transfers->download_count; transfers->next_download++) {
+        struct load *load = transfers->downloads[transfers->next_download];
 
-        if (!load->started && conveyor->download_bytes + load->file.expected_bytes > conveyor->window_bytes)
+        if (!load->started && transfers->download_bytes + load->file.expected_bytes > transfers->window_bytes)
             return;
-        start_download(conveyor, load);
+        start_download(transfers, load);
     }
 }
 
-void conveyor_expect(struct conveyor *conveyor, const char *uri, int64_t bytes)
+void transfer_queue_expect(struct transfer_queue *transfers, const char *uri, int64_t bytes)
 {
-    struct load *load = map_get(conveyor->by_uri, bytes_of_text(uri));
+    struct load *load = map_get(transfers->by_uri, bytes_of_text(uri));
 
     if (!storage_is_remote(uri))
         return;
     if (!load) {
-        load = load_new(conveyor, uri, bytes, run_download);
-        map_put(&conveyor->arena, conveyor->by_uri, bytes_of_text(load->file.uri), load);
-        *ARENA_PUSH(&conveyor->arena, conveyor->downloads, conveyor->download_count) = load;
+        load = load_new(transfers, uri, bytes, run_download);
+        map_put(&transfers->arena, transfers->by_uri, bytes_of_text(load->file.uri), load);
+        *ARENA_PUSH(&transfers->arena, transfers->downloads, transfers->download_count) = load;
     }
     load->uses++;
-    fill_window(conveyor);
+    fill_window(transfers);
 }
 
 /* Needs the lock. */
-static enum status await_change(struct conveyor *conveyor, struct error *err)
+static enum status await_change(struct transfer_queue *transfers, struct error *err)
 {
-    clock_wait(&conveyor->changed, &conveyor->mutex, clock_now_ms() + CANCEL_CHECK_MS);
-    return cancel_check(conveyor->job_cancel, err);
+    clock_wait(&transfers->changed, &transfers->mutex, clock_now_ms() + CANCEL_CHECK_MS);
+    return cancel_check(transfers->job_cancel, err);
 }
 
-static enum status hand_over(struct conveyor *conveyor, struct load *load, const char *path,
+static enum status hand_over(struct transfer_queue *transfers, struct load *load, const char *path,
                              struct error *err)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&conveyor->mutex);
+    pthread_mutex_lock(&transfers->mutex);
     while (status == STATUS_OK && !load->done)
-        status = await_change(conveyor, err);
-    pthread_mutex_unlock(&conveyor->mutex);
+        status = await_change(transfers, err);
+    pthread_mutex_unlock(&transfers->mutex);
     TRY(status);
     if (load->failure)
         return (*err = *load->failure).status;
@@ -179,14 +179,14 @@ static enum status hand_over(struct conveyor *conveyor, struct load *load, const
         error_from_errno(err, "cannot create %s", path);
         return err->status = STATUS_UNAVAILABLE;
     }
-    conveyor->download_bytes -= load->uses ? 0 : load->file.expected_bytes;
-    fill_window(conveyor);
+    transfers->download_bytes -= load->uses ? 0 : load->file.expected_bytes;
+    fill_window(transfers);
     return STATUS_OK;
 }
 
-static struct load *expected(const struct conveyor *conveyor, const struct transfer *file)
+static struct load *expected(const struct transfer_queue *transfers, const struct transfer *file)
 {
-    struct load *load = map_get(conveyor->by_uri, bytes_of_text(file->uri));
+    struct load *load = map_get(transfers->by_uri, bytes_of_text(file->uri));
 
     return load && load->uses > 0 ? load : NULL;
 }
@@ -194,111 +194,111 @@ static struct load *expected(const struct conveyor *conveyor, const struct trans
 static enum status fetch(const struct storage *storage, const struct transfer *files, size_t count,
                          size_t *failed, struct error *err)
 {
-    struct conveyor *conveyor = conveyor_of(storage);
+    struct transfer_queue *transfers = transfer_queue_of(storage);
     int64_t bytes = 0;
 
     for (size_t i = 0; i < count; i++)
-        bytes += CLAMP(files[i].expected_bytes, 0, MOST_FILE_BYTES);
-    if (bytes > conveyor->most_bytes)
+        bytes += CLAMP(files[i].expected_bytes, 0, MAX_FILE_BYTES);
+    if (bytes > transfers->max_bytes)
         return error_set(
             err, STATUS_OVERLOADED,
             "the %s of files to download exceed the job's %s of scratch space; raise scratch-limit, "
             "or lower workers",
-            units_size(bytes).text, units_size(conveyor->most_bytes).text);
+            units_size(bytes).text, units_size(transfers->max_bytes).text);
     for (size_t i = 0; i < count; i++) {
-        if (expected(conveyor, &files[i]))
-            start_download(conveyor, expected(conveyor, &files[i]));
+        if (expected(transfers, &files[i]))
+            start_download(transfers, expected(transfers, &files[i]));
     }
     for (*failed = 0; *failed < count; ++*failed) {
         const struct transfer *file = &files[*failed];
-        struct load *load = expected(conveyor, file);
+        struct load *load = expected(transfers, file);
 
-        TRY(load ? hand_over(conveyor, load, file->path, err)
+        TRY(load ? hand_over(transfers, load, file->path, err)
                  : s3_backend.fetch(storage, file, 1, &(size_t){0}, err));
     }
     return STATUS_OK;
 }
 
 /* Waits until at most so many bytes, or for -1 no files, are still to be uploaded. */
-static enum status await_uploads(struct conveyor *conveyor, int64_t most_bytes, struct error *err)
+static enum status await_uploads(struct transfer_queue *transfers, int64_t max_bytes, struct error *err)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&conveyor->mutex);
-    while (status == STATUS_OK && conveyor->upload_failure.status == STATUS_OK &&
-           conveyor->upload_count > 0 && conveyor->upload_bytes > most_bytes)
-        status = await_change(conveyor, err);
-    if (status == STATUS_OK && conveyor->upload_failure.status != STATUS_OK)
-        status = (*err = conveyor->upload_failure).status;
-    pthread_mutex_unlock(&conveyor->mutex);
+    pthread_mutex_lock(&transfers->mutex);
+    while (status == STATUS_OK && transfers->upload_failure.status == STATUS_OK &&
+           transfers->upload_count > 0 && transfers->upload_bytes > max_bytes)
+        status = await_change(transfers, err);
+    if (status == STATUS_OK && transfers->upload_failure.status != STATUS_OK)
+        status = (*err = transfers->upload_failure).status;
+    pthread_mutex_unlock(&transfers->mutex);
     return status;
 }
 
 static enum status publish(const struct storage *storage, const struct transfer *file, struct error *err)
 {
-    struct conveyor *conveyor = conveyor_of(storage);
+    struct transfer_queue *transfers = transfer_queue_of(storage);
     struct file_stamp stamp;
 
-    TRY(await_uploads(conveyor, conveyor->window_bytes, err));
+    TRY(await_uploads(transfers, transfers->window_bytes, err));
     TRY(local_backend.stat(storage, file->path, &stamp, err));
 
-    struct load *load = load_new(conveyor, file->uri, stamp.size, run_upload);
+    struct load *load = load_new(transfers, file->uri, stamp.size, run_upload);
     if (rename(file->path, load->file.path) != 0)
         return error_from_errno(err, "cannot move %s", file->path);
-    pthread_mutex_lock(&conveyor->mutex);
-    conveyor->upload_count++;
-    conveyor->upload_bytes += load->file.expected_bytes;
-    pthread_mutex_unlock(&conveyor->mutex);
+    pthread_mutex_lock(&transfers->mutex);
+    transfers->upload_count++;
+    transfers->upload_bytes += load->file.expected_bytes;
+    pthread_mutex_unlock(&transfers->mutex);
     load->scope = log_current_scope();
-    pool_submit(conveyor->uploaders, &load->task, URGENT);
+    pool_submit(transfers->uploaders, &load->task, URGENT);
     return STATUS_OK;
 }
 
-struct conveyor *conveyor_new(const struct storage *storage, const char *folder, int64_t most_bytes,
-                              struct cancel *cancel)
+struct transfer_queue *transfer_queue_new(const struct storage *storage, const char *folder,
+                                          int64_t max_bytes, struct cancel *cancel)
 {
-    struct conveyor *conveyor = memory_zeroed(sizeof *conveyor);
+    struct transfer_queue *transfers = memory_zeroed(sizeof *transfers);
 
-    *conveyor = (struct conveyor){
+    *transfers = (struct transfer_queue){
         .storage = storage_with_cancel(storage, cancel),
         .backend = s3_backend,
-        .backends = {&local_backend, &conveyor->backend, NULL},
-        .inner = storage_with_cancel(storage, &conveyor->stop),
+        .backends = {&local_backend, &transfers->backend, NULL},
+        .inner = storage_with_cancel(storage, &transfers->stop),
         .job_cancel = cancel,
         .stop = CANCEL_INIT,
         .blocking = blocking_current(),
         .folder = folder,
-        .most_bytes = most_bytes,
-        .window_bytes = MIN(most_bytes / 8, GIB),
+        .max_bytes = max_bytes,
+        .window_bytes = MIN(max_bytes / 8, GIB),
         .downloaders = pool_create_fixed("download", REMOTE_WIDTH),
         .uploaders = pool_create_fixed("upload", UPLOAD_WIDTH),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    conveyor->by_uri = map_in(&conveyor->arena);
-    conveyor->storage.backends = conveyor->backends;
-    conveyor->backend.fetch = fetch;
-    conveyor->backend.publish = publish;
-    return conveyor;
+    transfers->by_uri = map_in(&transfers->arena);
+    transfers->storage.backends = transfers->backends;
+    transfers->backend.fetch = fetch;
+    transfers->backend.publish = publish;
+    return transfers;
 }
 
-const struct storage *conveyor_storage(struct conveyor *conveyor)
+const struct storage *transfer_queue_storage(struct transfer_queue *transfers)
 {
-    return &conveyor->storage;
+    return &transfers->storage;
 }
 
-enum status conveyor_finish(struct conveyor *conveyor, struct error *err)
+enum status transfer_queue_finish(struct transfer_queue *transfers, struct error *err)
 {
-    return await_uploads(conveyor, -1, err);
+    return await_uploads(transfers, -1, err);
 }
 
-void conveyor_close(struct conveyor *conveyor)
+void transfer_queue_close(struct transfer_queue *transfers)
 {
-    cancel_request(&conveyor->stop);
-    pool_destroy(conveyor->downloaders);
-    pool_destroy(conveyor->uploaders);
-    for (size_t i = 0; i < conveyor->download_count; i++)
-        free(conveyor->downloads[i]->failure);
-    arena_release(&conveyor->arena);
-    free(conveyor);
+    cancel_request(&transfers->stop);
+    pool_destroy(transfers->downloaders);
+    pool_destroy(transfers->uploaders);
+    for (size_t i = 0; i < transfers->download_count; i++)
+        free(transfers->downloads[i]->failure);
+    arena_release(&transfers->arena);
+    free(transfers);
 }

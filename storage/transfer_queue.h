@@ -1,26 +1,26 @@
 /* Lets a job's downloads and uploads run while it computes. The job says which remote files it will fetch, in
- * order, and works through the conveyor's storage: there a fetch finds its files downloaded or on their way,
- * and a publish returns before its upload is done. A file that is expected several times is downloaded once.
- * Local files pass straight through. One thread at a time. */
+ * order, and works through the transfer queue's storage: there a fetch finds its files downloaded or on their
+ * way, and a publish returns before its upload is done. A file that is expected several times is downloaded
+ * once. Local files pass straight through. One thread at a time. */
 #pragma once
 
 #include "storage/storage.h"
 
-struct conveyor;
+struct transfer_queue;
 
 /* Borrows its arguments. `folder` is an existing scratch folder, which the caller empties after the close. A
- * fetch of more than `most_bytes` is STATUS_OVERLOADED. Beside it, up to an eighth of that waits in the
+ * fetch of more than `max_bytes` is STATUS_OVERLOADED. Beside it, up to an eighth of that waits in the
  * folder in each direction. */
-struct conveyor *conveyor_new(const struct storage *storage, const char *folder, int64_t most_bytes,
-                              struct cancel *cancel) NEVER_NULL;
+struct transfer_queue *transfer_queue_new(const struct storage *storage, const char *folder,
+                                          int64_t max_bytes, struct cancel *cancel) NEVER_NULL;
 
 /* All of these come before the first use of the storage. */
-void conveyor_expect(struct conveyor *conveyor, const char *uri, int64_t bytes);
+void transfer_queue_expect(struct transfer_queue *transfers, const char *uri, int64_t bytes);
 
-const struct storage *conveyor_storage(struct conveyor *conveyor) NEVER_NULL;
+const struct storage *transfer_queue_storage(struct transfer_queue *transfers) NEVER_NULL;
 
 /* Waits for the uploads. Nothing that was published may be committed unless this succeeds. */
-enum status conveyor_finish(struct conveyor *conveyor, struct error *err) MUST_CHECK;
+enum status transfer_queue_finish(struct transfer_queue *transfers, struct error *err) MUST_CHECK;
 
 /* Breaks off what still runs, and returns once it has ended. */
-void conveyor_close(struct conveyor *conveyor);
+void transfer_queue_close(struct transfer_queue *transfers);

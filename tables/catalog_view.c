@@ -13,7 +13,7 @@ enum {
     EVALUATOR_EDITION = 1
 };
 enum {
-    MOST_NAME_BYTES = 255
+    MAX_NAME_BYTES = 255
 };
 
 /* PyIceberg's own keys are accepted, so that its configuration can be pasted in. Those with a dot are
@@ -140,8 +140,8 @@ static enum status fill(struct catalog_view *view, const struct json *given,
     struct json *properties = json_new_object(&view->arena);
     size_t size = strlen(view->name);
 
-    if (size == 0 || size > MOST_NAME_BYTES || !utf8_is_valid(bytes_of_text(view->name)))
-        return error_set(err, STATUS_INVALID, "a catalog's name is 1 to %d bytes of UTF-8", MOST_NAME_BYTES);
+    if (size == 0 || size > MAX_NAME_BYTES || !utf8_is_valid(bytes_of_text(view->name)))
+        return error_set(err, STATUS_INVALID, "a catalog's name is 1 to %d bytes of UTF-8", MAX_NAME_BYTES);
     for (struct json_member member = {0}; json_next(given, &member);)
         TRY(catalog_property_check(member.key, member.value, err));
     copy_as_text(&view->arena, properties, given);
@@ -206,7 +206,7 @@ static void release_held(void *view)
     catalog_view_release(view);
 }
 
-const struct catalog_view *catalog_view_hold(struct catalog_view *view, struct arena *arena)
+const struct catalog_view *catalog_view_retain(struct catalog_view *view, struct arena *arena)
 {
     view->users++;
     arena_defer(arena, release_held, view);

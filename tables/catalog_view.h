@@ -45,7 +45,7 @@ enum status catalog_view_new(const char *name, enum catalog_origin origin, const
                              struct error *err) MUST_CHECK;
 
 /* Adds a user until the arena is released. */
-const struct catalog_view *catalog_view_hold(struct catalog_view *view, struct arena *arena);
+const struct catalog_view *catalog_view_retain(struct catalog_view *view, struct arena *arena);
 void catalog_view_release(struct catalog_view *view);
 
 /* Whether Sinter may write to the table. */

@@ -39,7 +39,7 @@ static enum status no_such_catalog(const char *name, struct error *err)
 
 static struct catalog_report report_of(struct catalog_slot *slot, struct arena *arena)
 {
-    return (struct catalog_report){catalog_view_hold(slot->view, arena),
+    return (struct catalog_report){catalog_view_retain(slot->view, arena),
                                    slot->pool,
                                    slot->table_count,
                                    slot->discovered_ms,
@@ -67,7 +67,7 @@ static int by_name(const void *a, const void *b)
 
 struct catalog_report *catalogs_list(struct registry *registry, struct arena *arena, size_t *count)
 {
-    struct catalog_report *reports = ARENA_ARRAY(arena, struct catalog_report, MOST_CATALOGS);
+    struct catalog_report *reports = ARENA_ARRAY(arena, struct catalog_report, MAX_CATALOGS);
 
     *count = 0;
     pthread_mutex_lock(&registry->mutex);
@@ -107,16 +107,16 @@ static void install(struct registry *registry, const char *name, struct catalog_
 }
 
 /* The views that a configuration calls for. */
-struct lineup {
+struct catalog_set {
     struct registry *registry;
     const struct service_rules *rules;
     struct arena arena;
-    struct catalog_view *views[MOST_CATALOGS];
+    struct catalog_view *views[MAX_CATALOGS];
     size_t count;
     size_t new_slots;
 };
 
-static bool lineup_has(const struct lineup *lineup, const char *name)
+static bool catalog_set_has(const struct catalog_set *lineup, const char *name)
 {
     for (size_t i = 0; i < lineup->count; i++) {
         if (text_equal(lineup->views[i]->name, name))
@@ -125,20 +125,20 @@ static bool lineup_has(const struct lineup *lineup, const char *name)
     return false;
 }
 
-static enum status lineup_add(struct lineup *lineup, const char *name, enum catalog_origin origin,
-                              const struct json *properties, struct error *err)
+static enum status catalog_set_add(struct catalog_set *lineup, const char *name, enum catalog_origin origin,
+                                   const struct json *properties, struct error *err)
 {
     lineup->new_slots += !slot_named(lineup->registry, name);
-    if (lineup->registry->catalog_count + lineup->new_slots > MOST_CATALOGS)
+    if (lineup->registry->catalog_count + lineup->new_slots > MAX_CATALOGS)
         return error_set(err, STATUS_INVALID,
                          "there can be at most %d catalogs, counting those removed since the start",
-                         MOST_CATALOGS);
+                         MAX_CATALOGS);
     TRY(catalog_view_new(name, origin, properties, lineup->rules, &lineup->views[lineup->count], err));
     lineup->count++;
     return STATUS_OK;
 }
 
-static void lineup_release(struct lineup *lineup)
+static void catalog_set_release(struct catalog_set *lineup)
 {
     while (lineup->count > 0)
         catalog_view_release(lineup->views[--lineup->count]);
@@ -147,16 +147,16 @@ static void lineup_release(struct lineup *lineup)
 
 static enum status add_stored(void *context, const char *name, const char *text, struct error *err)
 {
-    struct lineup *lineup = context;
+    struct catalog_set *lineup = context;
     struct json *properties;
 
-    if (lineup_has(lineup, name)) {
+    if (catalog_set_has(lineup, name)) {
         log_warning("catalog %s of the configuration hides the one that was added through the API", name);
         return STATUS_OK;
     }
     TRY_IN(json_parse(&lineup->arena, bytes_of_text(text), 8, &properties, err), "state.db: catalog %s",
            name);
-    return lineup_add(lineup, name, ORIGIN_API, properties, err);
+    return catalog_set_add(lineup, name, ORIGIN_API, properties, err);
 }
 
 const struct json *catalogs_embedded(struct arena *arena, const char *data_dir)
@@ -169,17 +169,18 @@ const struct json *catalogs_embedded(struct arena *arena, const char *data_dir)
     return properties;
 }
 
-static enum status line_up(struct lineup *lineup, const struct registry_config *config, struct error *err)
+static enum status line_up(struct catalog_set *lineup, const struct registry_config *config,
+                           struct error *err)
 {
     for (struct json_member member = {0}; json_next(config->catalogs, &member);)
-        TRY(lineup_add(lineup, member.key, ORIGIN_FILE, member.value, err));
+        TRY(catalog_set_add(lineup, member.key, ORIGIN_FILE, member.value, err));
     if (lineup->count == 0)
-        TRY(lineup_add(lineup, EMBEDDED_NAME, ORIGIN_EMBEDDED,
-                       catalogs_embedded(&lineup->arena, config->data_dir), err));
+        TRY(catalog_set_add(lineup, EMBEDDED_NAME, ORIGIN_EMBEDDED,
+                            catalogs_embedded(&lineup->arena, config->data_dir), err));
     return catalog_rows_read(lineup->registry->state, add_stored, lineup, err);
 }
 
-static void apply(struct registry *registry, const struct registry_config *config, struct lineup *lineup)
+static void apply(struct registry *registry, const struct registry_config *config, struct catalog_set *lineup)
 {
     struct arena *arena = &registry->rules_arena;
 
@@ -194,19 +195,19 @@ static void apply(struct registry *registry, const struct registry_config *confi
     registry->lane_rates[LANE_RECHECK] =
         (struct rate){.per_second = RECHECKS_PER_SECOND, .burst = RECHECKS_PER_SECOND};
     for (size_t i = 0; i < registry->catalog_count; i++) {
-        if (registry->catalogs[i]->view && !lineup_has(lineup, registry->catalogs[i]->name))
+        if (registry->catalogs[i]->view && !catalog_set_has(lineup, registry->catalogs[i]->name))
             install(registry, registry->catalogs[i]->name, NULL);
     }
     for (size_t i = 0; i < lineup->count; i++)
         install(registry, lineup->views[i]->name, lineup->views[i]);
     lineup->count = 0;
-    registry_settle_all(registry);
+    registry_reschedule_all(registry);
 }
 
 enum status registry_configure(struct registry *registry, const struct registry_config *config,
                                struct error *err)
 {
-    struct lineup lineup = {.registry = registry, .rules = &config->rules};
+    struct catalog_set lineup = {.registry = registry, .rules = &config->rules};
 
     pthread_mutex_lock(&registry->control_mutex);
     enum status status = line_up(&lineup, config, err);
@@ -216,12 +217,12 @@ enum status registry_configure(struct registry *registry, const struct registry_
         pthread_mutex_unlock(&registry->mutex);
     }
     pthread_mutex_unlock(&registry->control_mutex);
-    lineup_release(&lineup);
+    catalog_set_release(&lineup);
     return status;
 }
 
 /* Slots and views change only under the control lock, so this reads them without the other. */
-static enum status store_change(struct lineup *lineup, enum catalog_change change, const char *name,
+static enum status store_change(struct catalog_set *lineup, enum catalog_change change, const char *name,
                                 const struct json *properties, struct error *err)
 {
     const struct catalog_slot *slot = catalog_slot_find(lineup->registry, name);
@@ -241,7 +242,7 @@ static enum status store_change(struct lineup *lineup, enum catalog_change chang
     struct strings kept = {0};
 
     properties = catalog_secrets_keep(&lineup->arena, stored, properties, &kept);
-    TRY(lineup_add(lineup, name, ORIGIN_API, properties, err));
+    TRY(catalog_set_add(lineup, name, ORIGIN_API, properties, err));
     TRY(catalog_secrets_check_addresses(&lineup->arena, stored, lineup->views[0]->properties, &kept, err));
     return catalog_row_save(lineup->registry->state, name, json_print(properties), err);
 }
@@ -249,7 +250,7 @@ static enum status store_change(struct lineup *lineup, enum catalog_change chang
 enum status catalogs_change(struct registry *registry, enum catalog_change change, const char *name,
                             const struct json *properties, struct error *err)
 {
-    struct lineup lineup = {.registry = registry, .rules = &registry->rules};
+    struct catalog_set lineup = {.registry = registry, .rules = &registry->rules};
 
     pthread_mutex_lock(&registry->control_mutex);
     enum status status = store_change(&lineup, change, name, properties, err);
@@ -257,10 +258,10 @@ enum status catalogs_change(struct registry *registry, enum catalog_change chang
         pthread_mutex_lock(&registry->mutex);
         install(registry, name, lineup.views[0]);
         lineup.count = 0;
-        registry_settle_all(registry);
+        registry_reschedule_all(registry);
         pthread_mutex_unlock(&registry->mutex);
     }
     pthread_mutex_unlock(&registry->control_mutex);
-    lineup_release(&lineup);
+    catalog_set_release(&lineup);
     return status;
 }

@@ -19,54 +19,54 @@ static void release_bytes(void *bytes)
 static const struct storage *storage_of(const struct catalog_view *catalog, struct arena *arena)
 {
     return hosting_serves(catalog->client) || json_get(catalog->properties, "s3.access-key-id")
-               ? storage_hold(catalog_storage(catalog->client), arena)
+               ? storage_retain(catalog_storage(catalog->client), arena)
                : storage_default();
 }
 
-static bool fill(struct offer *offer, const struct catalog_view *catalog, struct bytes reply)
+static bool fill(struct committed_metadata *committed, const struct catalog_view *catalog, struct bytes reply)
 {
-    int64_t *bytes = ARENA_NEW(&offer->arena, int64_t);
+    int64_t *bytes = ARENA_NEW(&committed->arena, int64_t);
     struct json *body;
     struct error err;
 
     *bytes = (int64_t)reply.size * MEMORY_PER_JSON_BYTE;
     if (!budget_try_reserve(BUDGET_CACHE, *bytes))
         return false;
-    arena_defer(&offer->arena, release_bytes, bytes);
-    if (json_parse(&offer->arena, reply, METADATA_JSON_DEPTH, &body, &err) != STATUS_OK)
+    arena_defer(&committed->arena, release_bytes, bytes);
+    if (json_parse(&committed->arena, reply, METADATA_JSON_DEPTH, &body, &err) != STATUS_OK)
         return false;
     const char *location = json_get_text(body, "metadata-location");
 
-    offer->version = location ? catalog_version_of(location) : NO_VERSION;
-    return location && table_from_json(&offer->arena, storage_of(catalog, &offer->arena), location,
-                                       json_get(body, "metadata"), &offer->table, &err) == STATUS_OK;
+    committed->version = location ? catalog_version_of(location) : NO_VERSION;
+    return location && table_from_json(&committed->arena, storage_of(catalog, &committed->arena), location,
+                                       json_get(body, "metadata"), &committed->table, &err) == STATUS_OK;
 }
 
-struct offer *offer_new(const struct catalog_view *catalog, struct bytes reply)
+struct committed_metadata *committed_metadata_new(const struct catalog_view *catalog, struct bytes reply)
 {
-    struct offer *offer = memory_zeroed(sizeof *offer);
+    struct committed_metadata *committed = memory_zeroed(sizeof *committed);
 
     /* An offer only saves a load, and the events behind it must not wait. */
     reservation_forbid_waiting();
-    bool filled = fill(offer, catalog, reply);
+    bool filled = fill(committed, catalog, reply);
 
     memory_task_end();
     if (filled)
-        return offer;
-    offer_free(offer);
+        return committed;
+    committed_metadata_free(committed);
     return NULL;
 }
 
-void offer_free(struct offer *offer)
+void committed_metadata_free(struct committed_metadata *committed)
 {
-    if (offer)
-        arena_release(&offer->arena);
-    free(offer);
+    if (committed)
+        arena_release(&committed->arena);
+    free(committed);
 }
 
-bool offer_follows(const struct offer *offer, uint64_t version)
+bool committed_metadata_follows(const struct committed_metadata *committed, uint64_t version)
 {
-    const struct json *log = json_get(offer->table->json, "metadata-log");
+    const struct json *log = json_get(committed->table->json, "metadata-log");
 
     for (size_t i = json_length(log); i-- > 0;) {
         const char *uri = json_get_text(json_at(log, i), "metadata-file");

@@ -5,7 +5,7 @@
 
 #include "tables/catalog_view.h"
 
-struct offer {
+struct committed_metadata {
     struct arena arena;
     struct table *table;
     uint64_t version;
@@ -13,8 +13,8 @@ struct offer {
 
 /* From a reply that has `metadata-location` and `metadata`. NULL if it cannot be read, or the cache has no
  * room. */
-struct offer *offer_new(const struct catalog_view *catalog, struct bytes reply);
-void offer_free(struct offer *offer);
+struct committed_metadata *committed_metadata_new(const struct catalog_view *catalog, struct bytes reply);
+void committed_metadata_free(struct committed_metadata *committed);
 
 /* Whether its metadata log has that version. */
-bool offer_follows(const struct offer *offer, uint64_t version);
+bool committed_metadata_follows(const struct committed_metadata *committed, uint64_t version);

@@ -14,7 +14,7 @@ enum {
 static void check_soon(struct runtime *runtime, int64_t now_ms)
 {
     runtime->sweep_ms = 0;
-    runtime_settle(runtime, now_ms);
+    runtime_reschedule(runtime, now_ms);
 }
 
 static void note_page(struct catalog_slot *catalog, struct arena *arena, const struct catalog_page *page)
@@ -37,7 +37,7 @@ static void note_page(struct catalog_slot *catalog, struct arena *arena, const s
             check_soon(runtime, now_ms);
         } else {
             runtime_postpone_sweep(runtime, now_ms);
-            runtime_settle(runtime, now_ms);
+            runtime_reschedule(runtime, now_ms);
         }
     }
 }
@@ -108,7 +108,7 @@ static enum status list_now(struct catalog_slot *catalog, struct arena *arena, c
 
     *gap = NULL;
     catalog->listing_owed = false;
-    enum status status = list_all(catalog, catalog_view_hold(catalog->view, arena), arena, gap, err);
+    enum status status = list_all(catalog, catalog_view_retain(catalog->view, arena), arena, gap, err);
 
     if (status == STATUS_OK && !*gap)
         catalog->listed_ms = start_ms;

@@ -3,90 +3,93 @@
 #include "base/clock.h"
 #include "tables/runtime.h"
 
-void chores_watch(struct registry *registry, void (*on_due)(void *context), void *context)
+void housekeeping_watch(struct registry *registry, void (*on_due)(void *context), void *context)
 {
-    registry->on_chore = on_due;
-    registry->chore_context = context;
+    registry->on_housekeeping = on_due;
+    registry->housekeeping_context = context;
 }
 
 /* Returns when the chore that is due first may start. */
-static int64_t first_chore(const struct runtime *runtime, int64_t now_ms, enum chore *first)
+static int64_t first_housekeeping(const struct runtime *runtime, int64_t now_ms,
+                                  enum housekeeping_type *first)
 {
     int64_t first_ms = NEVER;
 
-    for (enum chore chore = 0; chore < CHORE_COUNT; chore++) {
-        int64_t next_ms = chore_next_ms(chore, &runtime->record.chores[chore]);
+    for (enum housekeeping_type housekeeping = 0; housekeeping < HOUSEKEEPING_TYPE_COUNT; housekeeping++) {
+        int64_t next_ms = housekeeping_next_ms(housekeeping, &runtime->record.housekeeping[housekeeping]);
 
         if (next_ms < first_ms) {
             first_ms = next_ms;
-            *first = chore;
+            *first = housekeeping;
         }
     }
     /* After a change of the configuration, the refresh that follows decides. */
-    if (first_ms == NEVER || runtime->chore_claimed || !runtime->catalog->view ||
+    if (first_ms == NEVER || runtime->housekeeping_locked || !runtime->catalog->view ||
         runtime->record.config_hash != runtime->catalog->view->hash)
         return NEVER;
     if (first_ms > now_ms)
         return first_ms;
-    struct hold hold = runtime_hold_on_jobs(runtime, now_ms);
+    struct wait_reason hold = runtime_wait_reason(runtime, now_ms);
 
-    return hold_stops_jobs(hold.kind) ? hold.until_ms : now_ms;
+    return wait_reason_stops_jobs(hold.kind) ? hold.until_ms : now_ms;
 }
 
-int64_t runtime_settle_chores(struct runtime *runtime, int64_t now_ms)
+int64_t runtime_reschedule_housekeeping(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
-    int64_t due_ms = first_chore(runtime, now_ms, &(enum chore){0});
+    int64_t due_ms = first_housekeeping(runtime, now_ms, &(enum housekeeping_type){0});
 
-    if (due_ms > now_ms || !registry->on_chore) {
-        list_remove(&runtime->chore_ready);
-        return registry->on_chore ? due_ms : NEVER;
+    if (due_ms > now_ms || !registry->on_housekeeping) {
+        list_remove(&runtime->housekeeping_ready);
+        return registry->on_housekeeping ? due_ms : NEVER;
     }
-    if (!runtime->chore_ready.list) {
-        list_append(&registry->chores_ready, &runtime->chore_ready);
-        registry->on_chore(registry->chore_context);
+    if (!runtime->housekeeping_ready.list) {
+        list_append(&registry->housekeeping_ready, &runtime->housekeeping_ready);
+        registry->on_housekeeping(registry->housekeeping_context);
     }
     return NEVER;
 }
 
-struct runtime *chore_claim_due(struct registry *registry, struct arena *arena, enum chore *chore)
+struct runtime *housekeeping_lock_due(struct registry *registry, struct arena *arena,
+                                      enum housekeeping_type *housekeeping)
 {
     int64_t now_ms = clock_now_ms();
     struct runtime *claimed = NULL;
 
     pthread_mutex_lock(&registry->mutex);
-    while (!claimed && registry->chores_ready.first) {
+    while (!claimed && registry->housekeeping_ready.first) {
         struct runtime *runtime =
-            CONTAINER_OF(list_take_first(&registry->chores_ready), struct runtime, chore_ready);
+            CONTAINER_OF(list_take_first(&registry->housekeeping_ready), struct runtime, housekeeping_ready);
 
-        if (first_chore(runtime, now_ms, chore) <= now_ms) {
+        if (first_housekeeping(runtime, now_ms, housekeeping) <= now_ms) {
             claimed = runtime;
-            runtime->chore_claimed = true;
-            runtime_hold_locked(runtime, arena);
+            runtime->housekeeping_locked = true;
+            runtime_retain_locked(runtime, arena);
         }
-        runtime_settle(runtime, now_ms);
+        runtime_reschedule(runtime, now_ms);
     }
     pthread_mutex_unlock(&registry->mutex);
     return claimed;
 }
 
-bool chore_claim(struct runtime *runtime)
+bool housekeeping_lock_try(struct runtime *runtime)
 {
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
-    bool unclaimed = !runtime->chore_claimed;
+    bool unclaimed = !runtime->housekeeping_locked;
 
-    runtime->chore_claimed = true;
-    list_remove(&runtime->chore_ready);
+    runtime->housekeeping_locked = true;
+    list_remove(&runtime->housekeeping_ready);
     pthread_mutex_unlock(&runtime->catalog->registry->mutex);
     return unclaimed;
 }
 
-void chore_release(struct runtime *runtime, const struct chore_outcome *outcome, bool hand_over)
+void housekeeping_lock_release(struct runtime *runtime, const struct housekeeping_outcome *outcome,
+                               bool hand_over)
 {
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
-    runtime->chore_claimed = hand_over;
+    runtime->housekeeping_locked = hand_over;
     if (outcome->began_ms && !runtime->dropped) {
-        struct chore_timing *timing = &runtime->record.chores[outcome->chore];
+        struct housekeeping_timing *timing = &runtime->record.housekeeping[outcome->housekeeping];
 
         timing->began_ms = outcome->began_ms;
         timing->again_hours =
@@ -96,6 +99,6 @@ void chore_release(struct runtime *runtime, const struct chore_outcome *outcome,
         timing->failures = (int16_t)(outcome->failed ? MIN(timing->failures + 1, INT16_MAX) : 0);
         runtime_save(runtime);
     }
-    runtime_settle(runtime, clock_now_ms());
+    runtime_reschedule(runtime, clock_now_ms());
     pthread_mutex_unlock(&runtime->catalog->registry->mutex);
 }

@@ -6,20 +6,22 @@
 
 /* From then on `on_due` is called, under the registry's lock, when a table wants such a job. It must be set
  * before registry_start(). */
-void chores_watch(struct registry *registry, void (*on_due)(void *context), void *context);
+void housekeeping_watch(struct registry *registry, void (*on_due)(void *context), void *context);
 
 /* Claims the table that has waited longest, or returns NULL. */
-struct runtime *chore_claim_due(struct registry *registry, struct arena *arena, enum chore *chore);
+struct runtime *housekeeping_lock_due(struct registry *registry, struct arena *arena,
+                                      enum housekeeping_type *housekeeping);
 
 /* False if another job has it. */
-bool chore_claim(struct runtime *runtime);
+bool housekeeping_lock_try(struct runtime *runtime);
 
-struct chore_outcome {
-    enum chore chore;
+struct housekeeping_outcome {
+    enum housekeeping_type housekeeping;
     int64_t began_ms; /* 0 where the job says nothing about when the next is due */
     int64_t again_ms;
     bool failed;
 };
 
 /* With `hand_over` the table stays claimed, for a job that has waited for it. */
-void chore_release(struct runtime *runtime, const struct chore_outcome *outcome, bool hand_over);
+void housekeeping_lock_release(struct runtime *runtime, const struct housekeeping_outcome *outcome,
+                               bool hand_over);

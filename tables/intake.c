@@ -35,18 +35,19 @@ static void reject(struct event *event, const char *problem)
 
 /* A runtime keeps an offer only while that covers every event since the last refresh began. Returns false
  * where the one that it has covers this event too. */
-static bool weigh_offer(struct intake *intake, struct runtime *runtime)
+static bool weigh_committed(struct intake *intake, struct runtime *runtime)
 {
-    struct offer *held = runtime->offer, *offered = intake->offer;
+    struct committed_metadata *held = runtime->committed, *offered = intake->committed;
 
-    if (held && offered && offer_follows(held, offered->version))
+    if (held && offered && committed_metadata_follows(held, offered->version))
         return false;
-    runtime->offer =
-        offered && (held ? offer_follows(offered, held->version) : !runtime->wants) ? offered : NULL;
-    if (runtime->offer)
-        intake->offer = held;
+    runtime->committed =
+        offered && (held ? committed_metadata_follows(offered, held->version) : !runtime->wants) ? offered
+                                                                                                 : NULL;
+    if (runtime->committed)
+        intake->committed = held;
     else
-        offer_free(held);
+        committed_metadata_free(held);
     return true;
 }
 
@@ -61,7 +62,7 @@ static void follow(struct intake *intake, struct runtime *runtime, const struct 
         (by_snapshot ? event->snapshot_id == evaluation->snapshot_id && event->snapshot_id != NO_SNAPSHOT
                      : by_version && version == runtime->record.version))
         return;
-    if (!weigh_offer(intake, runtime))
+    if (!weigh_committed(intake, runtime))
         return;
     runtime_note_outdated(runtime);
     enum lane lane = runtime->missed && !intake->landed ? LANE_RECHECK : LANE_URGENT;
@@ -83,7 +84,7 @@ static void follow(struct intake *intake, struct runtime *runtime, const struct 
     runtime->lane = (uint8_t)lane;
     runtime->tries = 0;
     runtime->not_before_ms = runtime->rested_ms;
-    runtime_settle(runtime, clock_now_ms());
+    runtime_reschedule(runtime, clock_now_ms());
 }
 
 static bool is_called(const struct catalog_slot *catalog, const char *name)
@@ -283,7 +284,7 @@ static enum status look_up(struct intake *intake, const struct candidate *candid
             return error_set(
                 err, STATUS_OVERLOADED,
                 "too many events have named tables that do not exist; send this one again later");
-        const struct catalog_view *view = catalog_view_hold(catalog->view, intake->arena);
+        const struct catalog_view *view = catalog_view_retain(catalog->view, intake->arena);
 
         pthread_mutex_unlock(&registry->mutex);
         enum status status = catalog_check(view->client, candidate->name, err);

@@ -11,8 +11,9 @@ struct intake {
     struct registry *registry;
     struct arena *arena;
     struct event_list events;
-    bool landed;            /* Sinter has seen the commits succeed, so their tables exist and show them */
-    struct offer *offer;    /* of the one event's table, or NULL; the caller frees what is here afterwards */
+    bool landed; /* Sinter has seen the commits succeed, so their tables exist and show them */
+    struct committed_metadata
+        *committed;         /* of the one event's table, or NULL; the caller frees what is here afterwards */
     struct lookup *lookups; /* tables that only their catalog can tell of */
     size_t lookup_count;
     bool unsaved;        /* the reply has to wait for registry_when_saved() */

@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "tables/runtime.h"
 
-/* The first wait, which doubles with each setback in a row. */
+/* The first wait, which doubles with each back-off in a row. */
 #define FAILURE_WAIT_MS (30 * SECOND_MS)
 #define CANCEL_WAIT_MS (10 * MINUTE_MS)
-#define MOST_WAIT_MS (6 * HOUR_MS)
+#define MAX_WAIT_MS (6 * HOUR_MS)
 
-struct runtime *claim_pending(struct registry *registry, struct arena *arena, int64_t *cause_us)
+struct runtime *job_lock_pending(struct registry *registry, struct arena *arena, int64_t *cause_us)
 {
     int64_t now_ms = clock_now_ms();
     struct runtime *claimed = NULL;
@@ -18,22 +18,22 @@ struct runtime *claim_pending(struct registry *registry, struct arena *arena, in
         struct runtime *runtime = CONTAINER_OF(list_take_first(&registry->ready), struct runtime, ready);
 
         /* A window may have closed while it waited. */
-        if (runtime_hold_on_jobs(runtime, now_ms).kind == HOLD_NONE) {
+        if (runtime_wait_reason(runtime, now_ms).kind == WAIT_REASON_NONE) {
             claimed = runtime;
             runtime->claim = CLAIM_QUEUED;
             runtime->record.planned_ms = now_ms;
             *cause_us = runtime->cause_us;
             runtime->cause_us = 0;
             runtime_save(runtime);
-            runtime_hold_locked(runtime, arena);
+            runtime_retain_locked(runtime, arena);
         }
-        runtime_settle(runtime, now_ms);
+        runtime_reschedule(runtime, now_ms);
     }
     pthread_mutex_unlock(&registry->mutex);
     return claimed;
 }
 
-bool claim_table(struct runtime *runtime)
+bool job_lock_try(struct runtime *runtime)
 {
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
     bool unclaimed = runtime->claim == CLAIM_NONE;
@@ -46,37 +46,37 @@ bool claim_table(struct runtime *runtime)
     return unclaimed;
 }
 
-void claim_begin(struct runtime *runtime)
+void job_lock_begin(struct runtime *runtime)
 {
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
     runtime->claim = CLAIM_RUNNING;
     pthread_mutex_unlock(&runtime->catalog->registry->mutex);
 }
 
-static struct setback next_setback(const struct setback *last, const struct claim_outcome *outcome,
+static struct backoff next_backoff(const struct backoff *last, const struct job_outcome *outcome,
                                    int64_t now_ms)
 {
-    int64_t first_ms = outcome->end == CLAIM_CANCELLED ? CANCEL_WAIT_MS : FAILURE_WAIT_MS;
+    int64_t first_ms = outcome->end == JOB_RESULT_CANCELLED ? CANCEL_WAIT_MS : FAILURE_WAIT_MS;
 
-    if (outcome->end == CLAIM_SUCCEEDED)
-        return (struct setback){0};
-    return (struct setback){last->count + 1, now_ms + MIN(first_ms << MIN(last->count, 20), MOST_WAIT_MS),
+    if (outcome->end == JOB_RESULT_SUCCEEDED)
+        return (struct backoff){0};
+    return (struct backoff){last->count + 1, now_ms + MIN(first_ms << MIN(last->count, 20), MAX_WAIT_MS),
                             outcome->message};
 }
 
-void claim_release(struct runtime *runtime, const struct claim_outcome *outcome, bool hand_over)
+void job_lock_release(struct runtime *runtime, const struct job_outcome *outcome, bool hand_over)
 {
     int64_t now_ms = clock_now_ms();
 
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
     runtime->claim = hand_over ? CLAIM_QUEUED : CLAIM_NONE;
-    if (outcome->end != CLAIM_UNUSED && !runtime->dropped) {
+    if (outcome->end != JOB_RESULT_UNUSED && !runtime->dropped) {
         struct table_record record = runtime->record;
 
-        record.setback = next_setback(&record.setback, outcome, now_ms);
+        record.backoff = next_backoff(&record.backoff, outcome, now_ms);
         runtime_assign(runtime, &record);
         runtime_save(runtime);
     }
-    runtime_settle(runtime, now_ms);
+    runtime_reschedule(runtime, now_ms);
     pthread_mutex_unlock(&runtime->catalog->registry->mutex);
 }

@@ -99,8 +99,8 @@ static void suspect(struct inquiry *inquiry, const struct runtime *runtime)
                              {arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)}};
 }
 
-enum status neighbours_check_copies(struct registry *registry, const struct resident *resident,
-                                    struct error *err)
+enum status overlap_check_copies(struct registry *registry, const struct resident *resident,
+                                 struct error *err)
 {
     struct inquiry inquiry = {.registry = registry, .resident = resident};
 
@@ -114,8 +114,8 @@ enum status neighbours_check_copies(struct registry *registry, const struct resi
     return examine_suspects(&inquiry, err);
 }
 
-enum status neighbours_check_location(struct registry *registry, const struct resident *resident,
-                                      struct error *err)
+enum status overlap_check_location(struct registry *registry, const struct resident *resident,
+                                   struct error *err)
 {
     struct inquiry inquiry = {.registry = registry, .resident = resident};
 

@@ -13,9 +13,9 @@ struct resident {
 bool resident_is(const struct resident *resident, const char *catalog, struct table_name name);
 
 /* Looks among the known tables for a copy: one that was registered from this table's metadata. */
-enum status neighbours_check_copies(struct registry *registry, const struct resident *resident,
-                                    struct error *err) MUST_CHECK;
+enum status overlap_check_copies(struct registry *registry, const struct resident *resident,
+                                 struct error *err) MUST_CHECK;
 
 /* Looks among the known tables for a copy, or for a table that writes to this one's location. */
-enum status neighbours_check_location(struct registry *registry, const struct resident *resident,
-                                      struct error *err) MUST_CHECK;
+enum status overlap_check_location(struct registry *registry, const struct resident *resident,
+                                   struct error *err) MUST_CHECK;

@@ -72,8 +72,8 @@ static void let_go(void *object)
     free(entry);
 }
 
-void pins_hold(struct registry *registry, struct arena *arena, const char *uuid, int64_t snapshot_id,
-               enum pin_reach reach)
+void pins_add(struct registry *registry, struct arena *arena, const char *uuid, int64_t snapshot_id,
+              enum pin_reach reach)
 {
     if (!uuid)
         return;
@@ -86,7 +86,7 @@ void pins_hold(struct registry *registry, struct arena *arena, const char *uuid,
     arena_defer(arena, let_go, entry);
 }
 
-void pins_hold_until(struct registry *registry, const char *uuid, int64_t snapshot_id, int64_t until_ms)
+void pins_add_until(struct registry *registry, const char *uuid, int64_t snapshot_id, int64_t until_ms)
 {
     if (!uuid)
         return;

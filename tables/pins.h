@@ -20,11 +20,11 @@ struct pin {
  * before the load until it has pinned what it found. */
 
 /* Lasts as long as the arena. */
-void pins_hold(struct registry *registry, struct arena *arena, const char *uuid, int64_t snapshot_id,
-               enum pin_reach reach);
+void pins_add(struct registry *registry, struct arena *arena, const char *uuid, int64_t snapshot_id,
+              enum pin_reach reach);
 
 /* Pins one snapshot until that time at least, for a reader that will not say when it is done. */
-void pins_hold_until(struct registry *registry, const char *uuid, int64_t snapshot_id, int64_t until_ms);
+void pins_add_until(struct registry *registry, const char *uuid, int64_t snapshot_id, int64_t until_ms);
 
 /* Copies of the table's pins. */
 struct pin *pins_list(struct registry *registry, struct arena *arena, const char *uuid, size_t *count);

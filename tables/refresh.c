@@ -14,10 +14,10 @@
 static const int64_t outrun_waits_ms[] = {100, 400, 1500, 5000, 15000};
 
 #define UNREADABLE_RETRY_MS (5 * MINUTE_MS)
-#define MOST_FAILURE_WAIT_MS (5 * MINUTE_MS)
+#define MAX_FAILURE_WAIT_MS (5 * MINUTE_MS)
 
 /* A table rests between refreshes for twice as long as one takes, so that a burst of events coalesces. */
-#define MOST_REST_MS (5 * SECOND_MS)
+#define MAX_REST_MS (5 * SECOND_MS)
 enum {
     REST_AFTER_MISS_MS = 10,
     LONG_WAIT_US = 100 * 1000, /* for another refresh of the table */
@@ -33,9 +33,9 @@ struct refresh {
     int64_t cause_us;
     struct table_record record; /* as it was, and then as it is to be */
     bool jobs_stopped;
-    bool takes_offer;
+    bool takes_committed;
     bool completes_imports;
-    struct offer *offer;
+    struct committed_metadata *committed;
     bool loaded;
     bool changed;
     bool found_awaited;
@@ -53,8 +53,8 @@ static void block(struct refresh *refresh, enum reason reason, const char *messa
     evaluation->pending = bytes_of(NULL, 0);
     evaluation->due_ms = reason == REASON_UNREADABLE_METADATA ? now_ms + UNREADABLE_RETRY_MS : NEVER;
     refresh->record.writer_wait = writer_wait_none(refresh->record.writer_wait.memory);
-    for (size_t i = 0; i < CHORE_COUNT; i++)
-        refresh->record.chores[i].interval_s = 0;
+    for (size_t i = 0; i < HOUSEKEEPING_TYPE_COUNT; i++)
+        refresh->record.housekeeping[i].interval_s = 0;
 }
 
 static const char *outside_data_folder(struct arena *arena, const struct table *table)
@@ -93,14 +93,14 @@ static enum status evaluate_table(struct refresh *refresh, const struct table *t
     struct table_record *record = &refresh->record;
 
     left_alone_find_repaired(table, refresh->depth >= REFRESH_LOAD);
-    struct subject subject = subject_of(&refresh->arena, table, &refresh->view->layers);
+    struct configured_table configured = configured_table_of(&refresh->arena, table, &refresh->view->layers);
     uint64_t version = catalog_version_of(table->metadata_location);
     struct evaluation result;
     const char *outside_folders;
 
     refresh->changed = version != record->version;
     refresh->found_awaited = refresh->awaited == AWAIT_SNAPSHOT
-                                 ? subject.readable && table_snapshot(table, refresh->awaited_value)
+                                 ? configured.readable && table_snapshot(table, refresh->awaited_value)
                              : refresh->awaited == AWAIT_VERSION ? version == (uint64_t)refresh->awaited_value
                                                                  : refresh->changed;
     refresh->namesake = record->uuid && !text_equal(record->uuid, table->uuid);
@@ -115,17 +115,18 @@ static enum status evaluate_table(struct refresh *refresh, const struct table *t
     record->uuid = table->uuid;
     record->location = table->location;
     record->data_folder = outside_data_folder(&refresh->arena, table);
-    record->fallback_interval_ms = subject.settings.fallback_interval_ms;
-    record->min_plan_interval_ms = subject.settings.min_plan_interval_ms;
-    TRY(evaluate(&refresh->arena, &subject, &record->evaluation,
+    record->fallback_interval_ms = configured.settings.fallback_interval_ms;
+    record->min_plan_interval_ms = configured.settings.min_plan_interval_ms;
+    TRY(evaluate(&refresh->arena, &configured, &record->evaluation,
                  refresh->depth == REFRESH_RESCAN ? READ_AGAIN : USE_CACHE, now_ms, &result, &outside_folders,
                  err));
-    record->writer_wait = writer_wait_assess(&refresh->arena, &subject, &record->evaluation, &result,
+    record->writer_wait = writer_wait_assess(&refresh->arena, &configured, &record->evaluation, &result,
                                              &record->writer_wait, refresh->jobs_stopped, now_ms);
     record->evaluation = result;
-    chores_assess(&subject, &result, now_ms, record->chores);
+    housekeeping_assess(&configured, &result, now_ms, record->housekeeping);
     if (writer_wait_holds_manifests(record->writer_wait.kind))
-        record->chores[CHORE_MANIFESTS].due_ms = NEVER; /* until the refresh that ends the wait */
+        record->housekeeping[HOUSEKEEPING_MANIFESTS].due_ms =
+            NEVER; /* until the refresh that ends the wait */
     if (table->location)
         return follow_imports(refresh, table, outside_folders, err);
     record->imports.complete = true;
@@ -157,16 +158,16 @@ static enum status block_as_too_large(struct refresh *refresh, int64_t now_ms, c
 }
 
 /* False where only a load will do. */
-static bool evaluate_offer(struct refresh *refresh, int64_t now_ms)
+static bool evaluate_committed(struct refresh *refresh, int64_t now_ms)
 {
-    const struct offer *offer = refresh->offer;
+    const struct committed_metadata *committed = refresh->committed;
     struct table_record before = refresh->record;
     struct error err;
 
-    if (!offer || !refresh->takes_offer ||
-        (before.version != NO_VERSION && !offer_follows(offer, before.version)))
+    if (!committed || !refresh->takes_committed ||
+        (before.version != NO_VERSION && !committed_metadata_follows(committed, before.version)))
         return false;
-    refresh->loaded = evaluate_table(refresh, offer->table, now_ms, &err) == STATUS_OK;
+    refresh->loaded = evaluate_table(refresh, committed->table, now_ms, &err) == STATUS_OK;
     if (!refresh->loaded) {
         refresh->record = before;
         return false;
@@ -176,9 +177,9 @@ static bool evaluate_offer(struct refresh *refresh, int64_t now_ms)
     return true;
 }
 
-static void release_offer(void *offer)
+static void release_committed(void *committed)
 {
-    offer_free(offer);
+    committed_metadata_free(committed);
 }
 
 /* Runs without the lock. */
@@ -194,7 +195,7 @@ static enum status look(struct refresh *refresh, struct error *err)
                      record->evaluation.reason == REASON_READ_ONLY_CATALOG;
     struct table *table;
 
-    if (evaluate_offer(refresh, now_ms))
+    if (evaluate_committed(refresh, now_ms))
         return STATUS_OK;
     enum status status = catalog_load(refresh->view->client, &refresh->arena, refresh->name,
                                       must_load ? NO_VERSION : record->version, &table, err);
@@ -244,13 +245,14 @@ static void keep_result(struct runtime *runtime, struct refresh *refresh)
     next->writer_wait.memory.statement_began_ms =
         refresh->namesake ? 0 : now->writer_wait.memory.statement_began_ms;
     next->planned_ms = refresh->namesake ? 0 : now->planned_ms;
-    next->setback = refresh->namesake ? (struct setback){0} : now->setback;
-    for (size_t i = 0; i < CHORE_COUNT; i++) {
-        struct chore_timing timing = refresh->namesake ? (struct chore_timing){0} : now->chores[i];
+    next->backoff = refresh->namesake ? (struct backoff){0} : now->backoff;
+    for (size_t i = 0; i < HOUSEKEEPING_TYPE_COUNT; i++) {
+        struct housekeeping_timing timing =
+            refresh->namesake ? (struct housekeeping_timing){0} : now->housekeeping[i];
 
-        timing.interval_s = next->chores[i].interval_s;
-        timing.due_ms = next->chores[i].due_ms;
-        next->chores[i] = timing;
+        timing.interval_s = next->housekeeping[i].interval_s;
+        timing.due_ms = next->housekeeping[i].due_ms;
+        next->housekeeping[i] = timing;
     }
     runtime_assign(runtime, next);
     runtime_save(runtime);
@@ -281,14 +283,13 @@ static void conclude(struct runtime *runtime, struct refresh *refresh, const str
     if (refresh->awaited || refresh->changed)
         runtime->missed = failure || !refresh->changed;
     runtime->rested_ms =
-        now_ms + CLAMP(elapsed_us / 500, runtime->missed ? REST_AFTER_MISS_MS : 0, MOST_REST_MS);
+        now_ms + CLAMP(elapsed_us / 500, runtime->missed ? REST_AFTER_MISS_MS : 0, MAX_REST_MS);
     runtime_postpone_sweep(runtime, now_ms);
 
     if (runtime->wants)
         runtime->not_before_ms = runtime->rested_ms;
     else if (failure)
-        want_again(runtime, refresh,
-                   now_ms + MIN(SECOND_MS << MIN(runtime->tries, 20), MOST_FAILURE_WAIT_MS));
+        want_again(runtime, refresh, now_ms + MIN(SECOND_MS << MIN(runtime->tries, 20), MAX_FAILURE_WAIT_MS));
     else if (refresh->awaited && !refresh->found_awaited && runtime->tries < COUNT_OF(outrun_waits_ms))
         want_again(runtime, refresh, now_ms + outrun_waits_ms[runtime->tries]);
     else
@@ -307,16 +308,16 @@ static enum status run(struct runtime *runtime, struct refresh *refresh, struct 
     int64_t start_us = clock_steady_us();
     LOG_SCOPE(table_log_scope(runtime->catalog->name, runtime_name(runtime), NULL));
 
-    refresh->view = catalog_view_hold(runtime->catalog->view, &refresh->arena);
+    refresh->view = catalog_view_retain(runtime->catalog->view, &refresh->arena);
     refresh->name = runtime_name(runtime);
     refresh->record = table_record_copy(&refresh->arena, &runtime->record);
-    refresh->jobs_stopped = hold_stops_jobs(runtime_hold_on_jobs(runtime, clock_now_ms()).kind);
+    refresh->jobs_stopped = wait_reason_stops_jobs(runtime_wait_reason(runtime, clock_now_ms()).kind);
     refresh->awaited = runtime->awaited;
     refresh->awaited_value = runtime->awaited_value;
     refresh->cause_us = runtime->cause_us ? runtime->cause_us : start_us;
-    refresh->offer = runtime->offer;
-    arena_defer(&refresh->arena, release_offer, refresh->offer);
-    runtime->offer = NULL;
+    refresh->committed = runtime->committed;
+    arena_defer(&refresh->arena, release_committed, refresh->committed);
+    runtime->committed = NULL;
     bool was_outdated = runtime->outdated;
 
     refresh->completes_imports = registry->completes_imports;
@@ -351,7 +352,7 @@ static enum status run(struct runtime *runtime, struct refresh *refresh, struct 
     if (status != STATUS_NOT_FOUND)
         conclude(runtime, refresh, status == STATUS_OK ? NULL : err, elapsed_us);
     runtime_note_if_behind(runtime);
-    runtime_settle(runtime, clock_now_ms());
+    runtime_reschedule(runtime, clock_now_ms());
     return status;
 }
 
@@ -359,7 +360,7 @@ static enum status run(struct runtime *runtime, struct refresh *refresh, struct 
 static bool postpone(struct runtime *runtime)
 {
     const char *location = runtime->record.location;
-    int64_t wait_ms = location && !runtime->offer
+    int64_t wait_ms = location && !runtime->committed
                           ? storage_postponement_ms(catalog_storage(runtime->catalog->view->client), location)
                           : 0;
     int64_t now_ms = clock_now_ms();
@@ -367,7 +368,7 @@ static bool postpone(struct runtime *runtime)
     if (wait_ms == 0)
         return false;
     runtime->not_before_ms = now_ms + wait_ms / 2 + random_below(wait_ms / 2);
-    runtime_settle(runtime, now_ms);
+    runtime_reschedule(runtime, now_ms);
     return true;
 }
 
@@ -375,7 +376,7 @@ void refresh_run_task(struct task *task)
 {
     struct runtime *runtime = CONTAINER_OF(task, struct runtime, refresh);
     struct registry *registry = runtime->catalog->registry;
-    struct refresh refresh = {.depth = REFRESH_IF_CHANGED, .takes_offer = true};
+    struct refresh refresh = {.depth = REFRESH_IF_CHANGED, .takes_committed = true};
     struct error err;
 
     pthread_mutex_lock(&registry->mutex);

@@ -13,7 +13,7 @@ struct loading {
     int64_t now_ms;
     struct arena arena;
     struct table_row *strays; /* of catalogs that are configured no more */
-    size_t stray_count;
+    size_t unreferenced_count;
 };
 
 static void load_row(void *context, const struct table_row *row)
@@ -24,7 +24,7 @@ static void load_row(void *context, const struct table_row *row)
     if (!catalog) {
         struct arena *arena = &loading->arena;
 
-        *ARENA_PUSH(arena, loading->strays, loading->stray_count) = (struct table_row){
+        *ARENA_PUSH(arena, loading->strays, loading->unreferenced_count) = (struct table_row){
             arena_strdup(arena, row->catalog),
             {arena_strdup(arena, row->name.namespace), arena_strdup(arena, row->name.table)},
             .dropped = true};
@@ -54,8 +54,8 @@ static enum status load(struct registry *registry, const struct registry_config 
     TRY(pauses_load(registry, err));
 
     enum status status = table_rows_read(registry->state, load_row, &loading, err);
-    if (status == STATUS_OK && loading.stray_count > 0)
-        status = table_rows_save(registry->state, loading.strays, loading.stray_count, err);
+    if (status == STATUS_OK && loading.unreferenced_count > 0)
+        status = table_rows_save(registry->state, loading.strays, loading.unreferenced_count, err);
     arena_release(&loading.arena);
     return status;
 }
@@ -87,7 +87,7 @@ void registry_start(struct registry *registry, void (*on_pending)(void *context)
     registry->on_pending = on_pending;
     registry->pending_context = context;
     registry->started = true;
-    registry_settle_all(registry);
+    registry_reschedule_all(registry);
     registry->timer_thread = thread_start("timers", timing_run, registry);
     pthread_mutex_unlock(&registry->mutex);
 }

@@ -46,4 +46,4 @@ struct runtime *registry_adopt(struct registry *registry, struct arena *arena, c
                                struct table_name name);
 
 /* Holds the runtime for another arena too. */
-void runtime_hold(struct runtime *runtime, struct arena *arena);
+void runtime_retain(struct runtime *runtime, struct arena *arena);

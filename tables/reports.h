@@ -22,9 +22,9 @@ struct table_report {
     struct table_record record;
     enum table_status status;
     bool managed;
-    struct hold pause; /* the one of `pauses` that ends last */
+    struct wait_reason pause; /* the one of `pauses` that ends last */
     struct pauses pauses;
-    struct hold hold;          /* the first that keeps an automatic job away */
+    struct wait_reason hold;   /* the first that keeps an automatic job away */
     const char *refresh_error; /* while the last refresh has failed */
     struct bytes position;     /* in a listing */
 };

@@ -155,7 +155,7 @@ void runtime_drop(struct runtime *runtime)
     map_remove(&registry->by_name, &runtime->by_name);
     timers_set(&registry->timers, &runtime->timer, NEVER);
     list_remove(&runtime->ready);
-    list_remove(&runtime->chore_ready);
+    list_remove(&runtime->housekeeping_ready);
     if (runtime->place == PLACE_LANE)
         list_remove(&runtime->refresh.link);
     runtime_release(runtime);
@@ -168,7 +168,7 @@ void runtime_release(struct runtime *runtime)
     table_record_assign(&runtime->record, &(struct table_record){0});
     free(runtime->import_entries);
     free(runtime->refresh_error);
-    offer_free(runtime->offer);
+    committed_metadata_free(runtime->committed);
     free(runtime);
 }
 
@@ -182,16 +182,16 @@ static void release_held(void *object)
     pthread_mutex_unlock(mutex);
 }
 
-void runtime_hold_locked(struct runtime *runtime, struct arena *arena)
+void runtime_retain_locked(struct runtime *runtime, struct arena *arena)
 {
     runtime->users++;
     arena_defer(arena, release_held, runtime);
 }
 
-void runtime_hold(struct runtime *runtime, struct arena *arena)
+void runtime_retain(struct runtime *runtime, struct arena *arena)
 {
     pthread_mutex_lock(&runtime->catalog->registry->mutex);
-    runtime_hold_locked(runtime, arena);
+    runtime_retain_locked(runtime, arena);
     pthread_mutex_unlock(&runtime->catalog->registry->mutex);
 }
 
@@ -207,10 +207,10 @@ static struct runtime *get(struct registry *registry, struct arena *arena, const
         runtime = runtime_add(slot, name);
         runtime->wants = true;
         runtime->not_before_ms = clock_now_ms() + SECOND_MS;
-        runtime_settle(runtime, clock_now_ms());
+        runtime_reschedule(runtime, clock_now_ms());
     }
     if (runtime)
-        runtime_hold_locked(runtime, arena);
+        runtime_retain_locked(runtime, arena);
     pthread_mutex_unlock(&registry->mutex);
     return runtime;
 }

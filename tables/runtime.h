@@ -1,7 +1,8 @@
 /* The registry's insides, shared by this folder's files.
  *
  * One lock guards everything here but names, and is never held across I/O. After any change to a runtime,
- * runtime_settle() derives what follows from it: a refresh to queue, a job to ask for, the one timer to arm.
+ * runtime_reschedule() derives what follows from it: a refresh to queue, a job to ask for, the one timer to
+ * arm.
  *
  * Invariants:
  * - A runtime has at most one refresh running, and only that refresh changes its evaluation, uuid and
@@ -21,7 +22,7 @@
 #include "tables/wait_reasons.h"
 
 enum {
-    MOST_CATALOGS = 256
+    MAX_CATALOGS = 256
 };
 
 /* A catalog's name and threads, which outlive changes to its configuration. */
@@ -87,16 +88,16 @@ struct runtime {
     struct task refresh; /* its link also serves in a lane */
     struct link unsaved;
     struct link ready;
-    struct link chore_ready;
+    struct link housekeeping_ready;
     struct link behind; /* on the registry's list of that name, or else among its catalog's `examined` */
     struct import_entry *import_entries; /* or NULL */
     char *refresh_error;
-    struct offer *offer; /* for the wanted refresh, or NULL */
+    struct committed_metadata *committed; /* for the wanted refresh, or NULL */
     int64_t awaited_value;
     int64_t not_before_ms; /* for the wanted refresh */
     int64_t rested_ms;     /* the soonest that an event may start one */
     int64_t sweep_ms;
-    int64_t load_hold_began_ms, load_hold_until_ms; /* see hold_for_load() */
+    int64_t load_hold_began_ms, load_hold_until_ms; /* see delay_compaction_for_load() */
     int64_t cause_us; /* when the oldest event that nothing has yet come of arrived, or 0 */
     uint32_t users;   /* the index is one */
     uint32_t key_size;
@@ -109,7 +110,7 @@ struct runtime {
     bool outdated;      /* an event or a listing tells of a version that no refresh has begun to look for */
     bool denied;        /* the last refresh failed for lack of rights */
     bool was_cut_short; /* or for lack of memory, or since other work needed its place */
-    bool wants, refreshing, missed, mark_saved, dropped, chore_claimed;
+    bool wants, refreshing, missed, mark_saved, dropped, housekeeping_locked;
     char key[]; /* catalog, namespace and table, each ended by a NUL */
 };
 
@@ -119,7 +120,7 @@ struct registry {
     struct database *state;
     bool stopping;
 
-    struct catalog_slot *catalogs[MOST_CATALOGS];
+    struct catalog_slot *catalogs[MAX_CATALOGS];
     size_t catalog_count;
     struct arena rules_arena;
     struct service_rules rules;
@@ -143,9 +144,9 @@ struct registry {
     struct list ready; /* tables that may have an automatic job now */
     void (*on_pending)(void *context);
     void *pending_context;
-    struct list chores_ready; /* likewise for housekeeping */
-    void (*on_chore)(void *context);
-    void *chore_context;
+    struct list housekeeping_ready; /* likewise for housekeeping */
+    void (*on_housekeeping)(void *context);
+    void *housekeeping_context;
     struct pins *pins; /* with a lock of their own */
 
     struct list unsaved, unsaved_marks, save_waiters;
@@ -164,7 +165,7 @@ struct runtime *runtime_add(struct catalog_slot *catalog, struct table_name name
 void runtime_assign(struct runtime *runtime, const struct table_record *record);
 void runtime_drop(struct runtime *runtime);
 void runtime_release(struct runtime *runtime);
-void runtime_hold_locked(struct runtime *runtime, struct arena *arena);
+void runtime_retain_locked(struct runtime *runtime, struct arena *arena);
 void runtime_note_outdated(struct runtime *runtime);
 void runtime_note_if_behind(struct runtime *runtime);
 uint64_t location_hash(struct arena *arena, const char *location);
@@ -176,14 +177,14 @@ uint64_t location_hash(struct arena *arena, const char *location);
          runtime = following)
 
 /* timing.c */
-void runtime_settle(struct runtime *runtime, int64_t now_ms);
+void runtime_reschedule(struct runtime *runtime, int64_t now_ms);
 void runtime_postpone_sweep(struct runtime *runtime, int64_t now_ms);
-void registry_settle_all(struct registry *registry);
+void registry_reschedule_all(struct registry *registry);
 void registry_wake_by(struct registry *registry, int64_t due_ms);
 void *timing_run(void *argument); /* the registry */
 
 /* chore_claims.c. Returns when to look again. */
-int64_t runtime_settle_chores(struct runtime *runtime, int64_t now_ms);
+int64_t runtime_reschedule_housekeeping(struct runtime *runtime, int64_t now_ms);
 
 /* refresh.c */
 void refresh_run_task(struct task *task);
@@ -210,5 +211,5 @@ enum status pauses_load(struct registry *registry, struct error *err) MUST_CHECK
 void pauses_free(struct registry *registry);
 
 /* The text lasts as long as the lock is held. */
-struct hold runtime_hold_on_jobs(const struct runtime *runtime, int64_t now_ms);
+struct wait_reason runtime_wait_reason(const struct runtime *runtime, int64_t now_ms);
 const struct pause_row *runtime_pause(const struct runtime *runtime, int64_t now_ms);

@@ -63,7 +63,7 @@ static void add_sharer(struct sharers *sharers, struct runtime *runtime)
 
     if (resident_is(sharers->resident, runtime->key, runtime_name(runtime)) || map_find(sharers->found, key))
         return;
-    runtime_hold_locked(runtime, sharers->arena);
+    runtime_retain_locked(runtime, sharers->arena);
     map_put(sharers->arena, sharers->found, arena_copy(sharers->arena, key), runtime);
     *ARENA_PUSH(sharers->arena, sharers->items, sharers->count) =
         (struct sharer){runtime, uuid ? arena_strdup(sharers->arena, uuid) : NULL};
@@ -147,7 +147,7 @@ static enum status load_sharer(const struct sharer *sharer, struct arena *arena,
     struct catalog_slot *catalog = sharer->runtime->catalog;
 
     pthread_mutex_lock(&catalog->registry->mutex);
-    const struct catalog_view *view = catalog->view ? catalog_view_hold(catalog->view, arena) : NULL;
+    const struct catalog_view *view = catalog->view ? catalog_view_retain(catalog->view, arena) : NULL;
     pthread_mutex_unlock(&catalog->registry->mutex);
 
     if (!view)

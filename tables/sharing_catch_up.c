@@ -102,7 +102,7 @@ static void add_table(struct catching_up *work, struct runtime *runtime)
 {
     if (resident_is(work->resident, runtime->key, runtime_name(runtime)) || is_off_limits(work, runtime))
         return;
-    runtime_hold_locked(runtime, &work->arena);
+    runtime_retain_locked(runtime, &work->arena);
     *ARENA_PUSH(&work->arena, work->tables, work->table_count) = runtime;
 }
 

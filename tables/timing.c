@@ -72,11 +72,11 @@ static int64_t deferral_due_ms(const struct runtime *runtime, int64_t now_ms)
 
     if (!wait->memory.deferred_since_ms)
         return NEVER;
-    struct hold hold = runtime_hold_on_jobs(runtime, now_ms);
+    struct wait_reason hold = runtime_wait_reason(runtime, now_ms);
 
-    if (writer_wait_is_outdated(wait, hold_stops_jobs(hold.kind)))
+    if (writer_wait_is_outdated(wait, wait_reason_stops_jobs(hold.kind)))
         return 0;
-    return hold_stops_jobs(hold.kind) ? hold.until_ms : NEVER;
+    return wait_reason_stops_jobs(hold.kind) ? hold.until_ms : NEVER;
 }
 
 /* Each of the three returns when to look again. */
@@ -119,9 +119,10 @@ static int64_t settle_job(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
     bool needed = runtime->claim == CLAIM_NONE && runtime->record.evaluation.pending_count > 0;
-    struct hold hold = needed ? runtime_hold_on_jobs(runtime, now_ms) : (struct hold){.until_ms = NEVER};
+    struct wait_reason hold =
+        needed ? runtime_wait_reason(runtime, now_ms) : (struct wait_reason){.until_ms = NEVER};
 
-    if (!needed || hold.kind != HOLD_NONE) {
+    if (!needed || hold.kind != WAIT_REASON_NONE) {
         list_remove(&runtime->ready);
         /* A wait for other writers outlasts its time, until the refresh that is then due. */
         return hold.until_ms > now_ms ? hold.until_ms : NEVER;
@@ -133,7 +134,7 @@ static int64_t settle_job(struct runtime *runtime, int64_t now_ms)
     return NEVER;
 }
 
-void runtime_settle(struct runtime *runtime, int64_t now_ms)
+void runtime_reschedule(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
 
@@ -142,19 +143,19 @@ void runtime_settle(struct runtime *runtime, int64_t now_ms)
     int64_t refresh_ms = settle_refresh(runtime, now_ms);
     int64_t mark_ms = settle_mark(runtime, now_ms);
     int64_t job_ms = settle_job(runtime, now_ms);
-    int64_t chore_ms = runtime_settle_chores(runtime, now_ms);
-    int64_t due_ms = MIN(MIN(refresh_ms, chore_ms), MIN(mark_ms, job_ms));
+    int64_t housekeeping_ms = runtime_reschedule_housekeeping(runtime, now_ms);
+    int64_t due_ms = MIN(MIN(refresh_ms, housekeeping_ms), MIN(mark_ms, job_ms));
 
     timers_set(&registry->timers, &runtime->timer, due_ms);
     registry_wake_by(registry, due_ms);
 }
 
-void registry_settle_all(struct registry *registry)
+void registry_reschedule_all(struct registry *registry)
 {
     int64_t now_ms = clock_now_ms();
 
     FOR_EACH_RUNTIME(runtime, registry)
-    runtime_settle(runtime, now_ms);
+    runtime_reschedule(runtime, now_ms);
 }
 
 static int64_t start_discoveries(struct registry *registry, int64_t now_ms)
@@ -187,7 +188,7 @@ void *timing_run(void *argument)
         struct timer *timer;
 
         for (int i = 0; i < TIMERS_PER_TURN && (timer = timers_take_due(&registry->timers, now_ms)); i++)
-            runtime_settle(CONTAINER_OF(timer, struct runtime, timer), now_ms);
+            runtime_reschedule(CONTAINER_OF(timer, struct runtime, timer), now_ms);
 
         int64_t sweep_ms = drain_lane(registry, LANE_SWEEP, now_ms),
                 recheck_ms = drain_lane(registry, LANE_RECHECK, now_ms);

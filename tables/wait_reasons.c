@@ -12,7 +12,7 @@ struct pause {
     struct pause_row row;
 };
 
-const char *hold_code(enum hold_kind kind)
+const char *wait_reason_code(enum wait_reason_kind kind)
 {
     static const char *const codes[] = {NULL,
                                         "observed",
@@ -27,7 +27,7 @@ const char *hold_code(enum hold_kind kind)
     return codes[kind];
 }
 
-const char *hold_explain(struct arena *arena, const struct hold *hold)
+const char *wait_reason_explain(struct arena *arena, const struct wait_reason *hold)
 {
     static const char *const texts[] = {
         NULL,
@@ -44,14 +44,14 @@ const char *hold_explain(struct arena *arena, const struct hold *hold)
     return hold->detail ? arena_printf(arena, "%s: %s", texts[hold->kind], hold->detail) : texts[hold->kind];
 }
 
-struct hold hold_for_writers(const struct writer_wait *wait)
+struct wait_reason wait_reason_for_writers(const struct writer_wait *wait)
 {
-    struct hold hold = {HOLD_STATEMENTS, wait->until_ms, wait->detail};
+    struct wait_reason hold = {WAIT_REASON_STATEMENTS, wait->until_ms, wait->detail};
 
     if (wait->kind == WAIT_BRANCH)
-        hold.kind = HOLD_BRANCH;
+        hold.kind = WAIT_REASON_BRANCH;
     if (wait->kind == WAIT_STAGED)
-        hold.kind = HOLD_STAGED;
+        hold.kind = WAIT_REASON_STAGED;
     return hold;
 }
 
@@ -146,7 +146,7 @@ const struct pause_row *runtime_pause(const struct runtime *runtime, int64_t now
     return longest;
 }
 
-struct hold runtime_hold_on_jobs(const struct runtime *runtime, int64_t now_ms)
+struct wait_reason runtime_wait_reason(const struct runtime *runtime, int64_t now_ms)
 {
     const struct table_record *record = &runtime->record;
     const struct catalog_view *view = runtime->catalog->view;
@@ -157,24 +157,24 @@ struct hold runtime_hold_on_jobs(const struct runtime *runtime, int64_t now_ms)
         record->planned_ms > now_ms ? 0 : clock_after(record->planned_ms, record->min_plan_interval_ms);
 
     if (!view || !catalog_view_manages(view, runtime_name(runtime)))
-        return (struct hold){HOLD_OBSERVED, NEVER, NULL};
+        return (struct wait_reason){WAIT_REASON_OBSERVED, NEVER, NULL};
     if (pause)
-        return (struct hold){HOLD_PAUSED, pause->until_ms, pause->reason};
+        return (struct wait_reason){WAIT_REASON_PAUSED, pause->until_ms, pause->reason};
     if (open_ms > now_ms)
-        return (struct hold){HOLD_WINDOW, open_ms, NULL};
-    if (record->setback.until_ms > now_ms)
-        return (struct hold){HOLD_BACK_OFF, record->setback.until_ms, record->setback.message};
+        return (struct wait_reason){WAIT_REASON_WINDOW, open_ms, NULL};
+    if (record->backoff.until_ms > now_ms)
+        return (struct wait_reason){WAIT_REASON_BACK_OFF, record->backoff.until_ms, record->backoff.message};
     if (record->writer_wait.kind != WAIT_NONE)
-        return hold_for_writers(&record->writer_wait);
+        return wait_reason_for_writers(&record->writer_wait);
     if (runtime->load_hold_until_ms > now_ms)
-        return (struct hold){HOLD_STATEMENTS, runtime->load_hold_until_ms,
-                             "one may have begun with the load that has flushed the table"};
+        return (struct wait_reason){WAIT_REASON_STATEMENTS, runtime->load_hold_until_ms,
+                                    "one may have begun with the load that has flushed the table"};
     if (record->planned_ms && plan_ms > now_ms)
-        return (struct hold){HOLD_PLAN_INTERVAL, plan_ms, NULL};
-    return (struct hold){HOLD_NONE, NEVER, NULL};
+        return (struct wait_reason){WAIT_REASON_PLAN_INTERVAL, plan_ms, NULL};
+    return (struct wait_reason){WAIT_REASON_NONE, NEVER, NULL};
 }
 
-void hold_for_load(struct runtime *runtime)
+void delay_compaction_for_load(struct runtime *runtime)
 {
     struct registry *registry = runtime->catalog->registry;
     int64_t now_ms = clock_now_ms();
@@ -186,7 +186,7 @@ void hold_for_load(struct runtime *runtime)
     if (has_had_its_turn)
         runtime->load_hold_began_ms = now_ms;
     runtime->load_hold_until_ms = MIN(now_ms + LOAD_HOLD_MS, runtime->load_hold_began_ms + MAX_LOAD_HOLD_MS);
-    runtime_settle(runtime, now_ms);
+    runtime_reschedule(runtime, now_ms);
     pthread_mutex_unlock(&registry->mutex);
 }
 
@@ -194,19 +194,20 @@ static void apply_pause(struct registry *registry, struct runtime *table, const 
 {
     remember(registry, row);
     if (!table) {
-        registry_settle_all(registry);
+        registry_reschedule_all(registry);
         return;
     }
     if (row->until_ms <= clock_now_ms() && !table->dropped) {
         struct table_record record = table->record;
 
-        record.setback = (struct setback){0};
-        for (size_t i = 0; i < CHORE_COUNT; i++)
-            record.chores[i].began_ms = record.chores[i].failures ? 0 : record.chores[i].began_ms;
+        record.backoff = (struct backoff){0};
+        for (size_t i = 0; i < HOUSEKEEPING_TYPE_COUNT; i++)
+            record.housekeeping[i].began_ms =
+                record.housekeeping[i].failures ? 0 : record.housekeeping[i].began_ms;
         runtime_assign(table, &record);
         runtime_save(table);
     }
-    runtime_settle(table, clock_now_ms());
+    runtime_reschedule(table, clock_now_ms());
 }
 
 enum status pause_set(struct registry *registry, struct pause_scope scope, int64_t until_ms,
@@ -245,14 +246,14 @@ enum pause_level pause_level_of(struct pause_scope scope)
     return scope.catalog ? PAUSE_OF_CATALOG : PAUSE_OF_EVERYTHING;
 }
 
-static struct hold find_pause(const struct registry *registry, struct arena *arena, const char *scope)
+static struct wait_reason find_pause(const struct registry *registry, struct arena *arena, const char *scope)
 {
     const struct pause_row *pause = active_pause(registry, scope, clock_now_ms());
 
     if (!pause)
-        return (struct hold){HOLD_NONE, 0, NULL};
-    return (struct hold){HOLD_PAUSED, pause->until_ms,
-                         pause->reason ? arena_strdup(arena, pause->reason) : NULL};
+        return (struct wait_reason){WAIT_REASON_NONE, 0, NULL};
+    return (struct wait_reason){WAIT_REASON_PAUSED, pause->until_ms,
+                                pause->reason ? arena_strdup(arena, pause->reason) : NULL};
 }
 
 struct pauses pauses_find(const struct registry *registry, struct arena *arena, struct pause_scope scope)
@@ -262,8 +263,8 @@ struct pauses pauses_find(const struct registry *registry, struct arena *arena, 
     if (map_size(&registry->pauses) == 0)
         return pauses;
     if (scope.table) {
-        struct hold by_uuid = find_pause(registry, arena, stored_scope(arena, scope));
-        struct hold by_name = find_pause(registry, arena, name_scope(arena, scope.table));
+        struct wait_reason by_uuid = find_pause(registry, arena, stored_scope(arena, scope));
+        struct wait_reason by_name = find_pause(registry, arena, name_scope(arena, scope.table));
 
         pauses.at[PAUSE_OF_TABLE] = by_name.until_ms > by_uuid.until_ms ? by_name : by_uuid;
     }
@@ -281,7 +282,7 @@ struct pauses pauses_get(struct registry *registry, struct arena *arena, struct 
     return pauses;
 }
 
-struct hold pause_get(struct registry *registry, struct arena *arena, const char *catalog)
+struct wait_reason pause_get(struct registry *registry, struct arena *arena, const char *catalog)
 {
     struct pause_scope scope = {.catalog = catalog};
 

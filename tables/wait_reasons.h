@@ -6,39 +6,39 @@
 #include "tables/registry.h"
 
 /* The first three also stop a job between two commits. */
-enum hold_kind {
-    HOLD_NONE,
-    HOLD_OBSERVED,
-    HOLD_PAUSED,
-    HOLD_WINDOW,
-    HOLD_BACK_OFF,
-    HOLD_STATEMENTS,
-    HOLD_BRANCH,
-    HOLD_STAGED,
-    HOLD_PLAN_INTERVAL,
+enum wait_reason_kind {
+    WAIT_REASON_NONE,
+    WAIT_REASON_OBSERVED,
+    WAIT_REASON_PAUSED,
+    WAIT_REASON_WINDOW,
+    WAIT_REASON_BACK_OFF,
+    WAIT_REASON_STATEMENTS,
+    WAIT_REASON_BRANCH,
+    WAIT_REASON_STAGED,
+    WAIT_REASON_PLAN_INTERVAL,
 };
 
-struct hold {
-    enum hold_kind kind;
+struct wait_reason {
+    enum wait_reason_kind kind;
     int64_t until_ms;   /* NEVER where time alone does not end it */
     const char *detail; /* or NULL */
 };
 
-static inline bool hold_stops_jobs(enum hold_kind kind)
+static inline bool wait_reason_stops_jobs(enum wait_reason_kind kind)
 {
-    return kind == HOLD_OBSERVED || kind == HOLD_PAUSED || kind == HOLD_WINDOW;
+    return kind == WAIT_REASON_OBSERVED || kind == WAIT_REASON_PAUSED || kind == WAIT_REASON_WINDOW;
 }
 
 /* The wait must not be WAIT_NONE. The hold borrows its detail. */
-struct hold hold_for_writers(const struct writer_wait *wait);
+struct wait_reason wait_reason_for_writers(const struct writer_wait *wait);
 
 /* An engine's load is about to cause a flush, whose file may meet a trigger. This keeps the compaction from
  * starting during that engine's statement. Loads that never stop hold it up for a bounded time. */
-void hold_for_load(struct runtime *runtime);
+void delay_compaction_for_load(struct runtime *runtime);
 
 /* Stable, for programs. */
-const char *hold_code(enum hold_kind kind);
-const char *hold_explain(struct arena *arena, const struct hold *hold);
+const char *wait_reason_code(enum wait_reason_kind kind);
+const char *wait_reason_explain(struct arena *arena, const struct wait_reason *hold);
 
 /* Everything, or a catalog, or a table. A table's pause follows its UUID through a rename. */
 struct pause_scope {
@@ -59,9 +59,9 @@ enum pause_level {
     PAUSE_LEVEL_COUNT,
 };
 
-/* The pauses that cover a scope: its own and those above it. HOLD_NONE where there is none. */
+/* The pauses that cover a scope: its own and those above it. WAIT_REASON_NONE where there is none. */
 struct pauses {
-    struct hold at[PAUSE_LEVEL_COUNT];
+    struct wait_reason at[PAUSE_LEVEL_COUNT];
 };
 
 enum pause_level pause_level_of(struct pause_scope scope);
@@ -72,5 +72,5 @@ struct pauses pauses_get(struct registry *registry, struct arena *arena, struct 
 /* The same, for a caller that holds the registry's lock. */
 struct pauses pauses_find(const struct registry *registry, struct arena *arena, struct pause_scope scope);
 
-/* The pause of everything or of a catalog, with its text in the arena; HOLD_NONE if there is none. */
-struct hold pause_get(struct registry *registry, struct arena *arena, const char *catalog);
+/* The pause of everything or of a catalog, with its text in the arena; WAIT_REASON_NONE if there is none. */
+struct wait_reason pause_get(struct registry *registry, struct arena *arena, const char *catalog);

@@ -80,8 +80,8 @@ enum status windows_add(struct windows *windows, const char *text, struct error 
         window.start_ms == DAY_MS)
         return error_set(err, STATUS_INVALID,
                          "\"%s\" is not a window such as \"22:00-06:00\" or \"Sat,Sun 00:00-24:00\"", text);
-    if (windows->count == MOST_WINDOWS)
-        return error_set(err, STATUS_INVALID, "there can be at most %d windows", MOST_WINDOWS);
+    if (windows->count == MAX_WINDOWS)
+        return error_set(err, STATUS_INVALID, "there can be at most %d windows", MAX_WINDOWS);
     window.length_ms = end_ms - window.start_ms + (end_ms < window.start_ms ? DAY_MS : 0);
     windows->items[windows->count++] = window;
     return STATUS_OK;

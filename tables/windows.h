@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    MOST_WINDOWS = 32
+    MAX_WINDOWS = 32
 };
 
 struct windows {
@@ -15,7 +15,7 @@ struct windows {
         unsigned days; /* bit 0 is Monday */
         int64_t start_ms;
         int64_t length_ms;
-    } items[MOST_WINDOWS];
+    } items[MAX_WINDOWS];
     size_t count;
 };
 

@@ -116,7 +116,7 @@ static bool next_saw_replacement(const struct wal_pin *pin, size_t index)
 }
 
 static enum status find_bounds(const struct wal_pin *pin, size_t first, const struct table *table,
-                               const struct lineage *lineage, struct replacement_bounds *bounds,
+                               const struct table_incarnation *incarnation, struct replacement_bounds *bounds,
                                struct error *err)
 {
     struct replacement replacement = {0};
@@ -124,7 +124,7 @@ static enum status find_bounds(const struct wal_pin *pin, size_t first, const st
 
     for (size_t i = first; i < pin->count; i++) {
         const struct wal_batch *batch = &pin->batches[i];
-        enum descent descent = lineage_judge(lineage, &batch->seen, batch->position.time_ms);
+        enum descent descent = incarnation_judge(incarnation, &batch->seen, batch->position.time_ms);
 
         if (batch->position.sequence <= pin->replaced_through) {
             extend_bounds(bounds, pin, i, NEVER);
@@ -133,12 +133,12 @@ static enum status find_bounds(const struct wal_pin *pin, size_t first, const st
         if (descent == DESCENT_UNBROKEN)
             continue;
         if (!searched)
-            TRY(replacement_find(table, lineage, &batch->seen, &replacement, err));
+            TRY(replacement_find(table, incarnation, &batch->seen, &replacement, err));
         searched = true;
         if (replacement.ruled_out)
             continue;
         if (descent == DESCENT_BROKEN)
-            extend_bounds(bounds, pin, i, lineage_replaced_ms(lineage));
+            extend_bounds(bounds, pin, i, incarnation_replaced_ms(incarnation));
         else if (replacement.found && batch->seen.updated_ms <= replacement.before_ms)
             extend_bounds(bounds, pin, i, replacement.at_ms);
         else if (next_saw_replacement(pin, i))
@@ -149,11 +149,12 @@ static enum status find_bounds(const struct wal_pin *pin, size_t first, const st
 
 /* Rows for the old table that came a moment too late go into the new one only if they fit it. */
 static enum status hold_replaced(struct arena *arena, const struct wal_pin *pin, const struct table *table,
-                                 const struct lineage *lineage, struct backlog *backlog, struct error *err)
+                                 const struct table_incarnation *incarnation, struct backlog *backlog,
+                                 struct error *err)
 {
     struct replacement_bounds bounds = {backlog->flushed, backlog->flushed};
 
-    TRY(find_bounds(pin, backlog->flushed, table, lineage, &bounds, err));
+    TRY(find_bounds(pin, backlog->flushed, table, incarnation, &bounds, err));
     backlog->old_table_end = bounds.accepted_before_end;
     for (size_t i = bounds.accepted_before_end; i < bounds.checked_against_old_end; i++) {
         struct wal_hold misfit = {0};
@@ -172,17 +173,18 @@ static enum status hold_replaced(struct arena *arena, const struct wal_pin *pin,
 
 /* A REPLACE TABLE that overlaps a flush writes back the properties that it began with. That loses only the
  * marks of rows that went with the old table. */
-static bool has_lost_mark(const struct wal_pin *pin, const struct marks *marks, const struct lineage *lineage)
+static bool has_lost_mark(const struct wal_pin *pin, const struct marks *marks,
+                          const struct table_incarnation *incarnation)
 {
-    int64_t root_id = lineage->state.root_id;
+    int64_t root_id = incarnation->state.root_id;
     bool replaced_since = root_id != NO_SNAPSHOT && pin->confirmed_root_id != ROOT_NOT_RECORDED &&
-                          root_id != pin->confirmed_root_id && lineage->begun_ms > pin->confirmed.time_ms;
+                          root_id != pin->confirmed_root_id && incarnation->begun_ms > pin->confirmed.time_ms;
 
     return pin->confirmed.epoch && marks_judge(marks, &pin->confirmed) == NOT_FLUSHED && !replaced_since;
 }
 
 enum status backlog_assess(struct arena *arena, const struct wal_pin *pin, const struct table *table,
-                           struct lineage lineage, struct backlog *backlog, struct error *err)
+                           struct table_incarnation incarnation, struct backlog *backlog, struct error *err)
 {
     *backlog = (struct backlog){.first_held = pin->count, .held = ARENA_ARRAY(arena, bool, pin->count + 1)};
     if (pin->count == 0)
@@ -191,7 +193,7 @@ enum status backlog_assess(struct arena *arena, const struct wal_pin *pin, const
         hold_all(pin, (struct wal_hold){"mark-lost", arena_strdup(arena, err->message), 0}, backlog);
         return STATUS_OK;
     }
-    if (has_lost_mark(pin, &backlog->marks, &lineage)) {
+    if (has_lost_mark(pin, &backlog->marks, &incarnation)) {
         hold_all(pin,
                  (struct wal_hold){"mark-lost",
                                    "the table property " MARKS_PROPERTY
@@ -203,7 +205,7 @@ enum status backlog_assess(struct arena *arena, const struct wal_pin *pin, const
     while (backlog->flushed < pin->count &&
            marks_judge(&backlog->marks, &pin->batches[backlog->flushed].position) == FLUSHED)
         backlog->flushed++;
-    TRY(hold_replaced(arena, pin, table, &lineage, backlog, err));
+    TRY(hold_replaced(arena, pin, table, &incarnation, backlog, err));
 
     for (size_t i = backlog->old_table_end; i < pin->count; i++) {
         const struct wal_batch *batch = &pin->batches[i];

@@ -17,4 +17,5 @@ struct backlog {
 
 /* Waits on storage, where only earlier versions of the table can tell whether it was replaced. */
 enum status backlog_assess(struct arena *arena, const struct wal_pin *pin, const struct table *table,
-                           struct lineage lineage, struct backlog *backlog, struct error *err) MUST_CHECK;
+                           struct table_incarnation incarnation, struct backlog *backlog,
+                           struct error *err) MUST_CHECK;

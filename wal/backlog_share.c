@@ -15,7 +15,7 @@ struct room {
 
 static struct room backlog_room(const struct wal *wal)
 {
-    return (struct room){wal->config.most_backlog_bytes, wal->bytes};
+    return (struct room){wal->config.max_backlog_bytes, wal->bytes};
 }
 
 static struct room index_room(const struct wal *wal)

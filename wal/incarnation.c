@@ -64,29 +64,30 @@ size_t partition_field_count(const struct table *table)
     return spec ? spec->field_count : 0;
 }
 
-struct lineage lineage_of(const struct table *table)
+struct table_incarnation incarnation_of(const struct table *table)
 {
-    struct lineage lineage = {.state = {.snapshot_id = table_current_id(table),
-                                        .root_id = NO_SNAPSHOT,
-                                        .sequence_number = table->last_sequence_number,
-                                        .updated_ms = table->last_updated_ms},
-                              .begun_ms = table->current ? 0 : NEVER,
-                              .has_metadata_log = json_length(json_get(table->json, "metadata-log")) > 0};
+    struct table_incarnation incarnation = {.state = {.snapshot_id = table_current_id(table),
+                                                      .root_id = NO_SNAPSHOT,
+                                                      .sequence_number = table->last_sequence_number,
+                                                      .updated_ms = table->last_updated_ms},
+                                            .begun_ms = table->current ? 0 : NEVER,
+                                            .has_metadata_log =
+                                                json_length(json_get(table->json, "metadata-log")) > 0};
 
     if (!table->current)
-        return lineage;
+        return incarnation;
     const struct snapshot *oldest = oldest_ancestor(table);
 
-    lineage.state.snapshot_ms = MAX(table->current->timestamp_ms, 1);
-    lineage.oldest = *oldest;
-    lineage.oldest.json = NULL;
+    incarnation.state.snapshot_ms = MAX(table->current->timestamp_ms, 1);
+    incarnation.oldest = *oldest;
+    incarnation.oldest.json = NULL;
     if (is_root(oldest)) {
-        lineage.state.root_id = oldest->id;
-        lineage.begun_ms = oldest->timestamp_ms;
-        lineage.previous_ms = logged_before(table, oldest->id);
-        lineage.root_replaces = partition_field_count(table) == 0 && replaces_content(oldest);
+        incarnation.state.root_id = oldest->id;
+        incarnation.begun_ms = oldest->timestamp_ms;
+        incarnation.previous_ms = logged_before(table, oldest->id);
+        incarnation.root_replaces = partition_field_count(table) == 0 && replaces_content(oldest);
     }
-    return lineage;
+    return incarnation;
 }
 
 /* Sequence numbers do not depend on any writer's clock, but format version 1 has none. */
@@ -98,14 +99,15 @@ static bool is_newer(const struct snapshot *snapshot, const struct table_state *
                     : snapshot->timestamp_ms > seen->snapshot_ms;
 }
 
-enum descent lineage_judge(const struct lineage *lineage, const struct table_state *seen, int64_t accepted_ms)
+enum descent incarnation_judge(const struct table_incarnation *incarnation, const struct table_state *seen,
+                               int64_t accepted_ms)
 {
-    const struct table_state *now = &lineage->state;
-    const struct snapshot *oldest = &lineage->oldest;
+    const struct table_state *now = &incarnation->state;
+    const struct snapshot *oldest = &incarnation->oldest;
 
     /* Where the table had no snapshot, a root is usually just its first commit. */
     if (!seen->snapshot_ms) {
-        if (lineage->root_replaces || lineage->previous_ms > accepted_ms)
+        if (incarnation->root_replaces || incarnation->previous_ms > accepted_ms)
             return DESCENT_BROKEN;
         return now->updated_ms == seen->updated_ms ? DESCENT_UNBROKEN : DESCENT_UNKNOWN;
     }
@@ -127,7 +129,7 @@ enum descent lineage_judge(const struct lineage *lineage, const struct table_sta
                                                                               : DESCENT_UNKNOWN;
 }
 
-int64_t lineage_replaced_ms(const struct lineage *lineage)
+int64_t incarnation_replaced_ms(const struct table_incarnation *incarnation)
 {
-    return lineage->state.root_id == NO_SNAPSHOT ? lineage->state.updated_ms : lineage->begun_ms;
+    return incarnation->state.root_id == NO_SNAPSHOT ? incarnation->state.updated_ms : incarnation->begun_ms;
 }

@@ -5,7 +5,7 @@
 #include "formats/iceberg/table.h"
 #include "wal/table_state.h"
 
-struct lineage {
+struct table_incarnation {
     struct table_state state; /* without `checked_ms` */
     struct snapshot oldest;   /* the current snapshot's oldest ancestor that is listed, without its JSON */
     int64_t begun_ms;    /* the root's time; 0 where there is none, and NEVER for a table with no snapshot */
@@ -15,7 +15,7 @@ struct lineage {
     struct replacement_cache *cache; /* or NULL; see replacement.h */
 };
 
-struct lineage lineage_of(const struct table *table);
+struct table_incarnation incarnation_of(const struct table *table);
 
 /* Of the default spec. */
 size_t partition_field_count(const struct table *table);
@@ -27,8 +27,8 @@ enum descent {
 };
 
 /* How a version descends from the one that a batch saw, when it was accepted at that time. */
-enum descent lineage_judge(const struct lineage *lineage, const struct table_state *seen,
-                           int64_t accepted_ms);
+enum descent incarnation_judge(const struct table_incarnation *incarnation, const struct table_state *seen,
+                               int64_t accepted_ms);
 
 /* For a version that has been replaced: when at the latest, by the writer's clock. */
-int64_t lineage_replaced_ms(const struct lineage *lineage);
+int64_t incarnation_replaced_ms(const struct table_incarnation *incarnation);

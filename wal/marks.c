@@ -26,7 +26,7 @@ static enum status parse(const struct json *json, struct marks *marks, struct er
         char *end;
 
         mark->epoch = strtoull(member.key, &end, 16);
-        sound = marks->count <= MOST_MARKS && end == member.key + EPOCH_DIGITS &&
+        sound = marks->count <= MAX_MARKS && end == member.key + EPOCH_DIGITS &&
                 json_int64(json_at(member.value, 0), &mark->sequence) &&
                 json_int64(json_at(member.value, 1), &mark->time_ms);
     }
@@ -92,7 +92,7 @@ static int newest_first(const void *left, const void *right)
 const char *marks_text(struct arena *arena, struct marks *marks, const struct marks *before, int64_t now_ms)
 {
     struct json *json = json_new_object(arena);
-    size_t excess = marks->count - MIN(marks->count, MOST_MARKS);
+    size_t excess = marks->count - MIN(marks->count, MAX_MARKS);
 
     json_put_int64(json, "version", FORMAT_VERSION);
     struct json *epochs = json_put_object(json, "epochs");

@@ -10,8 +10,8 @@
 #define MARKS_PROPERTY "sinter.wal.flushed"
 
 enum {
-    MOST_MARKS = 32,
-    MOST_EPOCHS_IN_FLUSH = MOST_MARKS / 2,
+    MAX_MARKS = 32,
+    MAX_EPOCHS_IN_FLUSH = MAX_MARKS / 2,
 };
 
 /* A batch's place in the history of a log, or the last such that is flushed. An epoch is never 0. */
@@ -22,7 +22,7 @@ struct mark {
 };
 
 struct marks {
-    struct mark items[MOST_MARKS + MOST_EPOCHS_IN_FLUSH];
+    struct mark items[MAX_MARKS + MAX_EPOCHS_IN_FLUSH];
     size_t count;
     int64_t forgotten_ms; /* the time of the newest mark that has been dropped */
 };
@@ -41,9 +41,9 @@ enum flush_state {
 
 enum flush_state marks_judge(const struct marks *marks, const struct mark *batch);
 
-/* Moves an epoch's mark on. Between two calls of marks_text() at most MOST_EPOCHS_IN_FLUSH may be new. */
+/* Moves an epoch's mark on. Between two calls of marks_text() at most MAX_EPOCHS_IN_FLUSH may be new. */
 void marks_advance(struct marks *marks, const struct mark *batch);
 
-/* The property's value. Marks older than 30 days or beyond MOST_MARKS are dropped, but none that has moved
+/* The property's value. Marks older than 30 days or beyond MAX_MARKS are dropped, but none that has moved
  * since `before`. */
 const char *marks_text(struct arena *arena, struct marks *marks, const struct marks *before, int64_t now_ms);

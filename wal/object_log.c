@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 enum {
-    SEGMENT_OBJECTS = 1000,          /* one request removes them, and appends wait for that */
-    MOST_CONFIRM_MS = 5 * SECOND_MS, /* a reader waits for it, even one that accepts stale rows */
+    SEGMENT_OBJECTS = 1000,         /* one request removes them, and appends wait for that */
+    MAX_CONFIRM_MS = 5 * SECOND_MS, /* a reader waits for it, even one that accepts stale rows */
 };
 
 static struct object_log *self_of(struct log *log)
@@ -90,7 +90,7 @@ static enum status claim_next(struct object_log *self, struct arena *arena, stru
     if (self->fenced)
         return fenced_off(self, err);
     self->in_doubt = true;
-    enum status status = storage_claim(&self->storage, uri, content, err);
+    enum status status = storage_create_if_absent(&self->storage, uri, content, err);
     if (status == STATUS_CONFLICT &&
         (status = storage_read(&self->storage, arena, uri, GIB, &found, err)) == STATUS_OK) {
         if (object_writer(found) != self->writer) {
@@ -251,7 +251,7 @@ static enum status look_for_fence(struct object_log *self, struct arena *arena, 
     struct bytes found[COUNT_OF(uris)] = {0};
     struct storage storage = self->storage;
 
-    storage.deadline_ms = clock_now_ms() + MOST_CONFIRM_MS;
+    storage.deadline_ms = clock_now_ms() + MAX_CONFIRM_MS;
     TRY(storage_read_many(&storage, arena, uris, count, FENCE_BYTES, found, err));
     if (found[0].size == FENCE_BYTES || found[1].size == FENCE_BYTES)
         self->fenced = true;
@@ -306,7 +306,7 @@ struct log *object_log_new(const struct storage *storage, const char *location, 
     struct object_log *self = memory_zeroed(sizeof *self);
 
     self->log.backend = &backend;
-    self->storage = *storage_hold(storage, &self->arena);
+    self->storage = *storage_retain(storage, &self->arena);
     self->storage.unlimited = true;
     self->site = object_site_of(&self->arena, &self->storage, location, data_dir);
     self->copies_folder = arena_strdup(&self->arena, copies_folder);

@@ -7,7 +7,7 @@
 #include "wal/object_inventory.h"
 
 enum {
-    MOST_FENCE_TRIES = 1000,
+    MAX_FENCE_TRIES = 1000,
     WINDOW_OBJECTS = 256,
     WINDOW_BYTES = 32 * MIB,
 };
@@ -28,8 +28,8 @@ static enum status claim_fence(struct recovery *recovery, uint64_t number, struc
 {
     struct object_log *self = recovery->self;
 
-    return storage_claim(&self->storage, object_uri(&recovery->arena, self->site.folder, number),
-                         fence_encode(&recovery->arena, self->writer), err);
+    return storage_create_if_absent(&self->storage, object_uri(&recovery->arena, self->site.folder, number),
+                                    fence_encode(&recovery->arena, self->writer), err);
 }
 
 /* A service that ignores the condition would let two instances overwrite each other's rows. */
@@ -45,7 +45,7 @@ static enum status check_condition(struct recovery *recovery, uint64_t fence, st
 static enum status place_fence(struct recovery *recovery, struct error *err)
 {
     TRY(inventory_list(&recovery->inventory, err));
-    for (int tries = 0; tries < MOST_FENCE_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_FENCE_TRIES; tries++) {
         uint64_t fence = ++recovery->inventory.highest;
         enum status status = claim_fence(recovery, fence, err);
 

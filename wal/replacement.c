@@ -124,12 +124,13 @@ static bool replaces_empty_table(const struct table *before, const struct table 
 }
 
 /* For two versions in a row. */
-static bool replaces(const struct table *before, const struct table *after, const struct lineage *lineage)
+static bool replaces(const struct table *before, const struct table *after,
+                     const struct table_incarnation *incarnation)
 {
-    int64_t root_id = lineage->state.root_id;
+    int64_t root_id = incarnation->state.root_id;
 
     if (!before->current)
-        return lineage->root_replaces || replaces_empty_table(before, after);
+        return incarnation->root_replaces || replaces_empty_table(before, after);
     return !after->current || (root_id != NO_SNAPSHOT && !table_snapshot(before, root_id));
 }
 
@@ -159,7 +160,7 @@ static enum status go_back(struct search *search, const struct table *table, con
     if (!after)
         return STATUS_OK;
     const struct json *log = json_get(after->json, "metadata-log");
-    struct lineage lineage = lineage_of(after);
+    struct table_incarnation incarnation = incarnation_of(after);
 
     for (size_t step = 0; step < MIN(json_length(log), MAX_VERSIONS_READ); step++, after = before) {
         const char *uri = json_get_text(json_at(log, json_length(log) - 1 - step), "metadata-file");
@@ -169,13 +170,14 @@ static enum status go_back(struct search *search, const struct table *table, con
         TRY(read_version(arena, table, uri, &before, err));
         if (!before)
             break;
-        if (replaces(before, after, &lineage)) {
-            *replacement = (struct replacement){
-                .found = true, .before_ms = before->last_updated_ms, .at_ms = lineage_replaced_ms(&lineage)};
+        if (replaces(before, after, &incarnation)) {
+            *replacement = (struct replacement){.found = true,
+                                                .before_ms = before->last_updated_ms,
+                                                .at_ms = incarnation_replaced_ms(&incarnation)};
             break;
         }
-        lineage = lineage_of(before);
-        replacement->ruled_out = lineage_judge(&lineage, seen, NEVER) == DESCENT_UNBROKEN;
+        incarnation = incarnation_of(before);
+        replacement->ruled_out = incarnation_judge(&incarnation, seen, NEVER) == DESCENT_UNBROKEN;
         if (replacement->ruled_out || before->last_updated_ms <= seen->updated_ms)
             break;
     }
@@ -202,23 +204,23 @@ static void remember(struct replacement_cache *cache, int64_t since_ms, const st
     pthread_mutex_unlock(&cache->mutex);
 }
 
-enum status replacement_find(const struct table *table, const struct lineage *lineage,
+enum status replacement_find(const struct table *table, const struct table_incarnation *incarnation,
                              const struct table_state *seen, struct replacement *replacement,
                              struct error *err)
 {
     struct search search = {0};
 
     *replacement = (struct replacement){0};
-    if (!lineage->has_metadata_log ||
-        (lineage->cache && recall(lineage->cache, seen->updated_ms, replacement)))
+    if (!incarnation->has_metadata_log ||
+        (incarnation->cache && recall(incarnation->cache, seen->updated_ms, replacement)))
         return STATUS_OK;
     enum status status = go_back(&search, table, seen, replacement, err);
 
     arena_release(&search.newest);
     arena_release(&search.earlier[0]);
     arena_release(&search.earlier[1]);
-    if (status == STATUS_OK && lineage->cache)
-        remember(lineage->cache, seen->updated_ms, replacement);
+    if (status == STATUS_OK && incarnation->cache)
+        remember(incarnation->cache, seen->updated_ms, replacement);
     return status;
 }
 

@@ -23,7 +23,7 @@ struct replacement_cache {
 
 /* The newest replacement since the version `seen`, as far back as the files still exist. The table may be cut
  * down to its current snapshot. Waits on storage. */
-enum status replacement_find(const struct table *table, const struct lineage *lineage,
+enum status replacement_find(const struct table *table, const struct table_incarnation *incarnation,
                              const struct table_state *seen, struct replacement *replacement,
                              struct error *err) MUST_CHECK;
 

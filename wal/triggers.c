@@ -9,9 +9,9 @@
 
 /* The first wait after a failure, which doubles with each in a row. A hold seldom lifts by itself. */
 #define RETRY_MS (SECOND_MS / 2)
-#define MOST_RETRY_MS MINUTE_MS
+#define MAX_RETRY_MS MINUTE_MS
 #define HELD_RETRY_MS (15 * SECOND_MS)
-#define MOST_HELD_RETRY_MS HOUR_MS
+#define MAX_HELD_RETRY_MS HOUR_MS
 
 /* Then every stream is flushed. */
 bool wal_is_pressed(const struct wal *wal)
@@ -58,7 +58,7 @@ static int64_t due_ms_of(const struct wal *wal, const struct stream *stream)
 
     /* The flush that failed may have been a requested or an early one, long before the rows were due. */
     if (stream->failures > 0)
-        due_ms = MIN(due_ms, stream->failed_ms + MOST_RETRY_MS);
+        due_ms = MIN(due_ms, stream->failed_ms + MAX_RETRY_MS);
     return MAX(due_ms, stream->retry_ms);
 }
 
@@ -122,7 +122,7 @@ static const char *explain(const struct wal *wal, const struct stream *stream, s
                         cause_of(wal, stream));
 }
 
-bool wal_claim_due(struct wal *wal, struct arena *arena, struct stream_name *table, const char **reason)
+bool wal_lock_due(struct wal *wal, struct arena *arena, struct stream_name *table, const char **reason)
 {
     pthread_mutex_lock(&wal->mutex);
     struct link *link = list_take_first(&wal->due);
@@ -138,7 +138,7 @@ bool wal_claim_due(struct wal *wal, struct arena *arena, struct stream_name *tab
     return link != NULL;
 }
 
-bool wal_claim(struct wal *wal, const char *uuid)
+bool wal_lock_stream(struct wal *wal, const char *uuid)
 {
     pthread_mutex_lock(&wal->mutex);
     struct stream *stream = stream_for(wal, uuid);
@@ -155,8 +155,8 @@ void wal_release(struct wal *wal, const char *uuid, const char *failure, bool ha
     pthread_mutex_lock(&wal->mutex);
     struct stream *stream = stream_for(wal, uuid);
     int64_t doubling = MIN(stream->failures, 20);
-    int64_t wait_ms = stream->hold_code ? MIN(HELD_RETRY_MS << doubling, MOST_HELD_RETRY_MS)
-                                        : MIN(RETRY_MS << doubling, MOST_RETRY_MS);
+    int64_t wait_ms = stream->hold_code ? MIN(HELD_RETRY_MS << doubling, MAX_HELD_RETRY_MS)
+                                        : MIN(RETRY_MS << doubling, MAX_RETRY_MS);
 
     stream->claimed = hand_over;
     stream->failures = failure ? stream->failures + 1 : 0;

@@ -350,7 +350,7 @@ struct wal_totals wal_totals(struct wal *wal)
 {
     pthread_mutex_lock(&wal->mutex);
     struct wal_totals totals = {
-        .rows = wal->rows, .bytes = wal->bytes, .most_bytes = wal->config.most_backlog_bytes};
+        .rows = wal->rows, .bytes = wal->bytes, .max_bytes = wal->config.max_backlog_bytes};
 
     FOR_EACH_STREAM(stream, wal)
     {

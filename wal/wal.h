@@ -19,7 +19,7 @@
 struct wal;
 
 struct wal_config {
-    int64_t most_backlog_bytes;
+    int64_t max_backlog_bytes;
     int64_t key_lifetime_ms;
 };
 
@@ -202,7 +202,7 @@ struct wal_totals {
     int64_t disk_bytes;
     int64_t oldest_ms;
     int64_t held_rows;
-    int64_t most_bytes; /* wal.max-backlog */
+    int64_t max_bytes; /* wal.max-backlog */
 };
 
 struct wal_totals wal_totals(struct wal *wal);
@@ -214,10 +214,10 @@ bool wal_has_rows(struct wal *wal);
 
 /* Claims the stream that has waited longest since a trigger was reached, and says which trigger. False if
  * none has. */
-bool wal_claim_due(struct wal *wal, struct arena *arena, struct stream_name *table, const char **reason);
+bool wal_lock_due(struct wal *wal, struct arena *arena, struct stream_name *table, const char **reason);
 
 /* False if another flush has it. */
-bool wal_claim(struct wal *wal, const char *uuid);
+bool wal_lock_stream(struct wal *wal, const char *uuid);
 
 /* `failure` is NULL, or has the next flush back off. With `hand_over` the stream stays claimed. */
 void wal_release(struct wal *wal, const char *uuid, const char *failure, bool hand_over);

@@ -44,12 +44,12 @@ static enum status check_room(struct wal *wal, struct wal_append *append, struct
 {
     for (size_t i = 0; i < append->part_count; i++)
         append->bytes += (int64_t)(append->parts[i].directory.size + append->parts[i].data.size);
-    bool over = wal->bytes + wal->queued_bytes + append->bytes > wal->config.most_backlog_bytes;
+    bool over = wal->bytes + wal->queued_bytes + append->bytes > wal->config.max_backlog_bytes;
 
     if (append->part_count == 0 || (!over && wal->index_bytes < budget_share(BUDGET_WAL) / 2))
         return backlog_share_check(wal, append, err);
     append->refusal = REFUSED_BACKLOG;
-    if (append->bytes > wal->config.most_backlog_bytes)
+    if (append->bytes > wal->config.max_backlog_bytes)
         return error_set(err, STATUS_OVERLOADED,
                          "these rows alone (%s) exceed wal.max-backlog; send fewer at a time, or raise it",
                          units_size(append->bytes).text);

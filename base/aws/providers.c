@@ -14,7 +14,7 @@
 #include <strings.h>
 
 enum {
-    MOST_PROFILE_LINKS = 8
+    MAX_PROFILE_LINKS = 8
 };
 
 struct search {
@@ -168,7 +168,7 @@ static enum status from_named_profile(struct search *search, const char *profile
         *search->keys = keys;
         return STATUS_OK;
     }
-    if (role.arn && (role.token_file || (source && links < MOST_PROFILE_LINKS))) {
+    if (role.arn && (role.token_file || (source && links < MAX_PROFILE_LINKS))) {
         if (!role.token_file)
             TRY(from_named_profile(search, source, links + 1, err));
         return assume_role(search, role, err);
@@ -202,7 +202,7 @@ static enum status ask_agent(struct search *search, struct http_call call, const
     call.cancel = search->cancel;
     call.connect_timeout_ms = 2 * SECOND_MS;
     call.deadline_ms = clock_now_ms() + 5 * SECOND_MS;
-    call.most_reply_bytes = MIB;
+    call.max_reply_bytes = MIB;
     TRY(http_send(search->arena, &call, &reply, err));
     if (reply.code != 200)
         return error_set(err, STATUS_UNAVAILABLE, "it answered %d", reply.code);

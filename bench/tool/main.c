@@ -22,14 +22,14 @@
 #include <unistd.h>
 
 enum {
-    MOST_FIELDS = 5,
+    MAX_FIELDS = 5,
     COMMITS_PER_DAY = 10,
     ROW_BYTES = 50,
 };
 
 struct command {
-    const char *texts[MOST_FIELDS];
-    int64_t numbers[MOST_FIELDS]; /* 0 for a field that is not a number */
+    const char *texts[MAX_FIELDS];
+    int64_t numbers[MAX_FIELDS]; /* 0 for a field that is not a number */
 };
 
 static enum status append(struct arena *arena, const struct table *base, const struct data_file *files,
@@ -108,7 +108,7 @@ static enum status run_line(struct arena *arena, char *line, struct error *err)
 {
     struct command command = {0};
 
-    for (size_t i = 0; i < MOST_FIELDS; i++) {
+    for (size_t i = 0; i < MAX_FIELDS; i++) {
         command.texts[i] = line ? strsep(&line, "\t\n") : "";
         if (!text_to_int64(command.texts[i], &command.numbers[i]) || command.numbers[i] < 0)
             command.numbers[i] = 0;

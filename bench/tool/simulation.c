@@ -51,26 +51,28 @@ static enum status merge(struct simulation *simulation, struct arena *scratch, c
 static enum status act(struct simulation *simulation, struct arena *scratch, int64_t *next_ms,
                        struct error *err)
 {
-    struct subject subject = subject_of(scratch, simulation->table, &(struct setting_layers){0});
+    struct configured_table configured =
+        configured_table_of(scratch, simulation->table, &(struct setting_layers){0});
     struct evaluation evaluation;
     struct plan plan;
 
-    TRY(evaluate(scratch, &subject, &(struct evaluation){0}, USE_CACHE, simulation->now_ms, &evaluation,
+    TRY(evaluate(scratch, &configured, &(struct evaluation){0}, USE_CACHE, simulation->now_ms, &evaluation,
                  &(const char *){0}, err));
     if (reason_blocks(evaluation.reason))
         return error_set(err, STATUS_UNSUPPORTED, "%s", evaluation.explanation);
     simulation->result->files_left = evaluation.data_files;
-    *next_ms = evaluation.pending_count > 0 ? simulation->planned_ms + subject.settings.min_plan_interval_ms
-                                            : evaluation.due_ms;
+    *next_ms = evaluation.pending_count > 0
+                   ? simulation->planned_ms + configured.settings.min_plan_interval_ms
+                   : evaluation.due_ms;
     if (*next_ms > simulation->now_ms)
         return STATUS_OK;
 
-    TRY(plan_make(scratch, &subject, &(struct plan_request){.scope = PLAN_TRIGGERED}, simulation->now_ms,
+    TRY(plan_make(scratch, &configured, &(struct plan_request){.scope = PLAN_TRIGGERED}, simulation->now_ms,
                   &plan, err));
     simulation->planned_ms = *next_ms = simulation->now_ms;
     simulation->result->jobs++;
     for (size_t i = 0; i < plan.group_count; i++)
-        TRY(merge(simulation, scratch, &plan.groups[i], subject.settings.target_bytes, err));
+        TRY(merge(simulation, scratch, &plan.groups[i], configured.settings.target_bytes, err));
     return STATUS_OK;
 }
 

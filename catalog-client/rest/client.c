@@ -31,7 +31,7 @@ void rest_client_release(struct rest_client *client)
     if (--client->users > 0)
         return;
     free_config(client->config);
-    memos_free(client->memos);
+    load_cache_free(client->load_cache);
     arena_release(&client->arena);
     free(client);
 }
@@ -47,7 +47,7 @@ enum status rest_client_new(const char *name, const struct json *properties, str
     client->users = 1;
     client->name = arena_strdup(&client->arena, name);
     client->properties = copy;
-    client->memos = memos_new();
+    client->load_cache = load_cache_new();
 
     enum status status =
         rest_transport_init(&client->arena, copy, &client->catalog.outage, &client->transport, err);
@@ -89,7 +89,7 @@ static bool sets_delegation(const struct rest_config *config)
 bool rest_asks_for_credentials(const struct rest_client *client, const struct rest_config *config,
                                const char *url)
 {
-    return !sets_delegation(config) && !memos_vending_was_refused(client->memos, url);
+    return !sets_delegation(config) && !load_cache_vending_was_refused(client->load_cache, url);
 }
 
 enum status rest_call(struct rest_client *client, const struct rest_config *config, struct arena *arena,
@@ -107,7 +107,7 @@ enum status rest_call(struct rest_client *client, const struct rest_config *conf
     TRY(send_with_headers(client, config, arena, request, reply, err));
     if (reply->code != 200 && reply->code != 304)
         return STATUS_OK;
-    memos_note_vending_refused(client->memos, request.url);
+    load_cache_note_vending_refused(client->load_cache, request.url);
     if (!atomic_exchange(&client->has_refused_vending, true))
         log_info("using Sinter's own storage credentials where none are vended: %s", refusal.message);
     return STATUS_OK;

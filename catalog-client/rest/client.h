@@ -29,7 +29,7 @@ struct rest_client {
     const char *name;
     const struct json *properties;
     struct rest_transport transport;
-    struct memos *memos;
+    struct load_cache *load_cache;
     atomic_bool has_refused_vending;      /* so that it is logged once */
     _Atomic(struct rest_config *) config; /* NULL until it is first fetched, and then fixed */
 };

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 
 enum {
-    MOST_PAGES = 100000,
-    MOST_NAMES = 2000000,
-    MOST_LEVELS = 32,
+    MAX_PAGES = 100000,
+    MAX_NAMES = 2000000,
+    MAX_LEVELS = 32,
     MAX_UNANSWERED = 4, /* namespaces in one listing; each may cost a time-out */
 };
 
@@ -116,7 +116,7 @@ static enum status read_pages(struct listing *listing, struct error *err)
                          endpoint);
     for (int pages = 0; token; pages++) {
         struct arena scratch = {0};
-        enum status status = pages < MOST_PAGES && listing->names.count < MOST_NAMES
+        enum status status = pages < MAX_PAGES && listing->names.count < MAX_NAMES
                                  ? read_page(listing, &scratch, &token, err)
                                  : too_long(listing->client, err);
 
@@ -134,7 +134,7 @@ static bool is_child(const char *name, const char *parent)
 
     for (const char *at = name; *at; at++)
         levels += *at == NAMESPACE_SEPARATOR;
-    return !parent || (levels <= MOST_LEVELS && text_starts_with(name, parent) &&
+    return !parent || (levels <= MAX_LEVELS && text_starts_with(name, parent) &&
                        name[strlen(parent)] == NAMESPACE_SEPARATOR);
 }
 
@@ -193,7 +193,7 @@ static enum status find_namespaces(struct rest_client *client, struct arena *are
     TRY(rest_client_config(client, false, &config, err));
     TRY(add_children(client, config, arena, NULL, namespaces, err));
     for (size_t i = 0; i < namespaces->count; i++) {
-        if (namespaces->count >= MOST_NAMES)
+        if (namespaces->count >= MAX_NAMES)
             return too_long(client, err);
         if (add_children(client, config, arena, namespaces->items[i], namespaces, err) != STATUS_OK)
             TRY(survey ? pass_over(survey, namespaces->items[i], err) : err->status);
@@ -250,7 +250,7 @@ enum status rest_list_tables(struct catalog *catalog, struct arena *arena, const
         int order = strcmp(all.items[i], start.namespace);
         struct table_name from = {all.items[i], order == 0 ? start.table : ""};
 
-        if (page->count >= MOST_NAMES)
+        if (page->count >= MAX_NAMES)
             return too_long(client, err);
         if (order >= 0 && add_tables(client, arena, from, true, page, err) != STATUS_OK)
             TRY(pass_over(&survey, all.items[i], err));

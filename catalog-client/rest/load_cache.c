@@ -7,127 +7,128 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define MOST_BYTES (16 * MIB)
+#define MAX_BYTES (16 * MIB)
 #define REFUSAL_KEPT_MS (10 * MINUTE_MS)
 
-struct entry {
+struct node {
     struct map_entry by_url;
     struct link by_use;
     size_t size;
-    struct memo memo;
+    struct load_cache_entry entry;
     int64_t refused_until_ms;
     char texts[];
 };
 
-struct memos {
+struct load_cache {
     pthread_mutex_t mutex;
     struct map by_url;
     struct list by_use;
     size_t size;
 };
 
-struct memos *memos_new(void)
+struct load_cache *load_cache_new(void)
 {
-    struct memos *memos = memory_zeroed(sizeof *memos);
+    struct load_cache *cache = memory_zeroed(sizeof *cache);
 
-    pthread_mutex_init(&memos->mutex, NULL);
-    return memos;
+    pthread_mutex_init(&cache->mutex, NULL);
+    return cache;
 }
 
-static void forget(struct memos *memos, struct entry *entry)
+static void forget(struct load_cache *cache, struct node *node)
 {
-    map_remove(&memos->by_url, &entry->by_url);
-    list_remove(&entry->by_use);
-    memos->size -= entry->size;
-    free(entry);
+    map_remove(&cache->by_url, &node->by_url);
+    list_remove(&node->by_use);
+    cache->size -= node->size;
+    free(node);
 }
 
-static void shrink(struct memos *memos, size_t most_bytes)
+static void shrink(struct load_cache *cache, size_t max_bytes)
 {
-    while (memos->size > most_bytes)
-        forget(memos, CONTAINER_OF(list_take_first(&memos->by_use), struct entry, by_use));
+    while (cache->size > max_bytes)
+        forget(cache, CONTAINER_OF(list_take_first(&cache->by_use), struct node, by_use));
 }
 
-void memos_free(struct memos *memos)
+void load_cache_free(struct load_cache *cache)
 {
-    shrink(memos, 0);
-    free(memos);
+    shrink(cache, 0);
+    free(cache);
 }
 
-struct memo memos_get(struct memos *memos, struct arena *arena, const char *url)
+struct load_cache_entry load_cache_get(struct load_cache *cache, struct arena *arena, const char *url)
 {
-    struct memo copy = {0};
+    struct load_cache_entry copy = {0};
 
-    pthread_mutex_lock(&memos->mutex);
-    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
+    pthread_mutex_lock(&cache->mutex);
+    struct node *node = MAP_FIND(&cache->by_url, bytes_of_text(url), struct node, by_url);
 
-    if (entry) {
-        list_append(&memos->by_use, &entry->by_use);
-        copy = (struct memo){entry->memo.version,
-                             *entry->memo.etag ? arena_strdup(arena, entry->memo.etag) : NULL,
-                             *entry->memo.token ? arena_strdup(arena, entry->memo.token) : NULL};
+    if (node) {
+        list_append(&cache->by_use, &node->by_use);
+        copy = (struct load_cache_entry){node->entry.version,
+                                         *node->entry.etag ? arena_strdup(arena, node->entry.etag) : NULL,
+                                         *node->entry.token ? arena_strdup(arena, node->entry.token) : NULL};
     }
-    pthread_mutex_unlock(&memos->mutex);
+    pthread_mutex_unlock(&cache->mutex);
     return copy;
 }
 
-static struct entry *entry_new(const char *url, uint64_t version, const char *etag, const char *token)
+static struct node *entry_new(const char *url, uint64_t version, const char *etag, const char *token)
 {
-    size_t size = sizeof(struct entry) + strlen(url) + strlen(etag) + strlen(token) + 3;
-    struct entry *entry = memory_zeroed(size);
-    char *etag_copy = stpcpy(entry->texts, url) + 1, *token_copy = stpcpy(etag_copy, etag) + 1;
+    size_t size = sizeof(struct node) + strlen(url) + strlen(etag) + strlen(token) + 3;
+    struct node *node = memory_zeroed(size);
+    char *etag_copy = stpcpy(node->texts, url) + 1, *token_copy = stpcpy(etag_copy, etag) + 1;
 
     stpcpy(token_copy, token);
-    entry->size = size;
-    entry->memo = (struct memo){version, etag_copy, token_copy};
-    return entry;
+    node->size = size;
+    node->entry = (struct load_cache_entry){version, etag_copy, token_copy};
+    return node;
 }
 
-static void add(struct memos *memos, const char *url, struct memo memo, int64_t refused_until_ms)
+static void add(struct load_cache *cache, const char *url, struct load_cache_entry entry,
+                int64_t refused_until_ms)
 {
-    struct entry *entry =
-        entry_new(url, memo.version, memo.etag ? memo.etag : "", memo.token ? memo.token : "");
+    struct node *node =
+        entry_new(url, entry.version, entry.etag ? entry.etag : "", entry.token ? entry.token : "");
 
-    entry->refused_until_ms = refused_until_ms;
-    map_add(&memos->by_url, &entry->by_url, bytes_of_text(entry->texts));
-    list_append(&memos->by_use, &entry->by_use);
-    memos->size += entry->size;
-    shrink(memos, MOST_BYTES);
+    node->refused_until_ms = refused_until_ms;
+    map_add(&cache->by_url, &node->by_url, bytes_of_text(node->texts));
+    list_append(&cache->by_use, &node->by_use);
+    cache->size += node->size;
+    shrink(cache, MAX_BYTES);
 }
 
-void memos_put(struct memos *memos, const char *url, struct memo memo)
+void load_cache_put(struct load_cache *cache, const char *url, struct load_cache_entry entry)
 {
-    pthread_mutex_lock(&memos->mutex);
-    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
-    int64_t refused_until_ms = entry ? entry->refused_until_ms : 0;
+    pthread_mutex_lock(&cache->mutex);
+    struct node *node = MAP_FIND(&cache->by_url, bytes_of_text(url), struct node, by_url);
+    int64_t refused_until_ms = node ? node->refused_until_ms : 0;
 
-    if (entry)
-        forget(memos, entry);
-    if (memo.etag || memo.token || refused_until_ms > clock_now_ms())
-        add(memos, url, memo, refused_until_ms);
-    pthread_mutex_unlock(&memos->mutex);
+    if (node)
+        forget(cache, node);
+    if (entry.etag || entry.token || refused_until_ms > clock_now_ms())
+        add(cache, url, entry, refused_until_ms);
+    pthread_mutex_unlock(&cache->mutex);
 }
 
-void memos_note_vending_refused(struct memos *memos, const char *url)
+void load_cache_note_vending_refused(struct load_cache *cache, const char *url)
 {
     int64_t until_ms = clock_now_ms() + REFUSAL_KEPT_MS;
 
-    pthread_mutex_lock(&memos->mutex);
-    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
+    pthread_mutex_lock(&cache->mutex);
+    struct node *node = MAP_FIND(&cache->by_url, bytes_of_text(url), struct node, by_url);
 
-    if (entry)
-        entry->refused_until_ms = until_ms;
+    if (node)
+        node->refused_until_ms = until_ms;
     else
-        add(memos, url, (struct memo){0}, until_ms);
-    pthread_mutex_unlock(&memos->mutex);
+        add(cache, url, (struct load_cache_entry){0}, until_ms);
+    pthread_mutex_unlock(&cache->mutex);
 }
 
-bool memos_vending_was_refused(struct memos *memos, const char *url)
+bool load_cache_vending_was_refused(struct load_cache *cache, const char *url)
 {
-    pthread_mutex_lock(&memos->mutex);
-    struct entry *entry = MAP_FIND(&memos->by_url, bytes_of_text(url), struct entry, by_url);
-    bool refused = entry && entry->refused_until_ms > clock_now_ms();
+    pthread_mutex_lock(&cache->mutex);
+    struct node *node = MAP_FIND(&cache->by_url, bytes_of_text(url), struct node, by_url);
+    bool refused = node && node->refused_until_ms > clock_now_ms();
 
-    pthread_mutex_unlock(&memos->mutex);
+    pthread_mutex_unlock(&cache->mutex);
     return refused;
 }

@@ -4,21 +4,21 @@
 
 #include "base/arena.h"
 
-struct memo {
+struct load_cache_entry {
     uint64_t version;  /* that the ETag stands for */
     const char *etag;  /* or NULL */
     const char *token; /* for requests about this table, or NULL */
 };
 
-struct memos;
+struct load_cache;
 
-struct memos *memos_new(void) NEVER_NULL;
-void memos_free(struct memos *memos);
+struct load_cache *load_cache_new(void) NEVER_NULL;
+void load_cache_free(struct load_cache *cache);
 
 /* A copy, which is zero for a table that has none. */
-struct memo memos_get(struct memos *memos, struct arena *arena, const char *url);
-void memos_put(struct memos *memos, const char *url, struct memo memo);
+struct load_cache_entry load_cache_get(struct load_cache *cache, struct arena *arena, const char *url);
+void load_cache_put(struct load_cache *cache, const char *url, struct load_cache_entry entry);
 
 /* That the catalog would not vend credentials for the table. It is remembered for some minutes. */
-void memos_note_vending_refused(struct memos *memos, const char *url);
-bool memos_vending_was_refused(struct memos *memos, const char *url);
+void load_cache_note_vending_refused(struct load_cache *cache, const char *url);
+bool load_cache_vending_was_refused(struct load_cache *cache, const char *url);

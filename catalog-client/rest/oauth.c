@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-#define MOST_MARGIN_MS (5 * MINUTE_MS)
-#define MOST_LIFETIME_SECONDS (365 * DAY_MS / SECOND_MS)
+#define MAX_MARGIN_MS (5 * MINUTE_MS)
+#define MAX_LIFETIME_SECONDS (365 * DAY_MS / SECOND_MS)
 
 enum {
     REPLY_JSON_DEPTH = 8
@@ -111,7 +111,7 @@ static enum status fetch(const struct oauth *oauth, struct arena *arena, const s
     struct http_call call = {.method = "POST",
                              .url = oauth->url,
                              .body = bytes_of_text(oauth->form),
-                             .most_reply_bytes = MIB,
+                             .max_reply_bytes = MIB,
                              .deadline_ms = like->deadline_ms,
                              .connect_timeout_ms = like->connect_timeout_ms,
                              .ca_file = like->ca_file};
@@ -135,7 +135,7 @@ static enum status fetch(const struct oauth *oauth, struct arena *arena, const s
 
     const char *lifetime = json_scalar_text(json_get(body, "expires_in"));
     if (lifetime && text_to_int64(lifetime, &seconds) && seconds > 0)
-        *lifetime_ms = MIN(seconds, MOST_LIFETIME_SECONDS) * SECOND_MS;
+        *lifetime_ms = MIN(seconds, MAX_LIFETIME_SECONDS) * SECOND_MS;
     return STATUS_OK;
 }
 
@@ -160,7 +160,7 @@ enum status oauth_token(struct oauth *oauth, struct arena *arena, const struct h
     if (status == STATUS_OK) {
         memory_replace_text(&oauth->token, *token = fresh);
         oauth->expires_ms = clock_after(now_ms, lifetime_ms);
-        oauth->renew_ms = oauth->expires_ms - MIN(lifetime_ms / 5, MOST_MARGIN_MS);
+        oauth->renew_ms = oauth->expires_ms - MIN(lifetime_ms / 5, MAX_MARGIN_MS);
     } else if (*token) { /* the old one serves on, and half its remaining time passes before the next try */
         oauth->renew_ms = now_ms + (oauth->expires_ms - now_ms) / 2;
     }

@@ -57,7 +57,7 @@ enum status relay_send(struct catalog *catalog, struct arena *arena, enum relay_
 
     TRY(find_base(client, arena, base, &url, err));
     call.url = arena_printf(arena, "%s%s", url, call.url);
-    call.most_reply_bytes = MOST_METADATA_BYTES;
+    call.max_reply_bytes = MAX_METADATA_BYTES;
     call.accept_gzip = true;
     call.deadline_ms = clock_now_ms() + client->transport.timeout_ms;
     call.stall_timeout_ms = NEVER;

@@ -123,15 +123,15 @@ static enum status rest_check(struct catalog *catalog, struct table_name name, s
 static enum status fetch(const struct resource *resource, struct arena *arena, struct arena *scratch,
                          uint64_t known, struct json **result, struct error *err)
 {
-    struct memo memo = memos_get(resource->client->memos, scratch, resource->url);
+    struct load_cache_entry entry = load_cache_get(resource->client->load_cache, scratch, resource->url);
     struct rest_request request = {.url = resource->url, .wants_credentials = true};
-    bool conditional = memo.etag && memo.version == known;
+    bool conditional = entry.etag && entry.version == known;
     struct http_reply reply;
 
     *result = NULL;
     if (conditional) {
         strings_add(scratch, &request.headers, "If-None-Match");
-        strings_add(scratch, &request.headers, memo.etag);
+        strings_add(scratch, &request.headers, entry.etag);
     }
     TRY(rest_call(resource->client, resource->config, scratch, request, &reply, err));
     if (reply.code == 304 && conditional)
@@ -144,9 +144,10 @@ static enum status fetch(const struct resource *resource, struct arena *arena, s
     if (!location || json_kind(json_get(*result, "metadata")) != JSON_OBJECT)
         return error_set(err, STATUS_UNAVAILABLE, "catalog %s sent no metadata, or not its location",
                          resource->client->name);
-    memos_put(resource->client->memos, resource->url,
-              (struct memo){catalog_version_of(location), http_header(&reply.headers, "ETag"),
-                            json_get_text(json_get(*result, "config"), "token")});
+    load_cache_put(resource->client->load_cache, resource->url,
+                   (struct load_cache_entry){catalog_version_of(location),
+                                             http_header(&reply.headers, "ETag"),
+                                             json_get_text(json_get(*result, "config"), "token")});
     return STATUS_OK;
 }
 
@@ -323,10 +324,11 @@ static enum status commit_in(struct catalog *catalog, struct arena *arena, struc
     if (refusal)
         return error_set(err, STATUS_INVALID, "catalog %s: %s", resource.client->name, refusal);
 
-    struct rest_request request = {.method = "POST",
-                                   .url = resource.url,
-                                   .body = bytes_of_text(commit_text(arena, name, base, commit)),
-                                   .token = memos_get(resource.client->memos, arena, resource.url).token};
+    struct rest_request request = {
+        .method = "POST",
+        .url = resource.url,
+        .body = bytes_of_text(commit_text(arena, name, base, commit)),
+        .token = load_cache_get(resource.client->load_cache, arena, resource.url).token};
     TRY(rest_call(resource.client, resource.config, arena, request, &reply, err));
 
     struct snapshot sent = commit_sent_snapshot(commit);

@@ -9,17 +9,17 @@
 #include "base/url.h"
 #include "formats/iceberg/table.h"
 
-#define MOST_CONNECT_MS (10 * SECOND_MS)
+#define MAX_CONNECT_MS (10 * SECOND_MS)
 
 enum {
-    MOST_SENDS = 4,
+    MAX_SENDS = 4,
     FIRST_WAIT_MS = 100,
-    LEAST_SECRET_BYTES = 8,
+    MIN_SECRET_BYTES = 8,
     REFUSAL_JSON_DEPTH = 16,
 };
 
 /* One request, through all its sends. */
-struct errand {
+struct retried_request {
     const struct rest_transport *transport;
     const struct rest_request *request;
     bool only_reads;
@@ -65,7 +65,7 @@ static void blank_secrets(struct arena *arena, const struct strings *headers, st
         const char *space = strrchr(headers->items[i + 1], ' '),
                    *secret = space ? space + 1 : headers->items[i + 1];
         size_t size = strlen(secret);
-        bool secretive = size >= LEAST_SECRET_BYTES;
+        bool secretive = size >= MIN_SECRET_BYTES;
 
         for (size_t k = 0; k < COUNT_OF(harmless); k++)
             secretive &= !text_equal(headers->items[i], harmless[k]);
@@ -75,7 +75,7 @@ static void blank_secrets(struct arena *arena, const struct strings *headers, st
     reply->body = bytes_of_text(body);
 }
 
-static enum status send_once(struct errand *errand, struct arena *arena, struct http_reply *reply,
+static enum status send_once(struct retried_request *errand, struct arena *arena, struct http_reply *reply,
                              struct error *err)
 {
     const struct rest_request *request = errand->request;
@@ -84,10 +84,10 @@ static enum status send_once(struct errand *errand, struct arena *arena, struct 
                              .url = request->url,
                              .headers = request->headers,
                              .body = request->body,
-                             .most_reply_bytes = MOST_METADATA_BYTES,
+                             .max_reply_bytes = MAX_METADATA_BYTES,
                              .accept_gzip = true,
                              .deadline_ms = errand->deadline_ms,
-                             .connect_timeout_ms = MOST_CONNECT_MS,
+                             .connect_timeout_ms = MAX_CONNECT_MS,
                              .stall_timeout_ms = NEVER,
                              .ca_file = errand->transport->ca_file,
                              .send_once = !errand->only_reads};
@@ -101,7 +101,7 @@ static enum status send_once(struct errand *errand, struct arena *arena, struct 
         status = http_send(arena, &call, reply, err);
         unreachable = status == STATUS_UNAVAILABLE || http_is_unable(reply->code);
     }
-    bool late = status != STATUS_OK && clock_now_ms() >= MIN(errand->deadline_ms, start_ms + MOST_CONNECT_MS);
+    bool late = status != STATUS_OK && clock_now_ms() >= MIN(errand->deadline_ms, start_ms + MAX_CONNECT_MS);
 
     errand->contact = !unreachable ? CONTACT_ANSWERED : late ? CONTACT_TIMED_OUT : CONTACT_FAILED;
     if (status == STATUS_OK && reply->code >= 300)
@@ -109,7 +109,7 @@ static enum status send_once(struct errand *errand, struct arena *arena, struct 
     return status;
 }
 
-static bool takes_new_credentials(struct errand *errand, int code)
+static bool takes_new_credentials(struct retried_request *errand, int code)
 {
     if (code != 401 && code != 403 && code != 419)
         return false;
@@ -124,14 +124,15 @@ static bool takes_new_credentials(struct errand *errand, int code)
 }
 
 /* Waits first, if the request is to be sent again. */
-static bool goes_again(struct errand *errand, int sends, enum status status, const struct http_reply *reply)
+static bool goes_again(struct retried_request *errand, int sends, enum status status,
+                       const struct http_reply *reply)
 {
     int64_t step_ms = (int64_t)FIRST_WAIT_MS << (sends - 1);
     int64_t wait_ms = MAX(step_ms / 2 + random_below(step_ms / 2), http_retry_after_ms(reply));
     bool harmless = errand->only_reads || reply->sends == 0 || reply->code == 429;
     struct error err;
 
-    if (sends == MOST_SENDS || blocking_is_interrupted())
+    if (sends == MAX_SENDS || blocking_is_interrupted())
         return false;
     if (status == STATUS_OK && takes_new_credentials(errand, reply->code))
         return true;
@@ -143,7 +144,7 @@ static bool goes_again(struct errand *errand, int sends, enum status status, con
 enum status rest_send(const struct rest_transport *transport, struct arena *arena,
                       const struct rest_request *request, struct http_reply *reply, struct error *err)
 {
-    struct errand errand = {
+    struct retried_request errand = {
         .transport = transport,
         .request = request,
         .only_reads =

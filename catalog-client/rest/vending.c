@@ -46,8 +46,8 @@ static enum status renew(void *context, struct arena *arena, struct cancel *canc
 
     TRY(cancel_check(cancel, err));
     if (!rest_has_endpoint(client->config, "GET " ENDPOINT_TABLE "/credentials") ||
-        ask(renewal, arena, "/credentials", memos_get(client->memos, arena, renewal->url).token, &result,
-            err) != STATUS_OK ||
+        ask(renewal, arena, "/credentials", load_cache_get(client->load_cache, arena, renewal->url).token,
+            &result, err) != STATUS_OK ||
         json_length(json_get(result, "storage-credentials")) == 0)
         TRY(ask(renewal, arena, "?snapshots=refs", NULL, &result, err));
     *grant = grant_of(client, arena, result);
@@ -70,7 +70,7 @@ enum status rest_table_storage(struct rest_client *client, struct arena *arena, 
 
     /* Another storage's properties may have the names of S3's, as Alibaba's client.access-key-id has. */
     if (location && !storage_supports(location)) {
-        *storage = storage_hold(client->catalog.storage, arena);
+        *storage = storage_retain(client->catalog.storage, arena);
         return STATUS_OK;
     }
     struct renewal *renewal = memory_zeroed(sizeof *renewal);

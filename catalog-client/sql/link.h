@@ -5,7 +5,7 @@
 #include "catalog-client/outage.h"
 
 enum {
-    SQL_MOST_ARGUMENTS = 8
+    SQL_MAX_ARGUMENTS = 8
 };
 
 /* Texts are constants that both databases understand, with ?1, ?2 and so on for the arguments. */

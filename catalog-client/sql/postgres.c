@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_IDLE = 4,
+    MAX_IDLE = 4,
     MAX_CALLS = 32,
     /* A change may wait for a row's lock. Those must leave connections for other tables, and for reading. */
     MAX_CHANGES = 24,
@@ -39,7 +39,7 @@ struct postgres_link {
     struct outage *outage;
     atomic_bool typed;
     pthread_mutex_t mutex; /* for the members below */
-    struct postgres_session idle[MOST_IDLE];
+    struct postgres_session idle[MAX_IDLE];
     size_t idle_count;
     struct list reads, changes; /* under way */
     pthread_cond_t call_ended;
@@ -79,7 +79,7 @@ static struct postgres_session take_session(struct postgres_link *postgres)
 static void return_session(struct postgres_link *postgres, struct postgres_session session)
 {
     pthread_mutex_lock(&postgres->mutex);
-    bool kept = session.connection && postgres->idle_count < MOST_IDLE;
+    bool kept = session.connection && postgres->idle_count < MAX_IDLE;
 
     if (kept)
         postgres->idle[postgres->idle_count++] = session;

@@ -15,8 +15,8 @@
 
 enum {
     TEXT_TYPE = 25,
-    LEAST_CONNECT_SECONDS = 2, /* libpq's own floor */
-    MOST_CONNECT_SECONDS = 10,
+    MIN_CONNECT_SECONDS = 2, /* libpq's own floor */
+    MAX_CONNECT_SECONDS = 10,
     CONNECT_ALLOWANCE_MS = 30, /* for a new server process, TLS and the password's hash */
 };
 
@@ -134,7 +134,7 @@ static enum status connect_to(struct postgres_session *session, const struct pos
                                        "keepalives_idle", "user",
                                        "password",        "dbname",
                                        "client_encoding", NULL};
-    int64_t seconds = CLAMP(target->timeout_ms / SECOND_MS, LEAST_CONNECT_SECONDS, MOST_CONNECT_SECONDS);
+    int64_t seconds = CLAMP(target->timeout_ms / SECOND_MS, MIN_CONNECT_SECONDS, MAX_CONNECT_SECONDS);
     int64_t start_us = clock_steady_us();
     const char *values[] = {arena_printf(arena, "%lld", (long long)seconds),
                             "sinter",
@@ -159,10 +159,10 @@ static enum status connect_to(struct postgres_session *session, const struct pos
 
 static bool send_step(PGconn *connection, const struct postgres_step *step, struct arena *arena)
 {
-    Oid types[SQL_MOST_ARGUMENTS];
+    Oid types[SQL_MAX_ARGUMENTS];
     int count = 0;
 
-    while (count < SQL_MOST_ARGUMENTS && step->args && step->args[count])
+    while (count < SQL_MAX_ARGUMENTS && step->args && step->args[count])
         types[count++] = TEXT_TYPE;
     return PQsendQueryParams(connection, text_replace(arena, step->sql, '?', '$'), count, types, step->args,
                              NULL, NULL, 0);

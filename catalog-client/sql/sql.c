@@ -12,8 +12,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_SWAPS = 8,
-    MOST_READS = 4
+    MAX_SWAPS = 8,
+    MAX_READS = 4
 };
 
 struct sql_catalog {
@@ -112,7 +112,7 @@ static enum status sql_load(struct catalog *catalog, struct arena *arena, struct
     const char *failed = NULL;
 
     /* Writers may delete an old metadata file between the look-up and the read. */
-    for (int read = 0; read < MOST_READS; read++) {
+    for (int read = 0; read < MAX_READS; read++) {
         const char *location;
 
         TRY(sql_rows_locate(rows_of(catalog), arena, name, &location, err));
@@ -120,7 +120,7 @@ static enum status sql_load(struct catalog *catalog, struct arena *arena, struct
             return STATUS_CORRUPT;
         if (catalog_version_of(location) == known)
             return STATUS_OK;
-        enum status status = table_read(arena, storage_hold(catalog->storage, arena), location, table, err);
+        enum status status = table_read(arena, storage_retain(catalog->storage, arena), location, table, err);
         if (status != STATUS_CORRUPT)
             return status;
         failed = location;
@@ -204,7 +204,7 @@ static enum status sql_commit(struct catalog *catalog, struct table_name name, c
     bool raced = true;
 
     table.storage = &storage;
-    for (int swap = 0; raced && swap < MOST_SWAPS; swap++) {
+    for (int swap = 0; raced && swap < MAX_SWAPS; swap++) {
         struct arena arena = {0};
 
         raced = false;

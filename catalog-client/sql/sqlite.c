@@ -44,7 +44,7 @@ struct sqlite_link {
 /* One run of a statement. */
 struct run {
     const char *sql;
-    struct db_value args[SQL_MOST_ARGUMENTS + 1];
+    struct db_value args[SQL_MAX_ARGUMENTS + 1];
     int columns;
     struct arena *arena;
     struct strings *cells;
@@ -161,7 +161,7 @@ static enum status enter_for(struct sqlite_link *sqlite, const struct sql_statem
     TRY(enter(sqlite, err));
     TRY(probe(sqlite, err));
     run->sql = sqlite->typed ? statement->typed : statement->untyped;
-    for (size_t i = 0; i < SQL_MOST_ARGUMENTS && args[i]; i++)
+    for (size_t i = 0; i < SQL_MAX_ARGUMENTS && args[i]; i++)
         run->args[i] = db_text(args[i]);
     return STATUS_OK;
 }

@@ -15,20 +15,20 @@
 
 enum {
     PAGE_TABLES = 5000,
-    MOST_SAMPLES = 10,
+    MAX_SAMPLES = 10,
 };
 
 struct census {
     struct findings *findings;
     struct arena *arena;
     const struct catalog_view *view;
-    const char *subject;
+    const char *configured;
     long long tables, managed;
     const struct json *patterns; /* of `manage` */
     bool *matched;
 
     /* The first table of each namespace, for the managed and the observed ones. */
-    struct table_name samples[2][MOST_SAMPLES];
+    struct table_name samples[2][MAX_SAMPLES];
     size_t sample_counts[2];
     const char *failure; /* of the namespaces that could not be listed, or NULL */
 };
@@ -44,7 +44,7 @@ static void count_table(struct census *census, struct table_name name)
     census->managed += managed;
     for (size_t i = 0; i < json_length(census->patterns); i++)
         census->matched[i] |= fnmatch(json_text(json_at(census->patterns, i)), text, 0) == 0;
-    if (*count < MOST_SAMPLES && (*count == 0 || !text_equal(samples[*count - 1].namespace, name.namespace)))
+    if (*count < MAX_SAMPLES && (*count == 0 || !text_equal(samples[*count - 1].namespace, name.namespace)))
         samples[(*count)++] = name;
 }
 
@@ -73,19 +73,19 @@ static void judge_patterns(struct census *census)
     struct findings *findings = census->findings;
 
     if (census->tables == 0 && census->view->origin != ORIGIN_EMBEDDED) {
-        finding_warn(findings, census->subject, "it lists no table",
+        finding_warn(findings, census->configured, "it lists no table",
                      is_rest(census) ? "Check its warehouse, and that Sinter may list its namespaces."
                                      : "An SQL catalog must have the name that its writers use.");
         return;
     }
     if (json_length(census->patterns) == 0 && !census->view->observe &&
         census->view->origin != ORIGIN_EMBEDDED)
-        finding_warn(findings, census->subject, "no table is managed, so none is compacted",
+        finding_warn(findings, census->configured, "no table is managed, so none is compacted",
                      "Name tables in its manage, such as [\"sales.*\"].");
     for (size_t i = 0; i < json_length(census->patterns); i++) {
         if (!census->matched[i])
             finding_warn(
-                findings, census->subject,
+                findings, census->configured,
                 arena_printf(census->arena, "the pattern %s of manage matches no table",
                              json_text(json_at(census->patterns, i))),
                 "A pattern is for namespace.table, without the catalog's name, and letter case matters.");
@@ -100,7 +100,7 @@ static enum status use_storage(struct arena *arena, const struct table *table, b
     struct bytes content;
 
     if (manifest_list)
-        TRY(storage_read(table->storage, arena, manifest_list, MOST_METADATA_BYTES, &content, err));
+        TRY(storage_read(table->storage, arena, manifest_list, MAX_METADATA_BYTES, &content, err));
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         if (!storage_supports(folders[i]))
             return error_set(err, STATUS_UNSUPPORTED, "%s: " STORAGE_NO_BACKEND, folders[i]);
@@ -121,13 +121,13 @@ static const char *fix_for(const struct error *err)
                : LOCAL_FIX;
 }
 
-static void judge_properties(struct census *census, struct arena *arena, const char *subject,
+static void judge_properties(struct census *census, struct arena *arena, const char *configured,
                              const struct table *table)
 {
-    struct property_problems problems = subject_of(arena, table, &census->view->layers).problems;
+    struct property_problems problems = configured_table_of(arena, table, &census->view->layers).problems;
 
     for (size_t i = 0; i < problems.count; i++)
-        finding_warn(census->findings, subject, problem_explain(arena, &problems.items[i]),
+        finding_warn(census->findings, configured, problem_explain(arena, &problems.items[i]),
                      "Correct or remove the property.");
 }
 
@@ -135,7 +135,7 @@ static void judge_properties(struct census *census, struct arena *arena, const c
 static bool try_table(struct census *census, struct table_name name, bool managed)
 {
     struct arena arena = {0};
-    const char *subject =
+    const char *configured =
         arena_printf(&arena, "table %s.%s", census->view->name, table_name_text(&arena, name));
     struct table *table;
     struct error err;
@@ -144,16 +144,16 @@ static bool try_table(struct census *census, struct table_name name, bool manage
     if (status == STATUS_OK && !table->location)
         status = error_set(&err, STATUS_UNSUPPORTED, "its format version is %d", table->format_version);
     if (status == STATUS_OK) {
-        judge_properties(census, &arena, subject, table);
+        judge_properties(census, &arena, configured, table);
         status = use_storage(&arena, table, managed, &err);
     }
     if (status == STATUS_OK)
-        finding_ok(census->findings, subject, "%s can be %s", table->location,
+        finding_ok(census->findings, configured, "%s can be %s", table->location,
                    managed ? "read and written" : "read");
     else if (status == STATUS_UNSUPPORTED && !managed)
-        finding_warn(census->findings, subject, err.message, fix_for(&err));
+        finding_warn(census->findings, configured, err.message, fix_for(&err));
     else
-        finding_fail(census->findings, subject, err.message, fix_for(&err));
+        finding_fail(census->findings, configured, err.message, fix_for(&err));
     arena_release(&arena);
     return status != STATUS_UNAVAILABLE;
 }
@@ -172,9 +172,9 @@ static void try_warehouse(struct census *census)
     if ((remote
              ? check_bucket(census->arena, catalog_storage(census->view->client), warehouse, false, &err)
              : check_folder(census->arena, storage_canonical(census->arena, warehouse), &err)) == STATUS_OK)
-        finding_ok(census->findings, census->subject, "its warehouse %s can be written", warehouse);
+        finding_ok(census->findings, census->configured, "its warehouse %s can be written", warehouse);
     else
-        finding_fail(census->findings, census->subject, err.message, remote ? S3_FIX : LOCAL_FIX);
+        finding_fail(census->findings, census->configured, err.message, remote ? S3_FIX : LOCAL_FIX);
 }
 
 void check_catalog(struct findings *findings, const struct catalog_view *view)
@@ -183,28 +183,28 @@ void check_catalog(struct findings *findings, const struct catalog_view *view)
     struct census census = {.findings = findings,
                             .arena = &arena,
                             .view = view,
-                            .subject = arena_printf(&arena, "catalog %s", view->name),
+                            .configured = arena_printf(&arena, "catalog %s", view->name),
                             .patterns = json_get(view->properties, "manage")};
     struct error err;
 
     census.matched = ARENA_ARRAY(&arena, bool, json_length(census.patterns) + 1);
     if (count_tables(&census, &err) != STATUS_OK) {
-        finding_fail(findings, census.subject, err.message,
+        finding_fail(findings, census.configured, err.message,
                      is_rest(&census)
                          ? "Check its uri, which ends before /v1, its warehouse and its credentials."
                          : "Check its uri, and that this database has Iceberg's catalog tables.");
     } else {
-        finding_ok(findings, census.subject, "%lld table%s, %lld managed", census.tables,
+        finding_ok(findings, census.configured, "%lld table%s, %lld managed", census.tables,
                    text_plural(census.tables), census.managed);
         if (census.failure)
-            finding_fail(findings, census.subject, census.failure,
+            finding_fail(findings, census.configured, census.failure,
                          "Mend it in the catalog. Until then its tables are not discovered, and no orphans "
                          "are removed.");
         else
             judge_patterns(&census);
         if (census.managed == 0)
             try_warehouse(&census);
-        for (int managed = 1, left = MOST_SAMPLES; managed >= 0; managed--) {
+        for (int managed = 1, left = MAX_SAMPLES; managed >= 0; managed--) {
             for (size_t i = 0; left > 0 && i < census.sample_counts[managed]; i++)
                 left = try_table(&census, census.samples[managed][i], managed) ? left - 1 : 0;
         }

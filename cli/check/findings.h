@@ -8,11 +8,11 @@ struct findings {
     int warnings, failures;
 };
 
-void finding_ok(struct findings *findings, const char *subject, const char *format, ...) PRINTF_LIKE(3);
+void finding_ok(struct findings *findings, const char *configured, const char *format, ...) PRINTF_LIKE(3);
 
 /* `fix` may be NULL where the message has it. */
-void finding_warn(struct findings *findings, const char *subject, const char *message, const char *fix);
-void finding_fail(struct findings *findings, const char *subject, const char *message, const char *fix);
+void finding_warn(struct findings *findings, const char *configured, const char *message, const char *fix);
+void finding_fail(struct findings *findings, const char *configured, const char *message, const char *fix);
 
 /* The checks of places.c. None leaves a file or a folder behind. */
 

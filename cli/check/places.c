@@ -87,7 +87,7 @@ static enum status use_probe(struct arena *arena, const struct storage *storage,
     TRY(storage_read(storage, arena, uri, KIB, &content, err));
     if (!exclusive)
         return STATUS_OK;
-    enum status status = storage_claim(storage, uri, content, err);
+    enum status status = storage_create_if_absent(storage, uri, content, err);
 
     if (status == STATUS_OK)
         return error_set(err, STATUS_UNSUPPORTED, "the service ignores If-None-Match, which the log needs");

@@ -42,8 +42,8 @@ static enum status back_up(struct invocation *invocation, struct error *err)
 const struct command backup_command = {
     .name = "backup",
     .operands = "FILE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "save the running server's state in a tar archive",
     .details = "It has state.db with its secrets, the unflushed rows and the embedded catalog, and no\n"
                "table's files. FILE must be new, or - for standard output. To restore, unpack it in an\n"

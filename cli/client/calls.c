@@ -10,14 +10,14 @@
 #include <stdlib.h>
 
 #define USUAL_URL "http://127.0.0.1:8420"
-#define MOST_TOKEN_BYTES (64 * KIB)
-#define MOST_REPLY_BYTES (256 * MIB)
+#define MAX_TOKEN_BYTES (64 * KIB)
+#define MAX_REPLY_BYTES (256 * MIB)
 
 enum {
     PAGE_ITEMS = 5000,
     REPLY_DEPTH = 16,
     FIRST_WAIT_MS = 100,
-    MOST_WAIT_MS = 2000,
+    MAX_WAIT_MS = 2000,
 };
 
 const struct flag server_flags[] = {
@@ -66,7 +66,7 @@ static enum status add_token(const struct invocation *invocation, struct arena *
     struct bytes token = bytes_of_text(variable ? variable : "");
 
     if (path)
-        TRY(files_read(arena, path, MOST_TOKEN_BYTES, &token, err));
+        TRY(files_read(arena, path, MAX_TOKEN_BYTES, &token, err));
     token = text_trim(token);
     if (token.size > 0)
         http_add_header(arena, http, "Authorization",
@@ -85,7 +85,7 @@ static enum status prepare(struct invocation *invocation, struct arena *arena, c
         .url = arena_printf(arena, "%s%s", base, call->path),
         .body = call->json ? bytes_of_text(json_print(call->json)) : call->body,
         .reply_file = call->reply_file,
-        .most_reply_bytes = MOST_REPLY_BYTES,
+        .max_reply_bytes = MAX_REPLY_BYTES,
         .stall_timeout_ms = call->reply_file ? DAY_MS : 5 * MINUTE_MS,
         .ca_file = setting(invocation, "ca-file", "SINTER_CA_FILE"),
     };
@@ -151,7 +151,7 @@ enum status call_send(struct invocation *invocation, struct arena *arena, const 
 
     for (int64_t wait_ms = FIRST_WAIT_MS;
          (status = attempt(invocation, arena, &http, reply, err)) == STATUS_UNAVAILABLE;
-         wait_ms = MIN(2 * wait_ms, MOST_WAIT_MS)) {
+         wait_ms = MIN(2 * wait_ms, MAX_WAIT_MS)) {
         int64_t left_ms = deadline_ms - clock_now_ms();
 
         if (!call->patient || !invocation->reached_server || left_ms <= 0) {

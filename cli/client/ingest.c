@@ -20,8 +20,8 @@
 #define USUAL_BATCH_BYTES (4 * MIB)
 
 enum {
-    MOST_HEADER_PROBES = 100,
-    MOST_KEY_BYTES = 200,
+    MAX_HEADER_PROBES = 100,
+    MAX_KEY_BYTES = 200,
     TOO_LARGE = 413,
     KEY_REUSED = 422,
 };
@@ -63,9 +63,9 @@ static enum status post(struct ingest *ingest, struct bytes body, const char *ke
                         struct error *err)
 {
     *receipt = (struct receipt){.code = TOO_LARGE};
-    if (body.size > MOST_BODY_BYTES)
+    if (body.size > MAX_BODY_BYTES)
         return error_set(err, STATUS_INVALID, "a row is larger than %s, or a quote is never closed",
-                         units_size(MOST_BODY_BYTES).text);
+                         units_size(MAX_BODY_BYTES).text);
     struct arena arena = {0};
     struct call call = {
         .method = "POST",
@@ -154,7 +154,7 @@ static enum status find_header(struct ingest *ingest, struct error *err)
     struct bytes text = ingest->records.text;
     struct span record = {0}, header = {0};
 
-    for (int probes = 0; probes < MOST_HEADER_PROBES && record.next < text.size;) {
+    for (int probes = 0; probes < MAX_HEADER_PROBES && record.next < text.size;) {
         struct receipt receipt;
 
         TRY(records_cut(&ingest->records, record.next, 1, &record, err));
@@ -173,7 +173,7 @@ static enum status find_header(struct ingest *ingest, struct error *err)
         }
     }
     if (header.end == 0) {
-        ingest->batch_bytes = MAX(ingest->batch_bytes, (int64_t)MIN(record.end, MOST_BODY_BYTES));
+        ingest->batch_bytes = MAX(ingest->batch_bytes, (int64_t)MIN(record.end, MAX_BODY_BYTES));
         return STATUS_OK;
     }
     records_set_header(&ingest->records, header);
@@ -302,13 +302,13 @@ static enum status read_batching(struct ingest *ingest, struct error *err)
                *key = flag_text(ingest->invocation, "key");
 
     ingest->key = key ? key : arena_strdup(ingest->arena, random_uuid().text);
-    if (strlen(ingest->key) > MOST_KEY_BYTES)
-        return error_set(err, STATUS_INVALID, "--key can have at most %d bytes", MOST_KEY_BYTES);
+    if (strlen(ingest->key) > MAX_KEY_BYTES)
+        return error_set(err, STATUS_INVALID, "--key can have at most %d bytes", MAX_KEY_BYTES);
     if (size)
         TRY_IN(units_parse_size(size, &ingest->batch_bytes, err), "--batch-size");
-    if (ingest->batch_bytes < 1 || ingest->batch_bytes > MOST_BODY_BYTES)
+    if (ingest->batch_bytes < 1 || ingest->batch_bytes > MAX_BODY_BYTES)
         return error_set(err, STATUS_INVALID, "--batch-size must be from 1 byte to %s",
-                         units_size(MOST_BODY_BYTES).text);
+                         units_size(MAX_BODY_BYTES).text);
     return STATUS_OK;
 }
 
@@ -366,8 +366,8 @@ static enum status ingest_file(struct invocation *invocation, struct error *err)
 const struct command ingest_command = {
     .name = "ingest",
     .operands = "TABLE FILE",
-    .least_operands = 2,
-    .most_operands = 2,
+    .min_operands = 2,
+    .max_operands = 2,
     .summary = "append the rows of a CSV or JSON file",
     .details = "FILE may have any size, may be compressed with gzip or zstd, and is - for standard input.\n"
                "Every row is checked before any is appended. A {field} in TABLE routes each row.",

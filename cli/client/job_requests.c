@@ -75,8 +75,8 @@ static enum status compact(struct invocation *invocation, struct error *err)
 const struct command compact_command = {
     .name = "compact",
     .operands = "TABLE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "merge a table's small files, and apply its deletes",
     .details = "Prints the job's id. The job runs whatever the triggers, pauses and time windows say.",
     .flags = FLAG_LISTS(job_flags,
@@ -98,8 +98,8 @@ static enum status expire(struct invocation *invocation, struct error *err)
 const struct command expire_command = {
     .name = "expire",
     .operands = "TABLE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "remove old snapshots, and delete the files that only they use",
     .details = "Prints the job's id. This cannot be undone, so look first with --dry-run --files.",
     .flags = FLAG_LISTS(job_flags,
@@ -118,8 +118,8 @@ static enum status remove_orphans(struct invocation *invocation, struct error *e
 const struct command orphans_command = {
     .name = "orphans",
     .operands = "TABLE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "delete old files in a table's location that it does not use",
     .details = "Prints the job's id. This cannot be undone, so look first with --dry-run --files.",
     .flags = FLAG_LISTS(
@@ -138,8 +138,8 @@ static enum status rewrite_manifests(struct invocation *invocation, struct error
 const struct command manifests_command = {
     .name = "manifests",
     .operands = "TABLE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "merge a table's manifests",
     .details = "Prints the job's id. No file is deleted.",
     .flags = FLAG_LISTS(job_flags, catalog_flags, retry_flags, server_flags),
@@ -185,7 +185,7 @@ static enum status flush(struct invocation *invocation, struct error *err)
 const struct command flush_command = {
     .name = "flush",
     .operands = "[TABLE]",
-    .most_operands = 1,
+    .max_operands = 1,
     .summary = "commit the appended rows to their tables now",
     .details = "Without a TABLE, every table that has unflushed rows gets a job.",
     .flags = FLAG_LISTS(FLAGS({"wait", NULL, WAIT_HELP}), catalog_flags, retry_flags, server_flags),

@@ -56,7 +56,7 @@ static enum status show_jobs(struct invocation *invocation, struct error *err)
 const struct command jobs_command = {
     .name = "jobs",
     .operands = "[ID]",
-    .most_operands = 1,
+    .max_operands = 1,
     .summary = "list jobs, or show one",
     .details = "The newest come first.",
     .flags = FLAG_LISTS(
@@ -96,8 +96,8 @@ static enum status cancel(struct invocation *invocation, struct error *err)
 const struct command cancel_command = {
     .name = "cancel",
     .operands = "ID",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "stop a job",
     .details = "Its commits so far stay, and its table's automatic jobs back off.",
     .flags = FLAG_LISTS(FLAGS({"wait", NULL, "wait for the end, and fail if the job ends in another way"}),

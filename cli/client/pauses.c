@@ -62,7 +62,7 @@ static enum status pause_jobs(struct invocation *invocation, struct error *err)
 const struct command pause_command = {
     .name = "pause",
     .operands = "[TABLE]",
-    .most_operands = 1,
+    .max_operands = 1,
     .summary = "hold automatic jobs",
     .details = SCOPES "A pause outlasts restarts. Flushes and requested jobs go on.",
     .flags = FLAG_LISTS(FLAGS({"for", "DURATION", "such as 2h (until a resume)"},
@@ -118,7 +118,7 @@ static enum status resume_jobs(struct invocation *invocation, struct error *err)
 const struct command resume_command = {
     .name = "resume",
     .operands = "[TABLE]",
-    .most_operands = 1,
+    .max_operands = 1,
     .summary = "end a pause",
     .details = SCOPES "Each pause needs its own resume. A table's also ends its back-off.",
     .flags = FLAG_LISTS(scope_flags, server_flags),

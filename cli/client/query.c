@@ -216,8 +216,8 @@ static enum status query(struct invocation *invocation, struct error *err)
 const struct command query_command = {
     .name = "query",
     .operands = "SQL",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "run a SELECT over tables and their unflushed rows",
     .details = "The dialect is DuckDB's. With - the SQL is read from standard input. Nothing is written\n"
                "until the whole result has come.",

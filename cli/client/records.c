@@ -147,15 +147,15 @@ enum status records_cut(const struct records *records, size_t start, size_t size
 
 void records_set_header(struct records *records, struct span header)
 {
-    size_t most_cells = 0, cells;
+    size_t max_cells = 0, cells;
 
     records->start = header.end;
     records->header_start = header.start;
     for (const char *delimiter = delimiters; *delimiter; delimiter++) {
         end_of_csv_record(bytes_of(records->text.data, header.end), header.start, *delimiter, &cells);
-        if (cells > most_cells)
+        if (cells > max_cells)
             records->delimiter = *delimiter;
-        most_cells = MAX(most_cells, cells);
+        max_cells = MAX(max_cells, cells);
     }
 }
 

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <iconv.h>
 
-#define MOST_UNPACKED_BYTES GIB
+#define MAX_UNPACKED_BYTES GIB
 #define STEP_BYTES MIB
 
 static bool starts_with(struct bytes content, const char *magic)
@@ -23,9 +23,9 @@ static enum status unpack(struct arena *arena, struct bytes *content, struct err
     if (!gzip && !starts_with(*content, "\x28\xb5\x2f\xfd"))
         return STATUS_OK;
     enum status status =
-        content->size > MOST_UNPACKED_BYTES
+        content->size > MAX_UNPACKED_BYTES
             ? STATUS_UNSUPPORTED
-            : codec_decompress(gzip ? CODEC_GZIP : CODEC_ZSTD, *content, MOST_UNPACKED_BYTES, plain, err);
+            : codec_decompress(gzip ? CODEC_GZIP : CODEC_ZSTD, *content, MAX_UNPACKED_BYTES, plain, err);
 
     *content = bytes_of(buffer_text(plain), plain->size);
     if (status == STATUS_UNSUPPORTED)

@@ -85,7 +85,7 @@ static enum status list_tables(struct invocation *invocation, struct error *err)
 const struct command tables_command = {
     .name = "tables",
     .operands = "[PATTERN]",
-    .most_operands = 1,
+    .max_operands = 1,
     .summary = "list the tables that the server knows",
     .details = "PATTERN is a name or a shell pattern, such as 'sales.*'. Health runs from 0 to 100.",
     .flags = FLAG_LISTS(FLAGS({"catalog", "NAME", "only this catalog's"},
@@ -157,13 +157,13 @@ static void print_facts(struct arena *arena, const struct json *table)
     add_fact(grid, "looks again", time_in(arena, evaluation, "next-at"));
     add_fact(grid, "refresh error", text_in(table, "refresh-error"));
     add_backlog(grid, arena, json_get(table, "wal"));
-    for (struct json_member chore = {0}; json_next(json_get(table, "housekeeping"), &chore);) {
-        const char *next = time_in(arena, chore.value, "next-at");
+    for (struct json_member housekeeping = {0}; json_next(json_get(table, "housekeeping"), &housekeeping);) {
+        const char *next = time_in(arena, housekeeping.value, "next-at");
 
-        add_fact(grid, chore.key,
-                 !json_is_true(json_get(chore.value, "enabled")) ? "off"
-                 : *next                                         ? arena_printf(arena, "due at %s", next)
-                                                                 : "nothing due");
+        add_fact(grid, housekeeping.key,
+                 !json_is_true(json_get(housekeeping.value, "enabled")) ? "off"
+                 : *next ? arena_printf(arena, "due at %s", next)
+                         : "nothing due");
     }
     grid_print(grid);
 }
@@ -267,8 +267,8 @@ static enum status explain(struct invocation *invocation, struct error *err)
 const struct command explain_command = {
     .name = "explain",
     .operands = "TABLE",
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .summary = "say what a table needs and why, by partition",
     .details = "The verdict is that of the last evaluation. The partitions are read now, and those that\n"
                "are due come first.",

@@ -89,10 +89,11 @@ static const char *check_specs(struct arena *arena, const struct table *table)
     return NULL;
 }
 
-const char *spark_obstacle(struct arena *arena, const struct subject *subject, const struct plan *plan)
+const char *spark_obstacle(struct arena *arena, const struct configured_table *configured,
+                           const struct plan *plan)
 {
-    const struct schema *schema = subject->table->schema;
-    const struct ordering *ordering = &subject->ordering;
+    const struct schema *schema = configured->table->schema;
+    const struct ordering *ordering = &configured->ordering;
 
     for (size_t i = 0; i < schema->all_count; i++) {
         const struct field *field = schema->all[i];
@@ -111,7 +112,7 @@ const char *spark_obstacle(struct arena *arena, const struct subject *subject, c
     if (plan->has_misfiled_deletes)
         return "the table has deletes under another partition spec than their data file's, which Spark "
                "misses";
-    const char *obstacle = check_specs(arena, subject->table);
+    const char *obstacle = check_specs(arena, configured->table);
 
     return obstacle ? obstacle : check_deletes(arena, schema, &plan->deletes);
 }
@@ -185,19 +186,19 @@ static void add_partitions(struct buffer *out, const struct table *table, const 
     buffer_add_text(out, "}");
 }
 
-static void add_pass(struct arena *arena, const struct subject *subject, const struct chosen *chosen,
-                     size_t count, struct json *list)
+static void add_pass(struct arena *arena, const struct configured_table *configured,
+                     const struct chosen *chosen, size_t count, struct json *list)
 {
     struct json *pass = json_put_object(list, NULL), *options = json_put_object(pass, "options");
     struct json *partitions = json_put_array(pass, "partitions");
     struct buffer *filter = buffer_in(arena);
-    int64_t target_bytes = subject->settings.target_bytes, largest = 0;
+    int64_t target_bytes = configured->settings.target_bytes, largest = 0;
 
-    add_partitions(filter, subject->table, chosen, count);
+    add_partitions(filter, configured->table, chosen, count);
     json_put_text(pass, "filter", buffer_text(filter));
     for (size_t i = 0; i < count; i++) {
         buffer_resize(filter, 0);
-        add_partition(filter, subject->table, chosen[i].key);
+        add_partition(filter, configured->table, chosen[i].key);
         json_put_text(partitions, NULL, buffer_text(filter));
         largest = MAX(largest, chosen[i].largest_small_bytes);
     }
@@ -210,20 +211,20 @@ static void add_pass(struct arena *arena, const struct subject *subject, const s
     }
     /* Files above the plan's size tier stay, however large. */
     json_put_digits(options, "min-file-size-bytes", largest + 1);
-    json_put_digits(options, "max-file-size-bytes", 4 * MOST_TARGET_BYTES);
+    json_put_digits(options, "max-file-size-bytes", 4 * MAX_TARGET_BYTES);
     json_put_digits(options, "min-input-files", 2);
     if (chosen->reach == REACH_DELETES)
         json_put_digits(options, "delete-file-threshold", 1);
 }
 
-static void widen(struct chosen *chosen, const struct subject *subject, const struct group *group,
+static void widen(struct chosen *chosen, const struct configured_table *configured, const struct group *group,
                   struct spark_scope scope)
 {
     bool only_small = group->count > 1;
     enum reach reach = REACH_NONE;
 
     for (size_t i = 0; group->kind == GROUP_REWRITE && i < group->count; i++) {
-        if (group->files[i].size_bytes < settings_least_bytes(&subject->settings))
+        if (group->files[i].size_bytes < settings_min_bytes(&configured->settings))
             chosen->largest_small_bytes = MAX(chosen->largest_small_bytes, group->files[i].size_bytes);
         else
             only_small = false;
@@ -239,23 +240,23 @@ static void widen(struct chosen *chosen, const struct subject *subject, const st
     chosen->reach = MAX(chosen->reach, reach);
 }
 
-struct spark_passes spark_passes_of(struct arena *arena, const struct subject *subject,
+struct spark_passes spark_passes_of(struct arena *arena, const struct configured_table *configured,
                                     const struct plan *plan, struct spark_scope scope)
 {
     /* Files of an older spec may be split among the partitions of the present one. */
-    struct spark_passes passes = {json_new_array(arena), subject->table->spec_count == 1};
+    struct spark_passes passes = {json_new_array(arena), configured->table->spec_count == 1};
     struct chosen *all = NULL, *pass = ARENA_ARRAY(arena, struct chosen, PASS_PARTITIONS);
     size_t count = 0;
 
     for (const struct group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
         if (count == 0 || !bytes_equal(all[count - 1].key, group->partition))
             ARENA_PUSH(arena, all, count)->key = group->partition;
-        widen(&all[count - 1], subject, group, scope);
+        widen(&all[count - 1], configured, group, scope);
     }
     for (size_t i = 0; scope.requested && i < plan->deferred_count; i++)
         *ARENA_PUSH(arena, all, count) =
             (struct chosen){plan->deferred[i], scope.every_file ? REACH_ALL : REACH_DELETES,
-                            scope.every_file ? 0 : settings_least_bytes(&subject->settings) - 1};
+                            scope.every_file ? 0 : settings_min_bytes(&configured->settings) - 1};
     for (enum reach reach = REACH_SMALL; reach <= REACH_ALL; reach++) {
         size_t size = 0;
 
@@ -263,7 +264,7 @@ struct spark_passes spark_passes_of(struct arena *arena, const struct subject *s
             if (all[i].reach == reach)
                 pass[size++] = all[i];
             if (size == PASS_PARTITIONS || (size > 0 && i + 1 == count)) {
-                add_pass(arena, subject, pass, size, passes.list);
+                add_pass(arena, configured, pass, size, passes.list);
                 passes.only_merges &= reach == REACH_SMALL;
                 size = 0;
             }

@@ -17,14 +17,15 @@ struct spark_passes {
 };
 
 /* Delete files that apply to nothing need no pass, so the list may be empty. */
-struct spark_passes spark_passes_of(struct arena *arena, const struct subject *subject,
+struct spark_passes spark_passes_of(struct arena *arena, const struct configured_table *configured,
                                     const struct plan *plan, struct spark_scope scope);
 
 /* The first file of the group that only Spark can read, or NULL. */
 const struct planned_file *spark_foreign_file(const struct group *group);
 
 /* Why Spark would fail on the plan, or bring deleted rows back; or NULL. */
-const char *spark_obstacle(struct arena *arena, const struct subject *subject, const struct plan *plan);
+const char *spark_obstacle(struct arena *arena, const struct configured_table *configured,
+                           const struct plan *plan);
 
 /* Adds the ids of the columns by which Spark applies equality deletes as every reader does. */
 void spark_list_sound_keys(const struct schema *schema, struct json *ids);

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_KEPT_LOGS = 20,
+    MAX_KEPT_LOGS = 20,
     TAIL_BYTES = 64 * KIB,
     JSON_DEPTH = 8,
 };
@@ -190,7 +190,7 @@ static void prune_logs(struct arena *arena, const char *parent)
     }
     if (folder)
         closedir(folder);
-    if (count >= MOST_KEPT_LOGS)
+    if (count >= MAX_KEPT_LOGS)
         unlink(oldest);
 }
 

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 enum {
-    LEAST_SECRET_BYTES = 4
+    MIN_SECRET_BYTES = 4
 };
 
 /* Beginnings of the properties on which spark-submit itself acts. */
@@ -107,7 +107,7 @@ static const char *without(struct arena *arena, const char *text, const char *se
 {
     struct buffer *out = buffer_in(arena);
 
-    if (strlen(secret) < LEAST_SECRET_BYTES)
+    if (strlen(secret) < MIN_SECRET_BYTES)
         return text;
     for (const char *found; (found = strstr(text, secret)); text = found + strlen(secret))
         buffer_printf(out, "%.*s***", (int)(found - text), text);

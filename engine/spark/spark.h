@@ -8,9 +8,9 @@
 struct spark_config {
     const char *master; /* NULL where there is no cluster */
     const char *submit; /* a path, or a name on PATH */
-    int64_t least_plan_bytes;
+    int64_t min_plan_bytes;
     int64_t timeout_ms;
-    int64_t most_runs;
+    int64_t max_runs;
     const struct json *conf; /* Spark's own properties, all strings; or NULL */
 };
 

@@ -8,7 +8,7 @@
 
 enum {
     BLOCK_BYTES = 64 * KIB,
-    MOST_BLOCK_BYTES = 256 * MIB,
+    MAX_BLOCK_BYTES = 256 * MIB,
 };
 
 static const char *const codec_names[] = {
@@ -86,7 +86,7 @@ static enum status read_block(struct avro_reader *reader, struct error *err)
     stored.size -= trailer;
     /* Callers keep what they make of the records. */
     TRY(reservation_check(err));
-    TRY(codec_decompress_in(reader->arena, reader->codec, stored, MOST_BLOCK_BYTES, reader->block, err));
+    TRY(codec_decompress_in(reader->arena, reader->codec, stored, MAX_BLOCK_BYTES, reader->block, err));
     struct bytes plain = buffer_bytes(reader->block);
     if (trailer && bytes_read_le(stored.data + stored.size, trailer) != snappy_checksum(plain))
         return error_set(err, STATUS_CORRUPT, "an Avro block fails its checksum");

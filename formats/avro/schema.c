@@ -6,8 +6,8 @@
 #include <ctype.h>
 
 enum {
-    MOST_JSON_DEPTH = 64,
-    MOST_WEIGHT = 20000,
+    MAX_JSON_DEPTH = 64,
+    MAX_WEIGHT = 20000,
 };
 
 static const char *const kind_names[] = {"null",   "boolean", "int",  "long",   "float", "double", "bytes",
@@ -96,7 +96,7 @@ static const struct avro_type *parse_type(struct parser *parser, const struct js
 
     struct avro_type *type = ARENA_NEW(parser->arena, struct avro_type);
     *type = (struct avro_type){.kind = (enum avro_kind)kind, .weight = 1};
-    if (!parse_details(parser, json, type) || type->weight > MOST_WEIGHT)
+    if (!parse_details(parser, json, type) || type->weight > MAX_WEIGHT)
         return NULL;
     if (json_get_text(json, "name"))
         map_put(parser->arena, parser->named,
@@ -110,7 +110,7 @@ enum status avro_schema_parse(struct arena *arena, struct bytes text, avro_id_fi
     struct parser parser = {arena, map_in(arena), find_id};
     struct arena scratch = {0};
     struct json *json;
-    enum status status = json_parse(&scratch, text, MOST_JSON_DEPTH, &json, err);
+    enum status status = json_parse(&scratch, text, MAX_JSON_DEPTH, &json, err);
 
     *out = status == STATUS_OK ? parse_type(&parser, json) : NULL;
     arena_release(&scratch);

@@ -19,7 +19,7 @@ struct content {
     uint64_t
         *other_paths; /* the sorted hashes of the canonical paths of those that stay in other partitions */
     size_t other_count;
-    int64_t least_sequence_number; /* of all data files that stay */
+    int64_t min_sequence_number; /* of all data files that stay */
 };
 
 struct reading {
@@ -67,7 +67,7 @@ static enum status read_entry(void *context, const struct manifest_entry *entry,
         *ARENA_PUSH(arena, content->deletes.items, content->deletes.count) =
             delete_file_of(arena, reading->table, entry);
     } else if (!map_find(reading->edit->removed_paths, bytes_of_text(entry->file.path))) {
-        content->least_sequence_number = MIN(content->least_sequence_number, entry->sequence_number);
+        content->min_sequence_number = MIN(content->min_sequence_number, entry->sequence_number);
         if (map_find(reading->edit->change->swept, entry->file.partition))
             *ARENA_PUSH(arena, content->files, content->file_count) =
                 (struct kept_file){arena_copy(arena, entry->file.partition),
@@ -91,7 +91,7 @@ static enum status content_of(struct delete_edit *edit, struct manifest_reader *
     struct content *content = ARENA_NEW(arena, struct content);
 
     *out = content;
-    content->least_sequence_number = INT64_MAX;
+    content->min_sequence_number = INT64_MAX;
     TRY(manifest_read(reader, manifest, manifest->holds_deletes ? WITH_METRICS : WITHOUT_METRICS, read_entry,
                       &(struct reading){edit, reader->table, content}, err));
     if (content->other_count > 0)
@@ -121,7 +121,7 @@ struct remainder {
     struct map *by_path;      /* of struct kept_file */
     const struct content **manifests;
     size_t manifest_count;
-    int64_t least_sequence_number;
+    int64_t min_sequence_number;
     bool whole; /* every data manifest has been read, and not only those of the swept partitions */
 };
 
@@ -134,7 +134,7 @@ static void keep(struct remainder *remainder, const struct kept_file *file)
                 partition = ARENA_NEW(remainder->arena, struct content));
     *ARENA_PUSH(remainder->arena, partition->files, partition->file_count) = *file;
     map_put(remainder->arena, remainder->by_path, bytes_of_text(file->canonical_path), file);
-    remainder->least_sequence_number = MIN(remainder->least_sequence_number, file->sequence_number);
+    remainder->min_sequence_number = MIN(remainder->min_sequence_number, file->sequence_number);
 }
 
 static enum status find_remainder(struct delete_edit *edit, struct manifest_reader *reader,
@@ -146,7 +146,7 @@ static enum status find_remainder(struct delete_edit *edit, struct manifest_read
     *remainder = (struct remainder){.arena = reader->arena,
                                     .by_partition = map_in(reader->arena),
                                     .by_path = map_in(reader->arena),
-                                    .least_sequence_number = INT64_MAX,
+                                    .min_sequence_number = INT64_MAX,
                                     .whole = whole};
     for (const struct manifest *manifest = list->items; manifest < list->items + list->count; manifest++) {
         const struct content *content;
@@ -156,8 +156,7 @@ static enum status find_remainder(struct delete_edit *edit, struct manifest_read
             continue;
         TRY(content_of(edit, reader, manifest, &content, err));
         *ARENA_PUSH(reader->arena, remainder->manifests, remainder->manifest_count) = content;
-        remainder->least_sequence_number =
-            MIN(remainder->least_sequence_number, content->least_sequence_number);
+        remainder->min_sequence_number = MIN(remainder->min_sequence_number, content->min_sequence_number);
         for (size_t i = 0; i < content->file_count; i++)
             keep(remainder, &content->files[i]);
     }
@@ -310,7 +309,7 @@ static bool is_of_use(const struct delete_file *deletes, const struct remainder 
         deletes->content == CONTENT_POSITION_DELETES && deletes->file_sequence_number != UNSET;
 
     if (deletes->global)
-        return remainder->least_sequence_number < deletes->file.sequence_number;
+        return remainder->min_sequence_number < deletes->file.sequence_number;
     if (deletes->target)
         return has_path(remainder, deletes->target);
     for (size_t i = 0; partition && i < partition->file_count; i++) {

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 enum {
-    MOST_NESTING = 64
+    MAX_NESTING = 64
 };
 
 struct parser {
@@ -238,9 +238,9 @@ static enum status parse_factor(struct parser *parser, bool negated, struct filt
         negated = !negated;
     if (!take(parser, "("))
         return parse_test(parser, negated, out);
-    if (++parser->depth > MOST_NESTING)
+    if (++parser->depth > MAX_NESTING)
         return error_set(parser->err, STATUS_INVALID, "parentheses are nested more than %d deep",
-                         MOST_NESTING);
+                         MAX_NESTING);
     TRY(parse_group(parser, FILTER_OR, negated, out));
     parser->depth--;
     return expect(parser, ")");

@@ -11,7 +11,7 @@
 
 /* Leaves room for the rest of a path within what a file system and an object store allow. */
 enum {
-    MOST_PARTITION_PATH_BYTES = 600
+    MAX_PARTITION_PATH_BYTES = 600
 };
 
 static const char *folder(struct arena *arena, const struct table *table, const char *configured,
@@ -84,7 +84,7 @@ const char *location_of_data(struct arena *arena, const struct table *table, str
     }
     if (!hashed || is_on(table, "write.object-storage.partitioned-paths", "true"))
         partition_format(folders, table_spec(table, partition_key_spec_id(partition)), partition, true);
-    if (folders->size > 0 && folders->size <= MOST_PARTITION_PATH_BYTES)
+    if (folders->size > 0 && folders->size <= MAX_PARTITION_PATH_BYTES)
         buffer_printf(out, "/%s", buffer_text(folders));
     buffer_printf(out, "/%s", name);
     return buffer_text(out);

@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* No file is this large, and sums of sizes must not overflow. */
-#define MOST_FILE_FIGURE (INT64_C(1) << 50)
+#define MAX_FILE_FIGURE (INT64_C(1) << 50)
 
 struct manifest_decoder {
     uint64_t inherited_rows;
@@ -346,8 +346,8 @@ static const char *entry_problem(const struct manifest_decoder *decoder, const s
     if (!file->path || !file->format || (decoder->spec && !file->partition.data))
         return "a path, a format or a partition";
     /* Some imports of Avro files record -1 rows. */
-    if (file->size_bytes < 0 || file->size_bytes > MOST_FILE_FIGURE || file->record_count < -1 ||
-        file->record_count > MOST_FILE_FIGURE)
+    if (file->size_bytes < 0 || file->size_bytes > MAX_FILE_FIGURE || file->record_count < -1 ||
+        file->record_count > MAX_FILE_FIGURE)
         return "a plausible size or row count";
     if (file->content_offset.present != file->content_size.present || file->content_size.value < 0 ||
         file->content_size.value > file->size_bytes ||

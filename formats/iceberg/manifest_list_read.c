@@ -14,7 +14,7 @@ enum {
 };
 
 /* Keeps sums of row counts from overflowing. */
-#define MOST_MANIFEST_ROWS (INT64_C(1) << 50)
+#define MAX_MANIFEST_ROWS (INT64_C(1) << 50)
 
 static const struct manifest blank = {
     .length = UNSET,
@@ -175,7 +175,7 @@ static bool is_plausible(const struct manifest *manifest)
 {
     for (size_t i = 0; i < ENTRY_STATUS_COUNT; i++) {
         if (manifest->file_counts[i] < UNSET || manifest->row_counts[i] < INT32_MIN ||
-            manifest->row_counts[i] > MOST_MANIFEST_ROWS)
+            manifest->row_counts[i] > MAX_MANIFEST_ROWS)
             return false;
     }
     return manifest->path && manifest->length >= 0 && manifest->spec_id >= 0 &&

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_ENTRIES = 2000000, /* in one merge, which bounds the index */
-    LEAST_LANE_BYTES = 4 * MIB,
+    MAX_ENTRIES = 2000000, /* in one merge, which bounds the index */
+    MIN_LANE_BYTES = 4 * MIB,
 };
 
 static size_t group_of(const struct table *table, const struct manifest *manifest)
@@ -37,7 +37,7 @@ struct manifest_list manifests_choose(struct arena *arena, const struct table *t
         if (is_in_scope(table, &list->items[i], below_bytes))
             counts[group_of(table, &list->items[i])]++;
     }
-    for (size_t i = 0; i < list->count && entries < MOST_ENTRIES; i++) {
+    for (size_t i = 0; i < list->count && entries < MAX_ENTRIES; i++) {
         const struct manifest *manifest = &list->items[i];
 
         if (!is_in_scope(table, manifest, below_bytes) ||
@@ -226,7 +226,7 @@ static void release_arena(void *arena)
 static size_t lay_lanes(struct merge *merge, struct arena *arena)
 {
     size_t count =
-        (size_t)CLAMP(spool_size(merge->spool) / LEAST_LANE_BYTES, 1,
+        (size_t)CLAMP(spool_size(merge->spool) / MIN_LANE_BYTES, 1,
                       (int64_t)MIN(manifest_team_size(merge->table), merge->inputs->count / 4 + 1));
 
     merge->lanes = ARENA_ARRAY(arena, struct lane, count);

@@ -8,7 +8,7 @@
 
 /* Each thread holds one file in memory. */
 enum {
-    MOST_LOCAL_THREADS = 4,
+    MAX_LOCAL_THREADS = 4,
     REMOTE_THREADS = 12,
     MIN_LIMIT_PER_THREAD = 64 * MIB,
 };
@@ -44,7 +44,7 @@ static enum status take_steps(void *context, size_t member, struct error *err)
 size_t manifest_team_size(const struct table *table)
 {
     int64_t useful =
-        storage_is_remote(table->location) ? REMOTE_THREADS : MIN(core_count(), MOST_LOCAL_THREADS);
+        storage_is_remote(table->location) ? REMOTE_THREADS : MIN(core_count(), MAX_LOCAL_THREADS);
 
     return (size_t)CLAMP(budget_limit() / MIN_LIMIT_PER_THREAD, 1, useful);
 }

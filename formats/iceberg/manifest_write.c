@@ -61,7 +61,7 @@ static void release_arena(void *arena)
 
 int64_t manifest_target_bytes(const struct table *table)
 {
-    return MIN(property_number(table, "commit.manifest.target-size-bytes", 8 * MIB), MOST_METADATA_BYTES / 2);
+    return MIN(property_number(table, "commit.manifest.target-size-bytes", 8 * MIB), MAX_METADATA_BYTES / 2);
 }
 
 struct manifest_writer *manifest_writer_open(struct arena *scratch, const struct table *table,

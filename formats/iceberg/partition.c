@@ -4,7 +4,7 @@
 #include <math.h>
 
 enum {
-    MOST_PATH_PART_BYTES = 100
+    MAX_PATH_PART_BYTES = 100
 };
 
 const struct partition_field *spec_unknown_field(const struct partition_spec *spec)
@@ -91,7 +91,7 @@ struct value partition_key_next(struct cursor *values, const struct type *type)
 
 static void add_part(struct buffer *out, struct bytes text, bool for_path)
 {
-    size_t limit = for_path ? out->size + MOST_PATH_PART_BYTES : SIZE_MAX;
+    size_t limit = for_path ? out->size + MAX_PATH_PART_BYTES : SIZE_MAX;
 
     for (size_t i = 0; i < text.size && out->size < limit; i++) {
         uint8_t byte = text.data[i];

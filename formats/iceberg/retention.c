@@ -105,7 +105,7 @@ static enum status judge_ref(struct judging *judging, const char *name, const st
 
     bool is_branch = strcasecmp(type, "branch") == 0;
     int64_t ref_until_ms =
-        text_equal(name, "main") ? NEVER : aged_at(target, MAX(ref_age_ms, policy->least_age_ms));
+        text_equal(name, "main") ? NEVER : aged_at(target, MAX(ref_age_ms, policy->min_age_ms));
     int64_t until_ms = ref_until_ms;
     size_t length = is_branch ? follow_parents(judging, target) : 1;
 
@@ -114,7 +114,7 @@ static enum status judge_ref(struct judging *judging, const char *name, const st
     for (size_t i = 0; i < length; i++) {
         /* The first ancestor that goes takes all older ones along, whatever their clocks said. */
         if ((int64_t)i >= MAX(min_count, 1)) {
-            int64_t aged_ms = aged_at(judging->chain[i], MAX(age_ms, policy->least_age_ms));
+            int64_t aged_ms = aged_at(judging->chain[i], MAX(age_ms, policy->min_age_ms));
             int64_t graced_ms = graced_until(judging, judging->chain[i - 1]);
 
             until_ms = MIN(until_ms, MAX(aged_ms, graced_ms));
@@ -164,7 +164,7 @@ enum status retention_judge(struct arena *arena, const struct table *table,
     for (size_t i = 0; i < count; i++) {
         if (!judging.referenced[i])
             keep(&judging, &table->snapshots[i],
-                 aged_at(&table->snapshots[i], MAX(policy->age_ms, policy->least_age_ms)));
+                 aged_at(&table->snapshots[i], MAX(policy->age_ms, policy->min_age_ms)));
     }
     keep_former_heads(&judging);
     find_next(table, out);

@@ -6,7 +6,7 @@
 struct retention_policy {
     int64_t age_ms;        /* for branches without one of their own, and for snapshots that no ref leads to */
     int64_t min_count;     /* for branches without one of their own */
-    int64_t least_age_ms;  /* any shorter age, a ref's own included, counts as this */
+    int64_t min_age_ms;    /* any shorter age, a ref's own included, counts as this */
     int64_t marker_age_ms; /* for the newest commit of each streaming writer, and the ancestry to it */
     int64_t grace_ms;      /* unless 0, for a branch's former head, from when it was superseded */
     const char *marker_keys; /* the user's, as markers.h takes them */

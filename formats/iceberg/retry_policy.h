@@ -5,8 +5,8 @@
 
 struct retry_policy {
     int64_t retries;
-    int64_t least_wait_ms;
-    int64_t most_wait_ms;
+    int64_t min_wait_ms;
+    int64_t max_wait_ms;
     int64_t total_ms;
 };
 

@@ -252,7 +252,7 @@ enum status table_file_read(const struct storage *storage, struct arena *arena, 
                             struct bytes *content, struct error *err)
 {
     arena_meter(arena);
-    return storage_read(storage, arena, uri, MOST_METADATA_BYTES, content, err);
+    return storage_read(storage, arena, uri, MAX_METADATA_BYTES, content, err);
 }
 
 static enum status read_json(struct arena *arena, struct arena *scratch, const struct storage *storage,
@@ -264,7 +264,7 @@ static enum status read_json(struct arena *arena, struct arena *scratch, const s
     if (content.size >= 2 && memcmp(content.data, "\x1f\x8b", 2) == 0) {
         struct buffer *plain = buffer_in(scratch);
 
-        TRY(codec_decompress_in(scratch, CODEC_GZIP, content, MOST_METADATA_BYTES, plain, err));
+        TRY(codec_decompress_in(scratch, CODEC_GZIP, content, MAX_METADATA_BYTES, plain, err));
         content = buffer_bytes(plain);
     }
     return json_parse(arena, content, METADATA_JSON_DEPTH, json, err);
@@ -357,19 +357,19 @@ int64_t table_ref_id(const struct table *table, const char *name)
 
 const struct snapshot **table_branch_heads(struct arena *arena, const struct table *table, size_t *count)
 {
-    const struct snapshot **heads = NULL;
+    const struct snapshot **metadata_cache = NULL;
 
     *count = 0;
     if (table->current)
-        *ARENA_PUSH(arena, heads, *count) = table->current;
+        *ARENA_PUSH(arena, metadata_cache, *count) = table->current;
     for (struct json_member ref = {0}; json_next(json_get(table->json, "refs"), &ref);) {
         const struct snapshot *head = table_snapshot(table, table_ref_id(table, ref.key));
         const char *type = json_get_text(ref.value, "type");
 
         if (head && head != table->current && type && strcasecmp(type, "branch") == 0)
-            *ARENA_PUSH(arena, heads, *count) = head;
+            *ARENA_PUSH(arena, metadata_cache, *count) = head;
     }
-    return heads;
+    return metadata_cache;
 }
 
 enum ancestry table_ancestry(const struct table *table, int64_t snapshot_id)

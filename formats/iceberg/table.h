@@ -23,7 +23,7 @@ enum {
 #define NESSIE_COMMIT_PROPERTY "nessie.commit.id"
 
 /* The largest metadata file, manifest list or manifest that is read. */
-#define MOST_METADATA_BYTES (512 * MIB)
+#define MAX_METADATA_BYTES (512 * MIB)
 
 struct snapshot {
     int64_t id;

@@ -8,9 +8,9 @@
 #define PREFIX "write.parquet."
 
 enum {
-    MOST_PAGE_BYTES = 4 * MIB, /* a larger setting is lowered to this, which bounds a writer's memory */
-    MOST_PAGE_ROWS = 1 << 18,
-    MOST_BLOOM_FILTER_BYTES = 128 * MIB,
+    MAX_PAGE_BYTES = 4 * MIB, /* a larger setting is lowered to this, which bounds a writer's memory */
+    MAX_PAGE_ROWS = 1 << 18,
+    MAX_BLOOM_FILTER_BYTES = 128 * MIB,
 };
 
 static const struct {
@@ -52,10 +52,10 @@ static void read_sizes(const struct table *table, struct parquet_options *option
         int64_t usual, most;
     } sizes[] = {
         {PREFIX "row-group-size-bytes", &options->row_group_bytes, 128 * MIB, INT64_MAX},
-        {PREFIX "page-size-bytes", &options->page_bytes, MIB, MOST_PAGE_BYTES},
-        {PREFIX "page-row-limit", &options->page_rows, 20000, MOST_PAGE_ROWS},
-        {PREFIX "dict-size-bytes", &options->dictionary_bytes, 2 * MIB, MOST_PAGE_BYTES},
-        {PREFIX "bloom-filter-max-bytes", &options->bloom_filter_bytes, MIB, MOST_BLOOM_FILTER_BYTES},
+        {PREFIX "page-size-bytes", &options->page_bytes, MIB, MAX_PAGE_BYTES},
+        {PREFIX "page-row-limit", &options->page_rows, 20000, MAX_PAGE_ROWS},
+        {PREFIX "dict-size-bytes", &options->dictionary_bytes, 2 * MIB, MAX_PAGE_BYTES},
+        {PREFIX "bloom-filter-max-bytes", &options->bloom_filter_bytes, MIB, MAX_BLOOM_FILTER_BYTES},
     };
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

@@ -15,11 +15,11 @@ static uint32_t *words_of(const struct buffer *filter)
     return (uint32_t *)(void *)filter->data;
 }
 
-void bloom_start(struct buffer *filter, double value_count, size_t most_bytes)
+void bloom_start(struct buffer *filter, double value_count, size_t max_bytes)
 {
     size_t bytes = BLOCK_BYTES;
 
-    while (2 * bytes <= most_bytes && (double)bytes < value_count * AMPLE_BYTES_PER_VALUE)
+    while (2 * bytes <= max_bytes && (double)bytes < value_count * AMPLE_BYTES_PER_VALUE)
         bytes *= 2;
     memset(buffer_reserve(filter, bytes), 0, bytes);
     buffer_resize(filter, bytes);

@@ -3,8 +3,8 @@
 
 #include "formats/parquet/values.h"
 
-/* Makes an empty filter with room for so many distinct values, within `most_bytes`. */
-void bloom_start(struct buffer *filter, double value_count, size_t most_bytes);
+/* Makes an empty filter with room for so many distinct values, within `max_bytes`. */
+void bloom_start(struct buffer *filter, double value_count, size_t max_bytes);
 
 void bloom_add(struct buffer *filter, const struct values *values);
 

@@ -188,25 +188,25 @@ bool bound_round_up(struct buffer *cut, bool is_text)
 }
 
 /* Whether it had to be cut. */
-static bool copy_cut(struct buffer *to, const struct buffer *from, size_t most_bytes, bool is_text)
+static bool copy_cut(struct buffer *to, const struct buffer *from, size_t max_bytes, bool is_text)
 {
-    size_t size = from->size <= most_bytes ? from->size
-                  : is_text                ? character_start(from->data, most_bytes)
-                                           : most_bytes;
+    size_t size = from->size <= max_bytes ? from->size
+                  : is_text               ? character_start(from->data, max_bytes)
+                                          : max_bytes;
 
     replace(to, bytes_of(from->data, size));
     return size < from->size;
 }
 
-void bounds_for_storing(const struct bounds *bounds, const struct parquet_node *leaf, size_t most_bytes,
+void bounds_for_storing(const struct bounds *bounds, const struct parquet_node *leaf, size_t max_bytes,
                         struct bounds *stored)
 {
     bool is_text = leaf->meaning == MEANS_TEXT;
 
-    stored->known = bounds->known && leaf->meaning != MEANS_UUID && parquet_width(leaf) <= most_bytes;
+    stored->known = bounds->known && leaf->meaning != MEANS_UUID && parquet_width(leaf) <= max_bytes;
     if (!stored->known)
         return;
-    copy_cut(&stored->least, &bounds->least, most_bytes, is_text);
-    if (copy_cut(&stored->greatest, &bounds->greatest, most_bytes, is_text))
+    copy_cut(&stored->least, &bounds->least, max_bytes, is_text);
+    if (copy_cut(&stored->greatest, &bounds->greatest, max_bytes, is_text))
         stored->known = bound_round_up(&stored->greatest, is_text);
 }

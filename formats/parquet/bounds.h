@@ -18,10 +18,10 @@ int bounds_compare(const struct parquet_node *leaf, struct bytes a, struct bytes
 size_t bounds_add_values(struct bounds *bounds, const struct parquet_node *leaf, const struct values *values);
 void bounds_add(struct bounds *bounds, const struct parquet_node *leaf, const struct bounds *other);
 
-/* What may be stored of them: each of about `most_bytes` at most, and no narrower. They are unknown where
+/* What may be stored of them: each of about `max_bytes` at most, and no narrower. They are unknown where
  * that cannot be, and for UUIDs, which Iceberg's Java reader compares as signed and so skips matching rows.
  */
-void bounds_for_storing(const struct bounds *bounds, const struct parquet_node *leaf, size_t most_bytes,
+void bounds_for_storing(const struct bounds *bounds, const struct parquet_node *leaf, size_t max_bytes,
                         struct bounds *stored);
 
 /* Raises a cut value to the least one above all that begin with it. False where there is none. */

@@ -9,7 +9,7 @@
 enum {
     LARGE_PAGE_BYTES = 128 * KIB, /* uncompressed; joining such pages gains next to nothing */
     SMALL_PAGE_BYTES = 16 * KIB,  /* below that, a page costs its readers more than its bytes */
-    MOST_PAGE_BYTES = 1 * GIB,
+    MAX_PAGE_BYTES = 1 * GIB,
 };
 
 struct choice {
@@ -22,12 +22,12 @@ struct choice {
 void column_splicer_init(struct column_splicer *splicer, const struct parquet_options *options,
                          size_t memory_bytes, _Atomic int64_t *room, struct cancel *cancel)
 {
-    size_t page_bytes = MIN(memory_bytes / 4, MOST_PAGE_BYTES);
+    size_t page_bytes = MIN(memory_bytes / 4, MAX_PAGE_BYTES);
 
     *splicer = (struct column_splicer){
-        .reader = {.most_bytes = page_bytes},
+        .reader = {.max_bytes = page_bytes},
         .writer = {.options = options,
-                   .most_bytes = page_bytes,
+                   .max_bytes = page_bytes,
                    .codecs = &splicer->reader.codecs,
                    .room = room},
         .cancel = cancel,

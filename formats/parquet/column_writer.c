@@ -6,7 +6,7 @@
 #include "formats/parquet/hybrid.h"
 
 enum {
-    LEAST_EXTENT_BYTES = 32 * KIB, /* a smaller page is not worth reading again */
+    MIN_EXTENT_BYTES = 32 * KIB, /* a smaller page is not worth reading again */
     VECTOR_ROWS = 2048,
     HUGE_PAGE_BYTES = 2 * MIB,
     MAX_SHARED_PAGES = 7, /* how many times its size a page may hold in shared prefixes */
@@ -149,7 +149,7 @@ static void add_page(struct column_writer *writer, const struct page *page)
     page_header_write(out, &header);
     size_t header_bytes = out->size - start;
 
-    if (is_data && page->source && page->stored.size >= LEAST_EXTENT_BYTES)
+    if (is_data && page->source && page->stored.size >= MIN_EXTENT_BYTES)
         buffer_add(&chunk->extents,
                    &(struct extent){out->size, page->source, page->offset, page->stored.size},
                    sizeof(struct extent));
@@ -189,8 +189,7 @@ static void end_page(struct column_writer *writer)
         .header = {.type = PAGE_DATA,
                    .count = (int32_t)writer->entry_count,
                    .encoding = numbered ? ENCODING_DICTIONARY : (int)writer->encoding},
-        .entries = {writer->entry_count,
-                    column->most_repetition > 0 ? numbers_of(&writer->repetitions) : NULL,
+        .entries = {writer->entry_count, column->max_repetition > 0 ? numbers_of(&writer->repetitions) : NULL,
                     writer->has_nulls ? numbers_of(&writer->definitions) : NULL,
                     numbered ? writer->indices.size / sizeof(uint32_t) : writer->values.count,
                     numbered ? numbers_of(&writer->indices) : NULL,
@@ -200,9 +199,9 @@ static void end_page(struct column_writer *writer)
     if (writer->entry_count == 0)
         return;
     buffer_resize(&writer->body, 0);
-    hybrid_encode_levels(&writer->body, column->most_repetition, page.entries.repetitions,
+    hybrid_encode_levels(&writer->body, column->max_repetition, page.entries.repetitions,
                          writer->entry_count);
-    hybrid_encode_levels(&writer->body, column->most_definition, page.entries.definitions,
+    hybrid_encode_levels(&writer->body, column->max_definition, page.entries.definitions,
                          writer->entry_count);
     if (numbered)
         hybrid_encode_indices(&writer->body, page.entries.values.count, page.entries.indices,
@@ -240,7 +239,7 @@ static void add_levels(struct column_writer *writer, const struct entries *entri
         return;
     size_t missing = writer->entry_count - writer->definitions.size / sizeof(uint32_t) -
                      (entries->definitions ? count : 0);
-    uint32_t *levels = append_numbers(&writer->definitions, missing), most = writer->column->most_definition;
+    uint32_t *levels = append_numbers(&writer->definitions, missing), most = writer->column->max_definition;
 
     for (size_t i = 0; i < missing; i++)
         levels[i] = most;
@@ -283,7 +282,7 @@ static void add_values(struct column_writer *writer, const struct entries *entri
 static size_t filled_bytes(const struct column_writer *writer)
 {
     size_t max_shared_bytes =
-        MIN(MAX_SHARED_PAGES * (size_t)writer->options->page_bytes, writer->most_bytes / 2);
+        MIN(MAX_SHARED_PAGES * (size_t)writer->options->page_bytes, writer->max_bytes / 2);
 
     return writer->values.data.size - MIN(writer->shared_prefix_bytes, max_shared_bytes);
 }
@@ -303,9 +302,9 @@ static size_t plain_bytes(const struct entries *entries, size_t value_count)
 /* As many whole rows as fill the page, and one at least. *bytes is what they add to its plain values. */
 static struct entries take_rows(const struct column_writer *writer, struct entries *entries, size_t *bytes)
 {
-    size_t most_entries = page_entries(writer), most_bytes = (size_t)writer->options->page_bytes;
-    size_t count = MIN(entries->count, most_entries - MIN(writer->entry_count, most_entries - 1));
-    size_t room = most_bytes - MIN(filled_bytes(writer), most_bytes - 1);
+    size_t max_entries = page_entries(writer), max_bytes = (size_t)writer->options->page_bytes;
+    size_t count = MIN(entries->count, max_entries - MIN(writer->entry_count, max_entries - 1));
+    size_t room = max_bytes - MIN(filled_bytes(writer), max_bytes - 1);
 
     for (;;) {
         struct entries rest = *entries;
@@ -316,11 +315,11 @@ static struct entries take_rows(const struct column_writer *writer, struct entri
         struct entries rows = entries_take(&rest, writer->column, end);
 
         *bytes = writer->mode == COLUMN_DICTIONARY && rows.indices ? 0 : plain_bytes(&rows, rows.value_count);
-        if (*bytes <= room + most_bytes / 4 || count == 1) {
+        if (*bytes <= room + max_bytes / 4 || count == 1) {
             *entries = rest;
             return rows;
         }
-        size_t aimed_bytes = room + most_bytes / 8;
+        size_t aimed_bytes = room + max_bytes / 8;
 
         count = CLAMP((size_t)((double)count * (double)aimed_bytes / (double)*bytes), 1, count - 1);
     }
@@ -352,7 +351,7 @@ enum status column_writer_encode(struct column_writer *writer, const struct page
 
         if (writer->values.data.size + writer->dictionary.store.data.size + bytes +
                 (writer->entry_count + rows.count) * sizeof(uint32_t) >
-            writer->most_bytes)
+            writer->max_bytes)
             return error_set(err, STATUS_UNSUPPORTED, "a row is too large for the memory at hand");
         add_levels(writer, &rows);
         if (writer->mode == COLUMN_DICTIONARY)

@@ -68,7 +68,7 @@ static inline bool plan_is_advanced(struct column_plan plan)
  */
 struct column_writer {
     const struct parquet_options *options;
-    size_t most_bytes; /* for one page; under 2 GB */
+    size_t max_bytes; /* for one page; under 2 GB */
     struct page_codecs *codecs;
     _Atomic int64_t *room; /* for the pages that chunks hold, of all threads; the caller gives it back */
 

@@ -4,7 +4,7 @@
 #include "formats/parquet/hybrid.h"
 
 enum {
-    MOST_BLOCK_VALUES = 1 << 20
+    MAX_BLOCK_VALUES = 1 << 20
 };
 
 static uint64_t read_bits(struct bytes packed, size_t first, unsigned width)
@@ -38,7 +38,7 @@ static void read_deltas(struct decoding *decoding, struct cursor *in, size_t wid
     uint64_t block = cursor_varint(in), parts = cursor_varint(in), total = cursor_varint(in);
     uint64_t value = (uint64_t)cursor_zigzag(in);
 
-    if (total != count || parts == 0 || block == 0 || block > MOST_BLOCK_VALUES || block % parts != 0 ||
+    if (total != count || parts == 0 || block == 0 || block > MAX_BLOCK_VALUES || block % parts != 0 ||
         block / parts % 8 != 0) {
         cursor_fail(in);
         return;
@@ -78,7 +78,7 @@ static bool read_delta_bytes(struct decoding *decoding, struct cursor *in)
             cursor_fail(in);
             break;
         }
-        if (out->size + size > decoding->most_bytes)
+        if (out->size + size > decoding->max_bytes)
             return false;
         if (!decoding->width)
             buffer_add_le(out, size, LENGTH_BYTES);
@@ -150,7 +150,7 @@ enum status parquet_decode(struct decoding *decoding, struct bytes encoded, stru
 {
     size_t count = decoding->count, width = decoding->width;
     struct cursor in = cursor_over(encoded);
-    bool fits = count * width <= decoding->most_bytes;
+    bool fits = count * width <= decoding->max_bytes;
     int encoding = decoding->encoding;
 
     *plain = encoded;

@@ -9,7 +9,7 @@ struct decoding {
     enum parquet_physical physical;
     size_t width;
     size_t count;
-    size_t most_bytes; /* of the result */
+    size_t max_bytes; /* of the result */
 
     struct buffer *out;
     struct buffer *scratch;

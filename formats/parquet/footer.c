@@ -10,13 +10,13 @@
 enum {
     MAGIC_BYTES = 4,
     TAIL_BYTES = 8, /* the footer's length, then the magic */
-    MOST_FOOTER_BYTES = 256 * MIB,
+    MAX_FOOTER_BYTES = 256 * MIB,
     MIN_METERED_FOOTER_BYTES = 64 * KIB,
     MIN_RESERVED_ITEMS = 1024,
 };
 
 /* Keeps sums of counts and sizes from overflowing. */
-#define MOST_FIGURE (INT64_C(1) << 46)
+#define MAX_FIGURE (INT64_C(1) << 46)
 
 struct reader {
     struct arena *arena;
@@ -42,7 +42,7 @@ static int64_t read_figure(struct cursor *in, const struct thrift_field *field)
 {
     int64_t value = thrift_integer(in, field);
 
-    if (value >= 0 && value <= MOST_FIGURE)
+    if (value >= 0 && value <= MAX_FIGURE)
         return value;
     cursor_fail(in);
     return 0;
@@ -135,7 +135,7 @@ static void read_row_group(struct reader *reader, struct parquet_row_group *grou
     }
     group->encoded = bytes_of(start, (size_t)(in->at - start));
     for (size_t i = 0; i < group->chunk_count; i++)
-        group->stored_bytes = MIN(group->stored_bytes + group->chunks[i].stored_bytes, MOST_FIGURE);
+        group->stored_bytes = MIN(group->stored_bytes + group->chunks[i].stored_bytes, MAX_FIGURE);
 }
 
 static void read_metadata(struct reader *reader, struct parquet_footer *footer)
@@ -190,7 +190,7 @@ static enum status check_ends(const uint8_t *head, const uint8_t *tail, struct p
     if (memcmp(tail + 4, "PARE", MAGIC_BYTES) == 0)
         return error_set(err, STATUS_UNSUPPORTED, "it is encrypted");
     if (memcmp(head, PARQUET_MAGIC, MAGIC_BYTES) != 0 || memcmp(tail + 4, PARQUET_MAGIC, MAGIC_BYTES) != 0 ||
-        size > MIN(footer->file_bytes - MAGIC_BYTES - TAIL_BYTES, MOST_FOOTER_BYTES))
+        size > MIN(footer->file_bytes - MAGIC_BYTES - TAIL_BYTES, MAX_FOOTER_BYTES))
         return error_set(err, STATUS_CORRUPT,
                          "it does not begin and end as a Parquet file does; it may be cut short");
     footer->encoded.size = (size_t)size;

@@ -8,7 +8,7 @@
 #define CREATED_BY "sinter version " SINTER_VERSION " (build " SINTER_VERSION ")"
 
 enum {
-    MOST_BOUND_BYTES = 256
+    MAX_BOUND_BYTES = 256
 };
 
 /* The things that lie between the row groups and the footer, in their order. */
@@ -40,13 +40,13 @@ static void put_statistics(struct thrift_struct *to, const struct parquet_node *
     struct thrift_struct statistics = thrift_put_struct(to, 12);
     struct bounds stored = {0};
 
-    bounds_for_storing(&summary->bounds, leaf, MOST_BOUND_BYTES, &stored);
+    bounds_for_storing(&summary->bounds, leaf, MAX_BOUND_BYTES, &stored);
     thrift_put_int64(&statistics, 3, summary->null_count);
     if (stored.known && summary->nan_count == 0) {
         thrift_put_bytes(&statistics, 5, buffer_bytes(&stored.greatest));
         thrift_put_bytes(&statistics, 6, buffer_bytes(&stored.least));
-        thrift_put_bool(&statistics, 7, summary->bounds.greatest.size <= MOST_BOUND_BYTES);
-        thrift_put_bool(&statistics, 8, summary->bounds.least.size <= MOST_BOUND_BYTES);
+        thrift_put_bool(&statistics, 7, summary->bounds.greatest.size <= MAX_BOUND_BYTES);
+        thrift_put_bool(&statistics, 8, summary->bounds.least.size <= MAX_BOUND_BYTES);
     }
     if (leaf->physical == PARQUET_FLOAT || leaf->physical == PARQUET_DOUBLE)
         thrift_put_int64(&statistics, 9, summary->nan_count);

@@ -3,9 +3,9 @@
 #include "base/cursor.h"
 
 enum {
-    GROUP = 8,                /* numbers are packed in eights */
-    MOST_PACKED = 60 * GROUP, /* its header is one byte, and readers unpack 32 at a time */
-    LEAST_RUN = 64,           /* a shorter one slows readers, and the codec shrinks it as well */
+    GROUP = 8,               /* numbers are packed in eights */
+    MAX_PACKED = 60 * GROUP, /* its header is one byte, and readers unpack 32 at a time */
+    MIN_RUN = 64,            /* a shorter one slows readers, and the codec shrinks it as well */
 };
 
 static uint32_t read_run_number(struct cursor *in, unsigned width)
@@ -187,12 +187,12 @@ void hybrid_encode(struct buffer *out, unsigned width, const uint32_t *numbers, 
 
         while (is_run && end < count && numbers[end] == numbers[at])
             end++;
-        if (is_run && end - at >= LEAST_RUN) {
+        if (is_run && end - at >= MIN_RUN) {
             write_packed(out, width, numbers + packed, at - packed);
             hybrid_encode_run(out, width, numbers[at], end - at);
             packed = at = end;
-        } else if ((at += GROUP) - packed == MOST_PACKED) {
-            write_packed(out, width, numbers + packed, MOST_PACKED);
+        } else if ((at += GROUP) - packed == MAX_PACKED) {
+            write_packed(out, width, numbers + packed, MAX_PACKED);
             packed = at;
         }
     }

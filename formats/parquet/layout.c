@@ -3,7 +3,7 @@
 #include "formats/parquet/values.h"
 
 enum {
-    MOST_DECIMAL_BYTES = 16
+    MAX_DECIMAL_BYTES = 16
 };
 
 static bool may_be_undefined(const struct parquet_node *node)
@@ -20,8 +20,8 @@ static void add_columns(struct arena *arena, struct parquet_layout *layout, stru
             .path = ARENA_ARRAY(arena, const char *, outer->depth + 1),
             .depth = outer->depth + 1,
             .width = parquet_width(node),
-            .most_repetition = outer->most_repetition + node->repeated,
-            .most_definition = outer->most_definition + may_be_undefined(node),
+            .max_repetition = outer->max_repetition + node->repeated,
+            .max_definition = outer->max_definition + may_be_undefined(node),
         };
 
         for (size_t i = 0; i < column.depth; i++)
@@ -47,8 +47,7 @@ static bool holds_decimal(const struct parquet_node *wanted, const struct parque
     return stored->meaning == MEANS_DECIMAL && stored->scale == wanted->scale &&
            stored->precision <= wanted->precision &&
            (stored->physical == PARQUET_INT32 || stored->physical == PARQUET_INT64 ||
-            (stored->physical == PARQUET_FIXED && stored->length > 0 &&
-             stored->length <= MOST_DECIMAL_BYTES));
+            (stored->physical == PARQUET_FIXED && stored->length > 0 && stored->length <= MAX_DECIMAL_BYTES));
 }
 
 static bool holds_values(const struct parquet_node *wanted, const struct parquet_node *stored)

@@ -8,8 +8,8 @@ struct parquet_column {
     const char **path;
     size_t depth;
     size_t width; /* as in values.h */
-    uint32_t most_repetition;
-    uint32_t most_definition;
+    uint32_t max_repetition;
+    uint32_t max_definition;
 
     /* For the caller to set. */
     double bloom_error_rate; /* 0 for no bloom filter */
@@ -35,7 +35,7 @@ struct column_match {
     size_t leaf;
     enum parquet_physical physical;
     size_t width;
-    uint32_t most_definition;
+    uint32_t max_definition;
     const uint32_t *definitions; /* the layout's level for each stored one; NULL where they are the same */
     bool must_fit_signed;        /* it is an unsigned integer, whose highest bit must be clear */
 };

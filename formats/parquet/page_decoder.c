@@ -28,16 +28,16 @@ static enum status decompress(const struct page_decoder *decoder, const struct p
                            &decoder->reader->plain, plain, err);
 }
 
-static bool are_levels_known(int encoding, uint32_t most_level)
+static bool are_levels_known(int encoding, uint32_t max_level)
 {
-    return most_level == 0 || encoding == ENCODING_RLE || encoding == ENCODING_BIT_PACKED;
+    return max_level == 0 || encoding == ENCODING_RLE || encoding == ENCODING_BIT_PACKED;
 }
 
-static struct bytes take_levels(struct cursor *in, int encoding, uint32_t most_level, uint64_t count)
+static struct bytes take_levels(struct cursor *in, int encoding, uint32_t max_level, uint64_t count)
 {
     if (encoding == ENCODING_BIT_PACKED)
-        return cursor_take(in, (count * bit_width(most_level) + 7) / 8);
-    struct bytes length = cursor_take(in, most_level > 0 ? LENGTH_BYTES : 0);
+        return cursor_take(in, (count * bit_width(max_level) + 7) / 8);
+    struct bytes length = cursor_take(in, max_level > 0 ? LENGTH_BYTES : 0);
 
     return cursor_take(in, bytes_read_le(length.data, length.size));
 }
@@ -46,18 +46,18 @@ static enum status divide_first_version(const struct page_decoder *decoder, cons
                                         struct sections *sections, struct error *err)
 {
     const struct page_header *header = &page->header;
-    uint32_t most_repetition = decoder->column->most_repetition;
+    uint32_t max_repetition = decoder->column->max_repetition;
     struct bytes plain;
 
-    if (!are_levels_known(header->repetition_encoding, most_repetition) ||
-        !are_levels_known(header->definition_encoding, decoder->match->most_definition))
+    if (!are_levels_known(header->repetition_encoding, max_repetition) ||
+        !are_levels_known(header->definition_encoding, decoder->match->max_definition))
         return error_set(err, STATUS_UNSUPPORTED, "its levels have an unknown encoding");
     TRY(decompress(decoder, page, page->stored, (size_t)header->plain_bytes, &plain, err));
     struct cursor in = cursor_over(plain);
 
     sections->repetitions =
-        take_levels(&in, header->repetition_encoding, most_repetition, (uint64_t)header->count);
-    sections->definitions = take_levels(&in, header->definition_encoding, decoder->match->most_definition,
+        take_levels(&in, header->repetition_encoding, max_repetition, (uint64_t)header->count);
+    sections->definitions = take_levels(&in, header->definition_encoding, decoder->match->max_definition,
                                         (uint64_t)header->count);
     sections->values = bytes_of(in.at, cursor_left(&in));
     return in.failed ? malformed("levels", err) : STATUS_OK;
@@ -108,7 +108,7 @@ static enum status read_definitions(const struct page_decoder *decoder, struct b
                                     struct entries *entries, struct error *err)
 {
     const struct column_match *match = decoder->match;
-    uint32_t most = match->most_definition, value_count = 0;
+    uint32_t most = match->max_definition, value_count = 0;
 
     entries->value_count = entries->count;
     if (most == 0 ||
@@ -231,8 +231,8 @@ static enum status read_values(const struct page_decoder *decoder, struct page *
 {
     struct page_reader *reader = decoder->reader;
     const struct column_match *match = decoder->match;
-    struct decoding decoding = {encoding,           match->physical,  match->width,     count,
-                                reader->most_bytes, &reader->decoded, &reader->scratch, false};
+    struct decoding decoding = {encoding,          match->physical,  match->width,     count,
+                                reader->max_bytes, &reader->decoded, &reader->scratch, false};
     struct bytes plain;
 
     TRY(parquet_decode(&decoding, encoded, &plain, err));
@@ -285,7 +285,7 @@ static enum status read_indices(const struct page_decoder *decoder, struct bytes
 enum status page_decode(struct page_decoder *decoder, struct page *page, struct error *err)
 {
     const struct page_header *header = &page->header;
-    uint32_t most_repetition = decoder->column->most_repetition;
+    uint32_t max_repetition = decoder->column->max_repetition;
     struct entries *entries = &page->entries;
     struct sections sections;
 
@@ -295,12 +295,12 @@ enum status page_decode(struct page_decoder *decoder, struct page *page, struct 
                                                                                    err));
     /* A copied page gets a header that says RLE. */
     page->intact &=
-        (most_repetition == 0 || header->repetition_encoding != ENCODING_BIT_PACKED) &&
-        (decoder->match->most_definition == 0 || header->definition_encoding != ENCODING_BIT_PACKED);
+        (max_repetition == 0 || header->repetition_encoding != ENCODING_BIT_PACKED) &&
+        (decoder->match->max_definition == 0 || header->definition_encoding != ENCODING_BIT_PACKED);
     entries->count = (size_t)header->count;
-    if (most_repetition > 0 &&
+    if (max_repetition > 0 &&
         !(entries->repetitions = read_levels(sections.repetitions, header->repetition_encoding,
-                                             most_repetition, entries->count, &decoder->reader->repetitions)))
+                                             max_repetition, entries->count, &decoder->reader->repetitions)))
         return malformed("levels", err);
     TRY(read_definitions(decoder, sections.definitions, header->definition_encoding, entries, err));
     if (header->encoding == ENCODING_DICTIONARY || header->encoding == ENCODING_PLAIN_DICTIONARY)

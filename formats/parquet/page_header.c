@@ -6,7 +6,7 @@
 enum {
     WINDOW_BYTES = 128 * KIB,
     USUAL_HEADER_BYTES = 256,
-    MOST_HEADER_BYTES = 64 * MIB, /* its statistics may hold whole values */
+    MAX_HEADER_BYTES = 64 * MIB, /* its statistics may hold whole values */
 };
 
 /* The field that has the rest of the header, for each type of page. */
@@ -128,7 +128,7 @@ enum status page_walk_header(struct page_walk *walk, int64_t *offset, struct pag
             *offset += in.at - bytes.data;
             return STATUS_OK;
         }
-        if (size >= MIN(left, MOST_HEADER_BYTES))
+        if (size >= MIN(left, MAX_HEADER_BYTES))
             return error_set(err, STATUS_CORRUPT, "the page header at byte %lld is damaged",
                              (long long)*offset);
     }

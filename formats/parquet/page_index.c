@@ -3,7 +3,7 @@
 #include "formats/parquet/thrift.h"
 
 enum {
-    MOST_BOUND_BYTES = 64
+    MAX_BOUND_BYTES = 64
 };
 
 enum {
@@ -54,7 +54,7 @@ void page_index_add(struct page_index *index, const struct parquet_node *leaf,
     buffer_add(&index->places, &(struct place){(int64_t)bytes, index->row_count}, sizeof(struct place));
     index->page_count++;
     index->row_count += (int64_t)row_count;
-    bounds_for_storing(&page->bounds, leaf, MOST_BOUND_BYTES, &stored);
+    bounds_for_storing(&page->bounds, leaf, MAX_BOUND_BYTES, &stored);
     /* Engines put NaN above all numbers, and would skip it by bounds that leave it out. */
     index->lacks_bounds |= page->nan_count > 0 || (!only_nulls && !stored.known);
     buffer_add_byte(&index->null_pages, only_nulls ? WIRE_TRUE : WIRE_FALSE);

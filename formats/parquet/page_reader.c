@@ -41,7 +41,7 @@ struct entries entries_take(struct entries *entries, const struct parquet_column
     first.count = count;
     if (count < entries->count)
         first.value_count =
-            entries->definitions ? count_of(entries->definitions, count, column->most_definition) : count;
+            entries->definitions ? count_of(entries->definitions, count, column->max_definition) : count;
     entries->count -= count;
     entries->value_count -= first.value_count;
     if (entries->repetitions)
@@ -140,7 +140,7 @@ static enum status read_page(struct visit *visit, struct page_walk *walk, struct
                              struct error *err)
 {
     const struct page_header *header = &page->header;
-    size_t most_bytes = visit->decoder.reader->most_bytes;
+    size_t max_bytes = visit->decoder.reader->max_bytes;
     bool is_data = page_is_data(header);
 
     if (is_data ? header->count == 0 : header->type != PAGE_DICTIONARY)
@@ -149,12 +149,12 @@ static enum status read_page(struct visit *visit, struct page_walk *walk, struct
         return error_set(err, STATUS_CORRUPT, "it is a dictionary after the data");
     if (is_data && (visit->entries += header->count) > visit->chunk->value_count)
         return error_set(err, STATUS_CORRUPT, "it holds more values than the footer says");
-    if (is_data && visit->decoder.column->most_repetition == 0 && visit->entries <= visit->slice->first) {
+    if (is_data && visit->decoder.column->max_repetition == 0 && visit->entries <= visit->slice->first) {
         visit->rows = visit->entries;
         return STATUS_OK;
     }
-    if ((size_t)MAX(header->plain_bytes, header->stored_bytes) > most_bytes ||
-        (size_t)header->count > most_bytes / sizeof(int64_t))
+    if ((size_t)MAX(header->plain_bytes, header->stored_bytes) > max_bytes ||
+        (size_t)header->count > max_bytes / sizeof(int64_t))
         return error_set(err, STATUS_UNSUPPORTED, "it is too large for the memory at hand");
     TRY(page_walk_view(walk, page->offset, header->stored_bytes, &page->stored, err));
     if (header->has_checksum && codec_crc32(0, page->stored) != header->checksum)
@@ -170,7 +170,7 @@ static bool has_enough(const struct visit *visit)
 
     return visit->decoder.reader->stop ||
            (slice->end < slice->group->row_count &&
-            visit->rows >= slice->end + (visit->decoder.column->most_repetition > 0));
+            visit->rows >= slice->end + (visit->decoder.column->max_repetition > 0));
 }
 
 static enum status read_pages(struct visit *visit, struct page_walk *walk, struct error *err)

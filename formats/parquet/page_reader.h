@@ -46,8 +46,8 @@ struct page {
 
 /* It starts zeroed but for its limit, and keeps its memory from call to call. One thread at a time. */
 struct page_reader {
-    size_t most_bytes; /* for one page, decoded; under 2 GB */
-    bool stop;         /* a visitor may set it */
+    size_t max_bytes; /* for one page, decoded; under 2 GB */
+    bool stop;        /* a visitor may set it */
 
     struct page_codecs codecs;
     struct buffer window, plain, decoded, scratch, starts, converted, repetitions, definitions, indices;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 enum {
-    MOST_NESTING = 200
+    MAX_NESTING = 200
 };
 
 static void apply_converted_type(struct parquet_node *node, int converted)
@@ -187,7 +187,7 @@ static void read_node(struct tree_reader *reader, const struct parquet_node *par
                       struct parquet_node *node, int depth)
 {
     read_element(reader->arena, reader->in, node);
-    if (node->child_count > reader->unclaimed || depth > MOST_NESTING)
+    if (node->child_count > reader->unclaimed || depth > MAX_NESTING)
         cursor_fail(reader->in);
     if (reader->in->failed)
         return;

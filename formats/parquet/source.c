@@ -46,7 +46,7 @@ enum status parquet_source_as_stored(struct arena *arena, struct parquet_source 
                                            .leaf = i,
                                            .physical = column->node->physical,
                                            .width = column->width,
-                                           .most_definition = column->most_definition};
+                                           .max_definition = column->max_definition};
     }
     return parquet_source_init(arena, source, path, footer, layout, matches, err);
 }

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 
 enum {
-    MOST_ROWS = 1 << 20, /* in a row group that is joined, since readers share out a file by row groups */
-    READER_ROWS = 2048,  /* that a reader decodes at a time */
+    MAX_ROWS = 1 << 20, /* in a row group that is joined, since readers share out a file by row groups */
+    READER_ROWS = 2048, /* that a reader decodes at a time */
     ELEMENT_BYTES = 16,
     BYTES_PER_THREAD = 64 * KIB,
-    LEAST_THREAD_MEMORY = 32 * MIB,
+    MIN_THREAD_MEMORY = 32 * MIB,
     AMPLE_THREAD_MEMORY = 72 * MIB, /* where a chunk is so large that it may have huge pages */
 };
 
@@ -135,7 +135,7 @@ static int by_turn(const void *left, const void *right)
 static void make_tasks(struct run *run)
 {
     size_t columns = column_count(run), count = run->group_count * columns;
-    double all_bytes = 0, most_bytes = 1;
+    double all_bytes = 0, max_bytes = 1;
     int64_t largest_chunk = 0;
 
     run->tasks = ARENA_ARRAY(&run->arena, struct column_task, count);
@@ -157,16 +157,16 @@ static void make_tasks(struct run *run)
             }
         }
         all_bytes += bytes;
-        most_bytes = MAX(most_bytes, bytes * MAX(run->growth, 1));
+        max_bytes = MAX(max_bytes, bytes * MAX(run->growth, 1));
     }
     qsort(run->tasks, count, sizeof *run->tasks, by_turn);
     int64_t affordable =
-        run->splice->memory_bytes / CLAMP(4 * largest_chunk, LEAST_THREAD_MEMORY, AMPLE_THREAD_MEMORY);
+        run->splice->memory_bytes / CLAMP(4 * largest_chunk, MIN_THREAD_MEMORY, AMPLE_THREAD_MEMORY);
 
     run->threads =
         (size_t)CLAMP(MIN(all_bytes / BYTES_PER_THREAD, (double)affordable), 1, (double)run->splice->threads);
     run->window =
-        (size_t)CLAMP((double)run->splice->memory_bytes / 2 / most_bytes, 1, (double)run->threads + 1);
+        (size_t)CLAMP((double)run->splice->memory_bytes / 2 / max_bytes, 1, (double)run->threads + 1);
 }
 
 static enum status run_groups(struct run *run, struct error *err)
@@ -221,7 +221,7 @@ static double reading_share(const struct splice *splice, const struct parquet_sl
 
         held_bytes +=
             MIN(bytes / rows * (double)writer->options->page_rows, (double)writer->options->page_bytes);
-        if (writer->layout->columns[i].most_repetition > 0)
+        if (writer->layout->columns[i].max_repetition > 0)
             bytes += (double)chunk->value_count * ELEMENT_BYTES;
         held_bytes += bytes / rows * READER_ROWS;
         whole_bytes += bytes;
@@ -233,7 +233,7 @@ static double reading_share(const struct splice *splice, const struct parquet_sl
 
 static double share_of(const struct splice *splice, const struct parquet_slice *slice, double group_bytes)
 {
-    double share = MAX(bytes_share(slice, group_bytes), (double)(slice->end - slice->first) / MOST_ROWS);
+    double share = MAX(bytes_share(slice, group_bytes), (double)(slice->end - slice->first) / MAX_ROWS);
 
     return fmax(share, reading_share(splice, slice));
 }

@@ -1,7 +1,7 @@
 #include "formats/parquet/thrift.h"
 
 enum {
-    MOST_NESTING = 32
+    MAX_NESTING = 32
 };
 
 static bool require(struct cursor *in, bool condition)
@@ -93,7 +93,7 @@ static void skip(struct cursor *in, int type, int depth)
 {
     int item_type;
 
-    switch (depth < MOST_NESTING ? type : WIRE_STOP) {
+    switch (depth < MAX_NESTING ? type : WIRE_STOP) {
     case WIRE_TRUE:
     case WIRE_FALSE:
         break;

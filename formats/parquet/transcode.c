@@ -51,10 +51,8 @@ static enum status recode_page(void *context, const struct page *page, struct er
     buffer_resize(&transcoder->body, 0);
     buffer_resize(&transcoder->header, 0);
     if (header.type == PAGE_DATA) {
-        hybrid_encode_levels(&transcoder->body, column->most_repetition, entries->repetitions,
-                             entries->count);
-        hybrid_encode_levels(&transcoder->body, column->most_definition, entries->definitions,
-                             entries->count);
+        hybrid_encode_levels(&transcoder->body, column->max_repetition, entries->repetitions, entries->count);
+        hybrid_encode_levels(&transcoder->body, column->max_definition, entries->definitions, entries->count);
     }
     if (entries->indices)
         hybrid_encode_indices(&transcoder->body, entries->values.count, entries->indices,
@@ -187,7 +185,7 @@ static enum status write_copy(struct arena *arena, struct transcoder *transcoder
 enum status parquet_transcode(struct arena *arena, const struct transcoding *transcoding, int64_t *size,
                               struct error *err)
 {
-    struct transcoder transcoder = {.task = transcoding, .reader.most_bytes = MAX_READ_PAGE_BYTES};
+    struct transcoder transcoder = {.task = transcoding, .reader.max_bytes = MAX_READ_PAGE_BYTES};
 
     TRY(files_open(transcoding->from, &transcoder.from, &(int64_t){0}, err));
     transcoder.to = open(transcoding->to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -20,7 +20,7 @@ static enum status visit_page(void *context, const struct page *page, struct err
 enum status parquet_visit_values(struct arena *arena, const char *path, struct parquet_footer *footer,
                                  size_t leaf, values_visitor *visit, void *context, struct error *err)
 {
-    struct page_reader reader = {.most_bytes = MAX_READ_PAGE_BYTES};
+    struct page_reader reader = {.max_bytes = MAX_READ_PAGE_BYTES};
     struct parquet_layout layout;
     struct parquet_source source;
     enum status status = parquet_source_as_stored(arena, &source, path, footer, &layout, err);

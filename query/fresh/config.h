@@ -9,7 +9,7 @@ struct fresh_config {
     struct database *state;
     struct registry *registry;
     struct wal *wal;
-    struct heads *heads;
+    struct metadata_cache *metadata_cache;
     const char *scratch_dir;
     int64_t scratch_bytes;
     int64_t retention_ms;

@@ -20,7 +20,7 @@ enum {
     /* A lease runs longer than it must by a part of the retention, so that few loads write to state.db. */
     SLACK_PARTS = 10,
     FOLDER_NAME_BYTES = 36, /* a UUID */
-    MOST_SEARCHED = 10000,
+    MAX_SEARCHED = 10000,
     MAX_REMOVALS = 10000, /* others are tried again later */
 };
 
@@ -75,7 +75,7 @@ static enum status keep_until(struct leases *leases, struct lease *lease, int64_
 {
     TRY(fresh_row_keep(leases->state, lease->folder, until_ms, err));
     lease->until_ms = until_ms;
-    pins_hold_until(leases->registry, lease->uuid, lease->snapshot_id, until_ms);
+    pins_add_until(leases->registry, lease->uuid, lease->snapshot_id, until_ms);
     wake_by(leases, until_ms);
     return STATUS_OK;
 }
@@ -153,7 +153,7 @@ struct search {
     struct arena *arena;
     const struct fresh_row *sibling;
     size_t parent_size; /* with its slash */
-    int64_t least_until_ms;
+    int64_t min_until_ms;
     struct map *seen;
     struct fresh_row *rows;
     size_t count;
@@ -175,7 +175,7 @@ static enum status note_folder(void *context, const struct listed_file *file, st
         .folder = uri,
         .catalog = search->sibling->catalog,
         .name = search->sibling->name,
-        .until_ms = MAX(search->least_until_ms, clock_after(file->modified_ms, STRAY_AGE_MS))};
+        .until_ms = MAX(search->min_until_ms, clock_after(file->modified_ms, STRAY_AGE_MS))};
     return STATUS_OK;
 }
 
@@ -192,7 +192,7 @@ static void note_searched(struct leases *leases, const char *parent)
     struct arena *arena = &leases->searched_arena;
 
     pthread_mutex_lock(&leases->mutex);
-    if (!leases->searched || map_size(leases->searched) > MOST_SEARCHED) {
+    if (!leases->searched || map_size(leases->searched) > MAX_SEARCHED) {
         arena_release(arena);
         leases->searched = map_in(arena);
     }
@@ -210,7 +210,7 @@ static enum status adopt_strays(struct leases *leases, const struct storage *sto
     struct search search = {.arena = arena,
                             .sibling = sibling,
                             .parent_size = strlen(parent),
-                            .least_until_ms = clock_after(clock_now_ms(), leases->retention_ms),
+                            .min_until_ms = clock_after(clock_now_ms(), leases->retention_ms),
                             .seen = map_in(arena)};
 
     if (was_searched(leases, parent))
@@ -218,7 +218,7 @@ static enum status adopt_strays(struct leases *leases, const struct storage *sto
     TRY(storage_list(storage, parent, note_folder, &search, err));
     TRY(fresh_rows_adopt(leases->state, search.rows, search.count, err));
     note_searched(leases, parent);
-    wake_by(leases, search.least_until_ms);
+    wake_by(leases, search.min_until_ms);
     return STATUS_OK;
 }
 
@@ -333,7 +333,7 @@ static enum status recover(struct database *state, struct registry *registry, st
     enum status status = fresh_rows_recover(state, &arena, &rows, &count, err);
 
     for (size_t i = 0; status == STATUS_OK && i < count; i++)
-        pins_hold_until(registry, rows[i].uuid, rows[i].snapshot_id, rows[i].until_ms);
+        pins_add_until(registry, rows[i].uuid, rows[i].snapshot_id, rows[i].until_ms);
     arena_release(&arena);
     return status;
 }

@@ -81,7 +81,7 @@ static struct table *redirected(const struct writing *writing, const char *folde
     struct table *table = ARENA_NEW(writing->arena, struct table);
     struct storage *storage = ARENA_NEW(writing->arena, struct storage);
 
-    *table = *writing->order->subject->table;
+    *table = *writing->order->configured->table;
     struct json *properties =
         table->properties ? json_copy(writing->arena, table->properties) : json_new_object(writing->arena);
 
@@ -99,16 +99,16 @@ static enum status begin_folder(const struct writing *writing, struct arena *are
 {
     const struct view_order *order = writing->order;
 
-    return lease_begin(order->leases, arena, order->catalog, order->name, order->subject->table, pins, lease,
-                       err);
+    return lease_begin(order->leases, arena, order->catalog, order->name, order->configured->table, pins,
+                       lease, err);
 }
 
 static enum status write_rows(const struct writing *writing, const struct wal_batch *batches, size_t count,
                               struct part *part, struct error *err)
 {
     const struct fresh_config *config = writing->order->config;
-    struct subject subject = *writing->order->subject;
-    struct row_task task = {.subject = &subject,
+    struct configured_table configured = *writing->order->configured;
+    struct row_task task = {.configured = &configured,
                             .order = &(struct sort_order){0},
                             .batches = batches,
                             .count = count,
@@ -119,11 +119,11 @@ static enum status write_rows(const struct writing *writing, const struct wal_ba
                                                                 config->scratch_dir, random_uuid().text),
                                          .name = "rows"}};
 
-    subject.table = redirected(writing, part->lease.folder);
+    configured.table = redirected(writing, part->lease.folder);
     enum status status = row_files_write(&task, &files, err);
 
     if (status == STATUS_OK)
-        status = row_files_publish(&files, subject.table->storage, NULL, err);
+        status = row_files_publish(&files, configured.table->storage, NULL, err);
     row_files_close(&files);
     part->batch_count = files.batch_count;
     part->files = files.staged.items;
@@ -272,7 +272,7 @@ static enum status write_view(struct writing *writing, struct bytes *metadata, s
 enum status view_files_write(struct view_files *files, struct arena *arena, const struct view_order *order,
                              struct bytes *metadata, struct error *err)
 {
-    const struct table *table = order->subject->table;
+    const struct table *table = order->configured->table;
     /* The id of a spec that has been removed may be given to another. */
     const char *layout =
         arena_printf(arena, "%s %d %s %s", table->location, table_default_spec(table)->id,

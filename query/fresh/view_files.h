@@ -19,7 +19,7 @@ struct view_order {
     struct leases *leases;
     const char *catalog;
     struct table_name name;
-    const struct subject *subject; /* with the whole metadata */
+    const struct configured_table *configured; /* with the whole metadata */
     const struct wal_batch *batches;
     size_t count;
 };

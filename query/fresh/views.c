@@ -17,10 +17,10 @@
 #include <stdlib.h>
 
 enum {
-    MOST_IDLE_SHELVES = 1024
+    MAX_IDLE_SHELVES = 1024
 };
 
-struct shelf {
+struct view_cache_entry {
     struct map_entry by_key;
     struct link idle; /* while it has no user */
     char *key;
@@ -45,10 +45,10 @@ struct views {
 struct load {
     struct views *views;
     struct arena *arena;
-    struct tail_source source;
+    struct read_view_source source;
     struct table_name name;
     uint64_t ticket;
-    struct tail tail;
+    struct read_view read_view;
 };
 
 enum status views_open(const struct fresh_config *config, struct views **out, struct error *err)
@@ -71,7 +71,7 @@ void views_set_retention(struct views *views, int64_t retention_ms)
 
 static void forget(struct views *views, struct link *idle)
 {
-    struct shelf *shelf = CONTAINER_OF(idle, struct shelf, idle);
+    struct view_cache_entry *shelf = CONTAINER_OF(idle, struct view_cache_entry, idle);
 
     list_remove(idle);
     map_remove(&views->shelves, &shelf->by_key);
@@ -91,12 +91,14 @@ void views_close(struct views *views)
 }
 
 /* Whether it succeeds or not, the caller uses the shelf until leave(). */
-static enum status take_turn(struct views *views, const char *key, struct shelf **out, struct error *err)
+static enum status take_turn(struct views *views, const char *key, struct view_cache_entry **out,
+                             struct error *err)
 {
     enum status status = STATUS_OK;
 
     pthread_mutex_lock(&views->mutex);
-    struct shelf *shelf = MAP_FIND(&views->shelves, bytes_of_text(key), struct shelf, by_key);
+    struct view_cache_entry *shelf =
+        MAP_FIND(&views->shelves, bytes_of_text(key), struct view_cache_entry, by_key);
 
     if (!shelf) {
         shelf = memory_zeroed(sizeof *shelf);
@@ -113,45 +115,46 @@ static enum status take_turn(struct views *views, const char *key, struct shelf 
     return status;
 }
 
-static void leave(struct views *views, struct shelf *shelf, bool had_turn)
+static void leave(struct views *views, struct view_cache_entry *shelf, bool had_turn)
 {
     pthread_mutex_lock(&views->mutex);
     if (had_turn)
         shelf->taken = false;
     if (--shelf->users == 0)
         list_append(&views->idle, &shelf->idle);
-    if (views->idle.count > MOST_IDLE_SHELVES)
+    if (views->idle.count > MAX_IDLE_SHELVES)
         forget(views, views->idle.first);
     pthread_cond_broadcast(&views->turn_ended);
     pthread_mutex_unlock(&views->mutex);
 }
 
-static uint64_t identity_of(const struct table *table, const struct tail *tail)
+static uint64_t identity_of(const struct table *table, const struct read_view *read_view)
 {
-    return batches_hash(tail->batches, tail->count, catalog_version_of(table->metadata_location));
+    return batches_hash(read_view->batches, read_view->count, catalog_version_of(table->metadata_location));
 }
 
 static const struct table *head_of(const struct load *load)
 {
-    return load->tail.head->subject.table;
+    return load->read_view.metadata->configured.table;
 }
 
 static enum status read_tail(struct load *load, struct error *err)
 {
     load->ticket = ++load->views->tickets;
-    struct tail_source source = load->source;
+    struct read_view_source source = load->source;
 
-    return tail_read(&source, load->arena, load->name, &load->tail, err);
+    return read_view_open(&source, load->arena, load->name, &load->read_view, err);
 }
 
-static void hand_out(const struct load *load, const struct shelf *shelf, struct view *view)
+static void hand_out(const struct load *load, const struct view_cache_entry *shelf, struct view *view)
 {
     view->metadata_location = arena_strdup(load->arena, shelf->files.metadata_location);
     view->snapshot_id = shelf->files.snapshot_id;
 }
 
 /* The rows are pinned before the whole metadata is loaded, so any version that the load finds will do. */
-static enum status build(struct load *load, struct shelf *shelf, struct view *view, struct error *err)
+static enum status build(struct load *load, struct view_cache_entry *shelf, struct view *view,
+                         struct error *err)
 {
     const struct catalog_view *catalog = load->source.catalog;
     struct table *table;
@@ -159,38 +162,40 @@ static enum status build(struct load *load, struct shelf *shelf, struct view *vi
     /* Rows that have come meanwhile are taken along, for the loads that wait behind this one. */
     if (load->ticket < load->views->tickets)
         TRY(read_tail(load, err));
-    pins_hold(load->source.registry, load->arena, view->uuid, NO_SNAPSHOT, PIN_LOADING);
+    pins_add(load->source.registry, load->arena, view->uuid, NO_SNAPSHOT, PIN_LOADING);
     TRY(catalog_load(catalog->client, load->arena, load->name, NO_VERSION, &table, err));
     if (!text_equal(table->uuid, view->uuid) || !text_equal(head_of(load)->uuid, view->uuid))
         return error_set(err, STATUS_UNAVAILABLE, "the table has just been replaced by another; try again");
-    struct subject subject = subject_of(load->arena, table, &catalog->layers);
+    struct configured_table configured = configured_table_of(load->arena, table, &catalog->layers);
     const char *refusal = catalog_view_manages(catalog, load->name)
-                              ? flush_refusal(load->arena, &subject)
+                              ? flush_refusal(load->arena, &configured)
                               : "Sinter does not manage the table, and so writes no file for it";
 
     if (refusal)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);
-    TRY(tail_select(load->arena, table, lineage_of(table), &load->tail, err));
+    TRY(read_view_select(load->arena, table, incarnation_of(table), &load->read_view, err));
     view->metadata_location = table->metadata_location;
-    if (load->tail.count == 0)
+    if (load->read_view.count == 0)
         return STATUS_OK;
 
-    struct view_order order = {&load->views->config, load->views->leases, catalog->name, load->name, &subject,
-                               load->tail.batches,   load->tail.count};
+    struct view_order order = {&load->views->config, load->views->leases, catalog->name,
+                               load->name,           &configured,         load->read_view.batches,
+                               load->read_view.count};
     shelf->ticket = 0;
     TRY(view_files_write(&shelf->files, load->arena, &order, &view->metadata, err));
     shelf->ticket = load->ticket;
-    shelf->identity = identity_of(table, &load->tail);
+    shelf->identity = identity_of(table, &load->read_view);
     metrics_add(COUNT_FRESH_VIEWS_BUILT, 1);
     hand_out(load, shelf, view);
     return STATUS_OK;
 }
 
 /* A view that was pinned after this load began has all that this load must see. */
-static enum status serve(struct load *load, struct shelf *shelf, struct view *view, struct error *err)
+static enum status serve(struct load *load, struct view_cache_entry *shelf, struct view *view,
+                         struct error *err)
 {
     if (shelf->ticket == 0 ||
-        (shelf->ticket < load->ticket && shelf->identity != identity_of(head_of(load), &load->tail)))
+        (shelf->ticket < load->ticket && shelf->identity != identity_of(head_of(load), &load->read_view)))
         return build(load, shelf, view, err);
     enum status status = view_files_renew(&shelf->files, load->views->leases, err);
 
@@ -214,10 +219,10 @@ static enum status get(struct load *load, struct view *view, struct error *err)
     TRY(wal_confirm(load->source.wal, err));
     TRY(read_tail(load, err));
     *view = (struct view){.metadata_location = head_of(load)->metadata_location, .uuid = head_of(load)->uuid};
-    if (load->tail.count == 0)
+    if (load->read_view.count == 0)
         return STATUS_OK;
     const char *key = arena_printf(load->arena, "%s %s", view->uuid, load->source.catalog->name);
-    struct shelf *shelf;
+    struct view_cache_entry *shelf;
     enum status status = take_turn(load->views, key, &shelf, err);
     bool has_turn = status == STATUS_OK;
 
@@ -241,7 +246,7 @@ enum status views_get(struct views *views, struct arena *arena, const struct cat
     const struct fresh_config *config = &views->config;
     struct load load = {.views = views,
                         .arena = arena,
-                        .source = {config->wal, config->heads, config->registry, catalog, false},
+                        .source = {config->wal, config->metadata_cache, config->registry, catalog, false},
                         .name = name};
     enum status status = get(&load, view, err);
 

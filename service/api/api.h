@@ -13,8 +13,8 @@ struct api {
     struct registry *registry;
     struct scheduler *scheduler;
     struct wal *wal;
-    struct heads *heads;
-    struct head_checks *head_checks;
+    struct metadata_cache *metadata_cache;
+    struct metadata_checks *metadata_checks;
     struct queries *queries;
     struct pool *ingest;      /* for parsing large bodies of rows */
     struct pool *small_posts; /* for parsing small ones that have waited for a head */

@@ -26,7 +26,7 @@ static atomic_flag under_way = ATOMIC_FLAG_INIT;
 struct member {
     const char *name;
     const char *path; /* NULL for an empty file */
-    int64_t most_bytes;
+    int64_t max_bytes;
 };
 
 struct backup {
@@ -37,9 +37,9 @@ struct backup {
     size_t count;
 };
 
-static void add_member(struct backup *backup, const char *name, const char *path, int64_t most_bytes)
+static void add_member(struct backup *backup, const char *name, const char *path, int64_t max_bytes)
 {
-    *ARENA_PUSH(&backup->arena, backup->members, backup->count) = (struct member){name, path, most_bytes};
+    *ARENA_PUSH(&backup->arena, backup->members, backup->count) = (struct member){name, path, max_bytes};
 }
 
 static enum status take_database(struct backup *backup, const char *name, bool optional, struct error *err)
@@ -130,7 +130,7 @@ static enum status send_archive(struct request *request, struct backup *backup, 
             continue;
         }
         TRY(files_open(member->path, &file, &size, err));
-        size = member->most_bytes == WHOLE_FILE ? size : member->most_bytes;
+        size = member->max_bytes == WHOLE_FILE ? size : member->max_bytes;
         tar_add_header(piece, member->name, size, now_ms);
         enum status status = send_content(request, file, size, piece, err);
 

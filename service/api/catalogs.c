@@ -9,7 +9,7 @@
 
 static void render_catalog(struct request *request, struct json *object, const struct catalog_report *report)
 {
-    struct hold pause =
+    struct wait_reason pause =
         pause_get(((const struct api *)request->context)->registry, &request->arena, report->view->name);
 
     catalog_view_describe(report->view, object);
@@ -39,7 +39,8 @@ enum status catalog_get(struct request *request, struct error *err)
 enum status catalogs_index(struct request *request, struct error *err)
 {
     struct json *body = json_new_object(&request->arena), *items = json_put_array(body, "catalogs");
-    struct hold pause = pause_get(((const struct api *)request->context)->registry, &request->arena, NULL);
+    struct wait_reason pause =
+        pause_get(((const struct api *)request->context)->registry, &request->arena, NULL);
     struct page page;
     size_t count, first = 0;
 
@@ -61,7 +62,7 @@ static enum status change_catalog(const struct api *api, enum catalog_change cha
                                   const struct json *properties, struct error *err)
 {
     TRY(catalogs_change(api->registry, change, name, properties, err));
-    heads_follow_catalogs(api->heads, api->registry);
+    metadata_cache_follow_catalogs(api->metadata_cache, api->registry);
     return STATUS_OK;
 }
 

@@ -7,7 +7,7 @@
 #include "tables/saver.h"
 
 /* A larger body would keep other connections waiting while it is decoded. */
-#define MOST_INLINE_BYTES (64 * KIB)
+#define MAX_INLINE_BYTES (64 * KIB)
 
 struct posting {
     struct request *request;
@@ -121,6 +121,6 @@ enum status events_post(struct request *request, struct error *err)
 {
     const struct api *api = request->context;
 
-    return request->body.size > MOST_INLINE_BYTES ? request_continue_in(request, api->local, take)
-                                                  : take(request, err);
+    return request->body.size > MAX_INLINE_BYTES ? request_continue_in(request, api->local, take)
+                                                 : take(request, err);
 }

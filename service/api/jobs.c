@@ -12,17 +12,18 @@
 #include "service/api/target.h"
 
 enum {
-    MOST_KEY_BYTES = 255
+    MAX_KEY_BYTES = 255
 };
 
-static void render_chore(struct json *result, enum chore chore, const struct job_row *row)
+static void render_housekeeping(struct json *result, enum housekeeping_type housekeeping,
+                                const struct job_row *row)
 {
-    if (chore == CHORE_MANIFESTS) {
+    if (housekeeping == HOUSEKEEPING_MANIFESTS) {
         json_put_int64(result, "manifests-removed", row->tally.manifests_removed);
         json_put_int64(result, "manifests-added", row->tally.manifests_added);
         return;
     }
-    if (chore == CHORE_EXPIRY) {
+    if (housekeeping == HOUSEKEEPING_EXPIRY) {
         json_put_int64(result, "snapshots-expired", row->tally.snapshots_expired);
         json_put_int64(result, "refs-removed", row->tally.refs_removed);
     }
@@ -52,10 +53,10 @@ static void render_result(struct arena *arena, struct json *result, const struct
 {
     char *rest = arena_strdup(arena, row->snapshot_ids ? row->snapshot_ids : "");
 
-    if (chore_of_type(row->type) == CHORE_COUNT)
+    if (housekeeping_type_of(row->type) == HOUSEKEEPING_TYPE_COUNT)
         render_rewrite(result, row);
     else
-        render_chore(result, chore_of_type(row->type), row);
+        render_housekeeping(result, housekeeping_type_of(row->type), row);
 
     struct json *ids = json_put_array(result, "snapshot-ids");
     for (const char *id; (id = strsep(&rest, " ")) && *id;)
@@ -143,11 +144,11 @@ static enum status check_table(struct request *request, const struct target *tar
     compact->table_uuid = table->uuid;
     struct setting_layers layers =
         compact_request_layers(&request->arena, compact, target->catalog.view->layers);
-    struct subject subject = subject_of(&request->arena, table, &layers);
+    struct configured_table configured = configured_table_of(&request->arena, table, &layers);
 
-    if (compact->strategy && subject.block.reason && !subject.write_block.reason)
-        return error_set(err, STATUS_INVALID, "%s", subject.block.message);
-    if (compact->where && subject.readable)
+    if (compact->strategy && configured.block.reason && !configured.write_block.reason)
+        return error_set(err, STATUS_INVALID, "%s", configured.block.message);
+    if (compact->where && configured.readable)
         TRY_IN(filter_parse(&request->arena, table, compact->where, &filter, err), "where");
     return STATUS_OK;
 }
@@ -155,15 +156,15 @@ static enum status check_table(struct request *request, const struct target *tar
 static enum status read_key(struct request *request, const char **key, struct error *err)
 {
     *key = request_header(request, "Idempotency-Key");
-    if (*key && (!**key || strlen(*key) > MOST_KEY_BYTES))
-        return error_set(err, STATUS_INVALID, "an Idempotency-Key is 1 to %d bytes", MOST_KEY_BYTES);
+    if (*key && (!**key || strlen(*key) > MAX_KEY_BYTES))
+        return error_set(err, STATUS_INVALID, "an Idempotency-Key is 1 to %d bytes", MAX_KEY_BYTES);
     return STATUS_OK;
 }
 
 static enum status refuse_observed(struct request *request, struct error *err)
 {
     error_set(err, STATUS_CONFLICT, "%s; only a dry run is possible",
-              hold_explain(&request->arena, &(struct hold){.kind = HOLD_OBSERVED}));
+              wait_reason_explain(&request->arena, &(struct wait_reason){.kind = WAIT_REASON_OBSERVED}));
     return request_refuse(request, 409, "NotManaged", err);
 }
 
@@ -180,19 +181,19 @@ static enum status submit_flush(struct request *request, const struct json *body
     const struct api *api = request->context;
     const struct target *target = request->state;
     const char *key, *id = NULL, *type = NULL;
-    const struct head *head;
+    const struct cached_metadata *head;
 
     TRY(json_check_fields(body, (const char *const[]){"type", NULL}, err));
     TRY(json_read_choice(body, "type", (const char *const[]){FLUSH_TYPE, NULL}, &type, err));
     TRY(read_key(request, &key, err));
-    enum status status =
-        heads_check(api->heads, &request->arena, target->catalog.view, target->name, &head, err);
+    enum status status = metadata_cache_check(api->metadata_cache, &request->arena, target->catalog.view,
+                                              target->name, &head, err);
 
     if (!head)
         return target_checked(request, status, err);
     if (!catalog_view_manages(target->catalog.view, target->name))
         return refuse_observed(request, err);
-    struct stream_name table = {head->subject.table->uuid, target->catalog.view->name, target->name};
+    struct stream_name table = {head->configured.table->uuid, target->catalog.view->name, target->name};
 
     if (!table.uuid)
         return error_set(err, STATUS_CONFLICT, "%s", head->refusal);
@@ -249,40 +250,41 @@ static enum status flush_all(struct request *request, struct error *err)
 }
 
 /* As with check_table(), what cannot be read is left to the job. */
-static enum status check_chore(struct request *request, const struct target *target,
-                               const struct chore_request *chore, const char **uuid, struct error *err)
+static enum status check_housekeeping(struct request *request, const struct target *target,
+                                      const struct housekeeping_request *housekeeping, const char **uuid,
+                                      struct error *err)
 {
     const struct api *api = request->context;
-    const struct head *head;
-    enum status status =
-        heads_check(api->heads, &request->arena, target->catalog.view, target->name, &head, err);
+    const struct cached_metadata *head;
+    enum status status = metadata_cache_check(api->metadata_cache, &request->arena, target->catalog.view,
+                                              target->name, &head, err);
 
     if (status != STATUS_OK)
         return status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED
                    ? STATUS_OK
                    : target_checked(request, status, err);
-    *uuid = head->subject.table->uuid;
-    if (chore_block(&head->subject, chore->chore).reason)
+    *uuid = head->configured.table->uuid;
+    if (housekeeping_block(&head->configured, housekeeping->housekeeping).reason)
         return STATUS_OK;
-    return chore_request_check(chore, &head->subject.settings, err);
+    return housekeeping_request_check(housekeeping, &head->configured.settings, err);
 }
 
-static enum status submit_chore(struct request *request, const struct json *body, struct error *err)
+static enum status submit_housekeeping(struct request *request, const struct json *body, struct error *err)
 {
     const struct api *api = request->context;
     struct target *target = request->state;
     const char *key, *uuid = NULL, *id = NULL;
-    struct chore_request chore;
+    struct housekeeping_request housekeeping;
 
-    TRY(chore_request_parse(body, &chore, err));
+    TRY(housekeeping_request_parse(body, &housekeeping, err));
     TRY(read_key(request, &key, err));
-    TRY(check_chore(request, target, &chore, &uuid, err));
+    TRY(check_housekeeping(request, target, &housekeeping, &uuid, err));
     TRY(target_adopt(request, target, err));
-    if (!chore.dry_run && !catalog_view_manages(target->catalog.view, target->name))
+    if (!housekeeping.dry_run && !catalog_view_manages(target->catalog.view, target->name))
         return refuse_observed(request, err);
 
-    enum status status =
-        scheduler_chore(api->scheduler, &request->arena, target->table, uuid, &chore, key, &id, err);
+    enum status status = scheduler_housekeeping(api->scheduler, &request->arena, target->table, uuid,
+                                                &housekeeping, key, &id, err);
     return reply_submitted(request, status, id, err);
 }
 
@@ -297,8 +299,8 @@ static enum status submit(struct request *request, struct error *err)
     TRY(request_json(request, false, &body, err));
     if (text_equal(json_get_text(body, "type"), FLUSH_TYPE))
         return submit_flush(request, body, err);
-    if (chore_of_type(json_get_text(body, "type")) != CHORE_COUNT)
-        return submit_chore(request, body, err);
+    if (housekeeping_type_of(json_get_text(body, "type")) != HOUSEKEEPING_TYPE_COUNT)
+        return submit_housekeeping(request, body, err);
     TRY(compact_request_parse(body, &compact, err));
     if (text_equal(compact.engine, SPARK_ENGINE_NAME) && !target->catalog.view->layers.has_spark)
         return error_set(err, STATUS_INVALID, "the engine spark needs a cluster; configure spark.master");

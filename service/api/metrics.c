@@ -102,7 +102,7 @@ static void write_wal(const struct api *api, struct buffer *out)
     write_single(out, "sinter_wal_stuck_rows", "gauge", "The unflushed rows of those tables.",
                  (double)stuck.rows);
     write_single(out, "sinter_wal_limit_bytes", "gauge", "The backlog beyond which appends are refused.",
-                 (double)totals.most_bytes);
+                 (double)totals.max_bytes);
     write_single(out, "sinter_wal_bytes", "gauge", "Bytes of rows that are not flushed yet.",
                  (double)totals.bytes);
     write_single(out, "sinter_wal_backlog_rows", "gauge", "Rows that are not flushed yet.",

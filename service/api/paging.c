@@ -5,7 +5,7 @@
 
 enum {
     USUAL_LIMIT = 100,
-    MOST_LIMIT = 10000
+    MAX_LIMIT = 10000
 };
 
 static enum status bad_token(struct error *err)
@@ -20,7 +20,7 @@ enum status page_read(struct request *request, struct page *page, struct error *
     int64_t limit = USUAL_LIMIT;
 
     if (limit_text)
-        TRY_IN(units_parse_count(limit_text, 1, MOST_LIMIT, &limit, err), "limit");
+        TRY_IN(units_parse_count(limit_text, 1, MAX_LIMIT, &limit, err), "limit");
     for (const char *at = token; at && *at; at += 2) {
         if (text_hex_digit(at[0]) < 0 || text_hex_digit(at[1]) < 0)
             return bad_token(err);

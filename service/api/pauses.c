@@ -9,7 +9,7 @@
 #include "tables/refresh.h"
 
 enum {
-    MOST_REASON_BYTES = 1000
+    MAX_REASON_BYTES = 1000
 };
 
 static enum status find_scope(struct request *request, struct pause_scope *scope, struct error *err)
@@ -28,7 +28,7 @@ static enum status find_scope(struct request *request, struct pause_scope *scope
 struct change {
     int64_t until_ms;
     const char *reason;
-    struct hold before;
+    struct wait_reason before;
 };
 
 static enum status apply(struct request *request, struct pause_scope scope, struct change *change,
@@ -96,8 +96,8 @@ static enum status pause_scope(struct request *request, struct error *err)
     TRY(json_read_bool(body, "cancel-running", &cancel_running, err));
     if (duration)
         TRY_IN(units_parse_duration(duration, 0, &duration_ms, err), "for");
-    if (reason && strlen(reason) > MOST_REASON_BYTES)
-        return error_set(err, STATUS_INVALID, "reason can have at most %d bytes", MOST_REASON_BYTES);
+    if (reason && strlen(reason) > MAX_REASON_BYTES)
+        return error_set(err, STATUS_INVALID, "reason can have at most %d bytes", MAX_REASON_BYTES);
     TRY(find_scope(request, &scope, err));
     TRY(set(request, scope,
             &(struct change){.until_ms = clock_after(clock_now_ms(), duration_ms), .reason = reason}, err));

@@ -7,7 +7,7 @@
 
 struct destination {
     struct table_name name;
-    const struct head *head;
+    const struct cached_metadata *metadata;
     struct batch_builder *builder;
 };
 
@@ -34,7 +34,7 @@ struct posting {
     struct map *by_route;
     size_t built_bytes;
 
-    struct head_search *search; /* NULL while the heads that were at hand serve */
+    struct metadata_search *search; /* NULL while the heads that were at hand serve */
     struct wal_append append;
     struct error failure;
 };
@@ -55,7 +55,7 @@ enum status posting_encode(struct posting *posting, struct error *err) MUST_CHEC
 /* rows_heads.c */
 
 /* Gets each destination its head, and goes on to posting_append(). */
-request_handler posting_find_heads;
+request_handler posting_find_metadata;
 
 /* rows_append.c */
 

@@ -37,25 +37,25 @@ void render_snapshot_id(struct json *object, const char *key, int64_t id)
         json_put_digits(object, key, id);
 }
 
-static void render_pause_details(struct json *details, const struct hold *pause)
+static void render_pause_details(struct json *details, const struct wait_reason *pause)
 {
     render_time(details, "until", pause->until_ms);
     json_put_text(details, "reason", pause->detail);
 }
 
-void render_pause(struct json *object, const struct hold *pause)
+void render_pause(struct json *object, const struct wait_reason *pause)
 {
-    json_put_bool(object, "paused", pause->kind == HOLD_PAUSED);
-    if (pause->kind == HOLD_PAUSED)
+    json_put_bool(object, "paused", pause->kind == WAIT_REASON_PAUSED);
+    if (pause->kind == WAIT_REASON_PAUSED)
         render_pause_details(json_put_object(object, "pause"), pause);
 }
 
 void render_scoped_pause(struct json *parent, const char *key, enum pause_level level,
-                         const struct hold *pause)
+                         const struct wait_reason *pause)
 {
     static const char *const scopes[PAUSE_LEVEL_COUNT] = {"table", "catalog", "everything"};
 
-    if (pause->kind != HOLD_PAUSED) {
+    if (pause->kind != WAIT_REASON_PAUSED) {
         json_put_text(parent, key, NULL);
         return;
     }
@@ -70,7 +70,7 @@ void render_pauses(struct json *object, const struct pauses *pauses)
     struct json *list = json_put_array(object, "pauses");
 
     for (enum pause_level level = 0; level < PAUSE_LEVEL_COUNT; level++) {
-        if (pauses->at[level].kind == HOLD_PAUSED)
+        if (pauses->at[level].kind == WAIT_REASON_PAUSED)
             render_scoped_pause(list, NULL, level, &pauses->at[level]);
     }
 }
@@ -89,12 +89,12 @@ static void render_evaluation(struct json *object, const struct table_record *re
     render_time(object, "next-at", evaluation->due_ms);
 }
 
-static void render_chores(struct json *object, const struct table_record *record)
+static void render_housekeeping(struct json *object, const struct table_record *record)
 {
-    for (enum chore chore = 0; chore < CHORE_COUNT; chore++) {
-        const struct chore_timing *timing = &record->chores[chore];
-        struct json *item = json_put_object(object, chore_types[chore]);
-        int64_t next_ms = chore_next_ms(chore, timing);
+    for (enum housekeeping_type housekeeping = 0; housekeeping < HOUSEKEEPING_TYPE_COUNT; housekeeping++) {
+        const struct housekeeping_timing *timing = &record->housekeeping[housekeeping];
+        struct json *item = json_put_object(object, housekeeping_type_names[housekeeping]);
+        int64_t next_ms = housekeeping_next_ms(housekeeping, timing);
 
         json_put_bool(item, "enabled", timing->interval_s > 0);
         render_time(item, "next-at", MAX(next_ms, record->evaluated_ms));
@@ -152,17 +152,17 @@ void render_table(struct request *request, struct json *object, const struct tab
     render_evaluation(json_put_object(object, "evaluation"), &report->record);
     render_problems(arena, object, evaluation->problems);
     /* A manifest rewrite may wait for a branch while no compaction is pending. */
-    bool has_work = report->status == TABLE_PENDING || report->hold.kind == HOLD_BACK_OFF ||
-                    report->hold.kind == HOLD_BRANCH || report->hold.kind == HOLD_STAGED;
+    bool has_work = report->status == TABLE_PENDING || report->hold.kind == WAIT_REASON_BACK_OFF ||
+                    report->hold.kind == WAIT_REASON_BRANCH || report->hold.kind == WAIT_REASON_STAGED;
 
-    if (report->hold.kind != HOLD_NONE && has_work) {
+    if (report->hold.kind != WAIT_REASON_NONE && has_work) {
         struct json *waiting = json_put_object(object, "waiting");
 
-        json_put_text(waiting, "reason-code", hold_code(report->hold.kind));
-        json_put_text(waiting, "reason", hold_explain(arena, &report->hold));
+        json_put_text(waiting, "reason-code", wait_reason_code(report->hold.kind));
+        json_put_text(waiting, "reason", wait_reason_explain(arena, &report->hold));
         render_time(waiting, "until", report->hold.until_ms);
     }
-    render_chores(json_put_object(object, "housekeeping"), &report->record);
+    render_housekeeping(json_put_object(object, "housekeeping"), &report->record);
     render_backlog(json_put_object(object, "wal"), &backlog);
     if (report->refresh_error)
         json_put_text(object, "refresh-error", report->refresh_error);

@@ -17,11 +17,11 @@ void render_time(struct json *object, const char *key, int64_t instant_ms);
 void render_snapshot_id(struct json *object, const char *key, int64_t id);
 
 /* "paused", and "pause" with its end and reason. */
-void render_pause(struct json *object, const struct hold *pause);
+void render_pause(struct json *object, const struct wait_reason *pause);
 
 /* The pause with its "scope", or null. With a NULL key it is appended. */
 void render_scoped_pause(struct json *parent, const char *key, enum pause_level level,
-                         const struct hold *pause);
+                         const struct wait_reason *pause);
 
 /* "pauses", the narrowest first. */
 void render_pauses(struct json *object, const struct pauses *pauses);

@@ -10,7 +10,7 @@
 #include "service/api/posting.h"
 #include "service/api/target.h"
 
-#define MOST_INLINE_BYTES (64 * KIB)
+#define MAX_INLINE_BYTES (64 * KIB)
 
 enum {
     RESERVED_PER_BODY_BYTE = 3
@@ -72,7 +72,7 @@ static enum status take(struct request *request, struct error *err)
             return posting_answer(request, err);
         TRY(posting_learn_routes(posting, err));
     }
-    return posting_find_heads(request, err);
+    return posting_find_metadata(request, err);
 }
 
 static struct posting *begin(struct request *request, const struct catalog_report *catalog)
@@ -90,7 +90,7 @@ static struct posting *begin(struct request *request, const struct catalog_repor
 static enum status dispatch(struct request *request, struct error *err)
 {
     struct posting *posting = request->state;
-    bool small = request->body.size <= MOST_INLINE_BYTES && !request_header(request, "Content-Encoding");
+    bool small = request->body.size <= MAX_INLINE_BYTES && !request_header(request, "Content-Encoding");
 
     posting->parsers = small ? posting->api->small_posts : posting->api->ingest;
     return small ? take(request, err) : request_continue_in(request, posting->parsers, take);

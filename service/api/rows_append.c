@@ -7,7 +7,7 @@
 #include "tables/wait_reasons.h"
 
 enum {
-    MOST_KEY_BYTES = 255
+    MAX_KEY_BYTES = 255
 };
 
 static enum status check_destination(struct posting *posting, const struct destination *destination,
@@ -17,11 +17,12 @@ static enum status check_destination(struct posting *posting, const struct desti
 
     if (!catalog_view_manages(posting->catalog, destination->name)) {
         error_set(err, STATUS_CONFLICT, "%s takes no rows: %s", name,
-                  hold_explain(&posting->request->arena, &(struct hold){.kind = HOLD_OBSERVED}));
+                  wait_reason_explain(&posting->request->arena,
+                                      &(struct wait_reason){.kind = WAIT_REASON_OBSERVED}));
         return request_refuse(posting->request, 409, "NotManaged", err);
     }
-    if (destination->head->refusal) {
-        error_set(err, STATUS_CONFLICT, "%s takes no rows: %s", name, destination->head->refusal);
+    if (destination->metadata->refusal) {
+        error_set(err, STATUS_CONFLICT, "%s takes no rows: %s", name, destination->metadata->refusal);
         return request_refuse(posting->request, 409, "TableBlocked", err);
     }
     return STATUS_OK;
@@ -90,9 +91,10 @@ static enum status read_key(struct posting *posting, struct error *err)
 
     if (!key || posting->dry_run)
         return STATUS_OK;
-    if (!*key || strlen(key) > MOST_KEY_BYTES)
-        return error_set(err, STATUS_INVALID, "an Idempotency-Key is 1 to %d bytes", MOST_KEY_BYTES);
-    const char *uuid = posting->route_field ? NULL : posting->destinations[0]->head->subject.table->uuid;
+    if (!*key || strlen(key) > MAX_KEY_BYTES)
+        return error_set(err, STATUS_INVALID, "an Idempotency-Key is 1 to %d bytes", MAX_KEY_BYTES);
+    const char *uuid =
+        posting->route_field ? NULL : posting->destinations[0]->metadata->configured.table->uuid;
     struct bytes name =
         bytes_of_text(arena_printf(&posting->request->arena, "%s\n%s\n%s", uuid ? "" : posting->catalog->name,
                                    uuid                   ? uuid

@@ -9,25 +9,25 @@
 #include "engine/admission.h"
 
 #define SMALL_BATCH_BYTES (8 * MIB)
-#define MOST_BATCH_BYTES (256 * MIB)
+#define MAX_BATCH_BYTES (256 * MIB)
 
 enum {
-    MOST_TABLES = 1000,
-    MOST_ROUTE_BYTES = 255,
+    MAX_TABLES = 1000,
+    MAX_ROUTE_BYTES = 255,
 };
 
 /* A flush cannot split a batch, so each is kept small beside the flushes' share. */
-static size_t most_batch_bytes(void)
+static size_t max_batch_bytes(void)
 {
     int64_t flushable = MAX(budget_share(BUDGET_FLUSHES) / 24, SMALL_BATCH_BYTES);
 
-    return (size_t)MIN(MIN(budget_share(BUDGET_REQUESTS) / 3, flushable), MOST_BATCH_BYTES);
+    return (size_t)MIN(MIN(budget_share(BUDGET_REQUESTS) / 3, flushable), MAX_BATCH_BYTES);
 }
 
 static enum status too_large(struct request *request, struct error *err)
 {
     error_set(err, STATUS_INVALID, "the rows take more than %s of memory; send fewer at a time",
-              units_size((int64_t)most_batch_bytes()).text);
+              units_size((int64_t)max_batch_bytes()).text);
     return request_refuse(request, 413, "PayloadTooLarge", err);
 }
 
@@ -39,7 +39,7 @@ enum status posting_decompress(struct posting *posting, struct error *err)
 
     posting->body = buffer_bytes(&request->body);
     /* Under a small memory limit it could never be parsed, and would be told to retry for ever. */
-    if (posting->body.size > most_batch_bytes())
+    if (posting->body.size > max_batch_bytes())
         return too_large(request, err);
     if (!encoding || strcasecmp(encoding, "identity") == 0)
         return STATUS_OK;
@@ -51,7 +51,7 @@ enum status posting_decompress(struct posting *posting, struct error *err)
         return request_refuse(request, 415, "UnsupportedMediaType", err);
     }
     enum status status =
-        codec_decompress(zstd ? CODEC_ZSTD : CODEC_GZIP, posting->body, most_batch_bytes(), plain, err);
+        codec_decompress(zstd ? CODEC_ZSTD : CODEC_GZIP, posting->body, max_batch_bytes(), plain, err);
 
     posting->body = buffer_bytes(plain);
     if (status == STATUS_UNSUPPORTED)
@@ -92,7 +92,7 @@ static enum status learn_route(void *context, struct bytes route, struct batch_b
                          posting->route_field);
     if (map_get(posting->by_route, route))
         return STATUS_OK;
-    bool plain = route.size <= MOST_ROUTE_BYTES && utf8_is_valid(route);
+    bool plain = route.size <= MAX_ROUTE_BYTES && utf8_is_valid(route);
 
     for (size_t i = 0; i < route.size; i++)
         plain &= route.data[i] >= ' ' && route.data[i] != '.';
@@ -100,9 +100,9 @@ static enum status learn_route(void *context, struct bytes route, struct batch_b
         return error_set(err, STATUS_INVALID,
                          "the field %s chooses the table, and must be up to %d bytes of UTF-8 with no dot "
                          "and no control character",
-                         posting->route_field, MOST_ROUTE_BYTES);
-    if (posting->count == MOST_TABLES)
-        return error_set(err, STATUS_INVALID, "one request can have rows for at most %d tables", MOST_TABLES);
+                         posting->route_field, MAX_ROUTE_BYTES);
+    if (posting->count == MAX_TABLES)
+        return error_set(err, STATUS_INVALID, "one request can have rows for at most %d tables", MAX_TABLES);
     route = arena_copy(arena, route);
 
     char *dotted = arena_printf(arena, "%s%s%s", posting->before, route.data, posting->after),
@@ -133,7 +133,7 @@ static enum status read_rows(struct posting *posting, bool learning, struct erro
                              .choose = learning ? learn_route : choose_builder,
                              .context = posting,
                              .total_bytes = &posting->built_bytes,
-                             .most_bytes = most_batch_bytes(),
+                             .max_bytes = max_batch_bytes(),
                              .empty_rows = posting->empty_rows,
                              .repeated_headers = posting->repeated_headers,
                              .skips_titles = posting->skips_titles,
@@ -153,7 +153,7 @@ static enum status admit(struct posting *posting, const struct destination *dest
                          const struct wal_part *part, struct error *err)
 {
     struct request *request = posting->request;
-    enum status status = admission_check(&destination->head->subject, part, posting->built_bytes, err);
+    enum status status = admission_check(&destination->metadata->configured, part, posting->built_bytes, err);
 
     if (status != STATUS_UNSUPPORTED && status != STATUS_OVERLOADED)
         return status;
@@ -180,14 +180,14 @@ enum status posting_encode(struct posting *posting, struct error *err)
         struct destination *destination = posting->destinations[i];
 
         destination->builder =
-            builder_new(&builders, destination->head->subject.table->schema, &posting->built_bytes);
+            builder_new(&builders, destination->metadata->configured.table->schema, &posting->built_bytes);
     }
     enum status status = read_rows(posting, false, err);
 
     for (size_t i = 0; status == STATUS_OK && i < posting->count; i++) {
         const struct destination *destination = posting->destinations[i];
-        const struct table *table = destination->head->subject.table;
-        const struct settings *settings = &destination->head->subject.settings;
+        const struct table *table = destination->metadata->configured.table;
+        const struct settings *settings = &destination->metadata->configured.settings;
         struct buffer *directory = buffer_in(arena), *data = buffer_in(arena);
 
         if (destination->builder->row.count == 0)
@@ -195,7 +195,7 @@ enum status posting_encode(struct posting *posting, struct error *err)
         builder_encode(destination->builder, directory, data);
         parts[posting->append.part_count++] = (struct wal_part){
             .table = {table->uuid, posting->catalog->name, destination->name},
-            .seen = head_state(destination->head),
+            .seen = cached_metadata_state(destination->metadata),
             .triggers = {settings->flush_bytes, settings->flush_rows, settings->flush_wait_ms},
             .row_count = (int64_t)destination->builder->row.count,
             .directory = buffer_bytes(directory),

@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "service/api/target.h"
 
-struct head_search {
+struct metadata_search {
     struct posting *posting;
-    struct head_wait wait; /* it has a want for each destination */
+    struct metadata_wait wait; /* it has a want for each destination */
     bool waited, recovered;
 
     /* Why the rows were refused on heads that the catalog had not just confirmed. */
@@ -21,71 +21,74 @@ struct head_search {
     bool has_new_head; /* since the body was last parsed */
 
     /* For a table whose UUID has rows in the log under another name. */
-    struct head_wait other_wait;
-    struct head_want other;
+    struct metadata_wait other_wait;
+    struct metadata_want other;
     struct stream_name other_name;
     size_t named; /* so many destinations have had that settled */
 };
 
 static request_handler advance, append_if_found;
 
-static struct head_search *search_of(struct request *request)
+static struct metadata_search *search_of(struct request *request)
 {
     return ((struct posting *)request->state)->search;
 }
 
-static enum status fail_as(const struct head_want *want, struct error *err)
+static enum status fail_as(const struct metadata_want *want, struct error *err)
 {
     *err = *want->failure;
     return want->status;
 }
 
-static void on_checked(struct head_wait *wait)
+static void on_checked(struct metadata_wait *wait)
 {
-    request_resume(CONTAINER_OF(wait, struct head_search, wait)->posting->request, advance);
+    request_resume(CONTAINER_OF(wait, struct metadata_search, wait)->posting->request, advance);
 }
 
 static void start_wait(struct request *request)
 {
-    struct head_search *search = search_of(request);
+    struct metadata_search *search = search_of(request);
 
     search->waited = true;
-    head_checks_wait(search->posting->api->head_checks, &search->wait);
+    metadata_checks_wait(search->posting->api->metadata_checks, &search->wait);
 }
 
-static bool is_recoverable(const struct head_want *want)
+static bool is_recoverable(const struct metadata_want *want)
 {
-    return !want->head && (!want->ended || want->status == STATUS_UNAVAILABLE);
+    return !want->metadata && (!want->ended || want->status == STATUS_UNAVAILABLE);
 }
 
 static enum status recover(struct request *request, struct error *err)
 {
-    struct head_search *search = search_of(request);
+    struct metadata_search *search = search_of(request);
     const struct posting *posting = search->posting;
 
-    for (struct head_want *want = search->wait.wants; want < search->wait.wants + posting->count; want++) {
+    for (struct metadata_want *want = search->wait.wants; want < search->wait.wants + posting->count;
+         want++) {
         if (is_recoverable(want))
-            want->head = heads_recover(posting->api->heads, &request->arena, posting->catalog, want->name);
+            want->metadata = metadata_cache_recover(posting->api->metadata_cache, &request->arena,
+                                                    posting->catalog, want->name);
     }
     search->recovered = true;
     return advance(request, err);
 }
 
 /* Where checks have stalled, the stored head is read first: it tells which storage the table is on. */
-static bool needs_recovery(const struct head_search *search)
+static bool needs_recovery(const struct metadata_search *search)
 {
     const struct posting *posting = search->posting;
     bool any = false;
 
     for (size_t i = 0; !search->recovered && i < posting->count; i++)
         any |= is_recoverable(&search->wait.wants[i]);
-    return any && (search->waited || head_checks_have_stalled(posting->api->head_checks, posting->catalog));
+    return any &&
+           (search->waited || metadata_checks_have_stalled(posting->api->metadata_checks, posting->catalog));
 }
 
 static enum status advance(struct request *request, struct error *err)
 {
-    struct head_search *search = search_of(request);
-    struct head_wait *wait = &search->wait;
+    struct metadata_search *search = search_of(request);
+    struct metadata_wait *wait = &search->wait;
     bool any_unknown = false;
 
     (void)err;
@@ -93,8 +96,8 @@ static enum status advance(struct request *request, struct error *err)
         return request_continue_in(request, search->posting->api->local, recover);
     if (!search->waited)
         return request_wait(request, start_wait);
-    for (struct head_want *want = wait->wants; want < wait->wants + wait->count; want++) {
-        want->asked = !want->head && !want->ended;
+    for (struct metadata_want *want = wait->wants; want < wait->wants + wait->count; want++) {
+        want->asked = !want->metadata && !want->ended;
         any_unknown |= want->asked;
     }
     if (!any_unknown)
@@ -103,38 +106,41 @@ static enum status advance(struct request *request, struct error *err)
     return request_wait(request, start_wait);
 }
 
-static struct head_search *open_search(struct posting *posting)
+static struct metadata_search *open_search(struct posting *posting)
 {
     struct arena *arena = &posting->request->arena;
 
     if (posting->search)
         return posting->search;
-    struct head_search *search = posting->search = ARENA_NEW(arena, struct head_search);
+    struct metadata_search *search = posting->search = ARENA_NEW(arena, struct metadata_search);
 
     search->posting = posting;
-    search->wait = (struct head_wait){.arena = arena,
-                                      .catalog = {.view = posting->catalog, .pool = posting->catalog_pool},
-                                      .wants = ARENA_ARRAY(arena, struct head_want, posting->count),
-                                      .count = posting->count,
-                                      .done = on_checked};
+    search->wait =
+        (struct metadata_wait){.arena = arena,
+                               .catalog = {.view = posting->catalog, .pool = posting->catalog_pool},
+                               .wants = ARENA_ARRAY(arena, struct metadata_want, posting->count),
+                               .count = posting->count,
+                               .done = on_checked};
     for (size_t i = 0; i < posting->count; i++) {
         const struct destination *destination = posting->destinations[i];
 
-        search->wait.wants[i] = (struct head_want){.name = destination->name, .head = destination->head};
+        search->wait.wants[i] =
+            (struct metadata_want){.name = destination->name, .metadata = destination->metadata};
     }
     return search;
 }
 
 /* Has the catalog asked about the tables that lack a head or, for NEED_NEW, a confirmed one. */
-static enum status search_for(struct posting *posting, enum head_need need, struct error *err)
+static enum status search_for(struct posting *posting, enum metadata_need need, struct error *err)
 {
-    struct head_search *search = open_search(posting);
+    struct metadata_search *search = open_search(posting);
 
-    for (struct head_want *want = search->wait.wants; want < search->wait.wants + posting->count; want++) {
-        want->asked = need == NEED_NEW ? !want->confirmed : !want->head;
-        if (!want->head)
-            want->head =
-                heads_fallback(posting->api->heads, search->wait.arena, posting->catalog, want->name);
+    for (struct metadata_want *want = search->wait.wants; want < search->wait.wants + posting->count;
+         want++) {
+        want->asked = need == NEED_NEW ? !want->confirmed : !want->metadata;
+        if (!want->metadata)
+            want->metadata = metadata_cache_fallback(posting->api->metadata_cache, search->wait.arena,
+                                                     posting->catalog, want->name);
     }
     search->wait.need = need;
     search->waited = false;
@@ -164,7 +170,7 @@ static enum status append_or_check(struct posting *posting, struct error *err)
 
 static struct stream_name stream_of(const struct posting *posting, const struct destination *destination)
 {
-    return (struct stream_name){destination->head->subject.table->uuid, posting->catalog->name,
+    return (struct stream_name){destination->metadata->configured.table->uuid, posting->catalog->name,
                                 destination->name};
 }
 
@@ -180,48 +186,50 @@ static bool has_other_name(const struct posting *posting, const struct destinati
 
 static enum status settle_other_name(struct request *request, struct error *err)
 {
-    struct head_search *search = search_of(request);
+    struct metadata_search *search = search_of(request);
     const struct posting *posting = search->posting;
     struct stream_name own = stream_of(posting, posting->destinations[search->named++]);
 
     if (search->other.status != STATUS_OK && search->other.status != STATUS_NOT_FOUND)
         return fail_as(&search->other, err);
-    if (heads_settle_rename(posting->api->wal, &request->arena, &own, &search->other_name, search->other.head,
-                            err) != STATUS_OK)
+    if (metadata_cache_decide_rename(posting->api->wal, &request->arena, &own, &search->other_name,
+                                     search->other.metadata, err) != STATUS_OK)
         return request_refuse(request, 409, "SharedTableUuid", err);
     return request_continue_in(request, posting->parsers, append_if_found);
 }
 
-static void on_other_name_checked(struct head_wait *wait)
+static void on_other_name_checked(struct metadata_wait *wait)
 {
-    request_resume(CONTAINER_OF(wait, struct head_search, other_wait)->posting->request, settle_other_name);
+    request_resume(CONTAINER_OF(wait, struct metadata_search, other_wait)->posting->request,
+                   settle_other_name);
 }
 
 static void start_other_wait(struct request *request)
 {
-    struct head_search *search = search_of(request);
+    struct metadata_search *search = search_of(request);
 
-    head_checks_wait(search->posting->api->head_checks, &search->other_wait);
+    metadata_checks_wait(search->posting->api->metadata_checks, &search->other_wait);
 }
 
 /* Only the catalog of the other name can tell a rename from a copy. */
-static enum status check_other_name(struct head_search *search, struct error *err)
+static enum status check_other_name(struct metadata_search *search, struct error *err)
 {
     struct request *request = search->posting->request;
 
-    search->other = (struct head_want){.name = search->other_name.name, .asked = true};
-    search->other_wait = (struct head_wait){.arena = &request->arena,
-                                            .need = NEED_AN_ANSWER,
-                                            .wants = &search->other,
-                                            .count = 1,
-                                            .done = on_other_name_checked};
+    search->other = (struct metadata_want){.name = search->other_name.name, .asked = true};
+    search->other_wait = (struct metadata_wait){.arena = &request->arena,
+                                                .need = NEED_AN_ANSWER,
+                                                .wants = &search->other,
+                                                .count = 1,
+                                                .done = on_other_name_checked};
     if (catalogs_get(search->posting->api->registry, &request->arena, search->other_name.catalog,
                      &search->other_wait.catalog, err) != STATUS_OK)
         return settle_other_name(request, err);
     return request_wait(request, start_other_wait);
 }
 
-static enum status refuse_headless(struct request *request, const struct head_want *want, struct error *err)
+static enum status refuse_headless(struct request *request, const struct metadata_want *want,
+                                   struct error *err)
 {
     enum status status = fail_as(want, err);
 
@@ -232,16 +240,16 @@ static enum status refuse_headless(struct request *request, const struct head_wa
 }
 
 /* The client is told where its rows may be right for a newer version of the table. */
-static enum status repeat_refusal(const struct head_search *search, struct error *err)
+static enum status repeat_refusal(const struct metadata_search *search, struct error *err)
 {
     *err = *search->refusal;
     for (size_t i = 0; err->status == STATUS_INVALID && i < search->wait.count; i++) {
-        const struct head_want *want = &search->wait.wants[i];
+        const struct metadata_want *want = &search->wait.wants[i];
 
         if (!want->confirmed)
             return error_set(err, STATUS_INVALID, "%s (%s could not be loaded, and is taken as it was at %s)",
                              search->refusal->message, table_name_text(search->wait.arena, want->name),
-                             clock_format(head_state(want->head).checked_ms).text);
+                             clock_format(cached_metadata_state(want->metadata).checked_ms).text);
     }
     return err->status;
 }
@@ -249,15 +257,15 @@ static enum status repeat_refusal(const struct head_search *search, struct error
 static enum status append_if_found(struct request *request, struct error *err)
 {
     struct posting *posting = request->state;
-    struct head_search *search = posting->search;
+    struct metadata_search *search = posting->search;
 
     for (size_t i = 0; i < posting->count; i++) {
-        const struct head_want *want = &search->wait.wants[i];
+        const struct metadata_want *want = &search->wait.wants[i];
 
-        if (!want->head)
+        if (!want->metadata)
             return refuse_headless(request, want, err);
-        if (want->head != posting->destinations[i]->head) {
-            posting->destinations[i]->head = want->head;
+        if (want->metadata != posting->destinations[i]->metadata) {
+            posting->destinations[i]->metadata = want->metadata;
             search->named = 0;
             search->has_new_head = true;
         }
@@ -273,7 +281,7 @@ static enum status append_if_found(struct request *request, struct error *err)
     return append_or_check(posting, err);
 }
 
-enum status posting_find_heads(struct request *request, struct error *err)
+enum status posting_find_metadata(struct request *request, struct error *err)
 {
     struct posting *posting = request->state;
     struct stream_name other;
@@ -282,11 +290,11 @@ enum status posting_find_heads(struct request *request, struct error *err)
     for (size_t i = 0; i < posting->count; i++) {
         struct destination *destination = posting->destinations[i];
 
-        destination->head =
-            heads_peek(posting->api->heads, &request->arena, posting->catalog, destination->name);
-        if (destination->head && has_other_name(posting, destination, &other))
-            destination->head = NULL;
-        trusted &= destination->head != NULL;
+        destination->metadata = metadata_cache_peek(posting->api->metadata_cache, &request->arena,
+                                                    posting->catalog, destination->name);
+        if (destination->metadata && has_other_name(posting, destination, &other))
+            destination->metadata = NULL;
+        trusted &= destination->metadata != NULL;
     }
     return trusted ? append_or_check(posting, err) : search_for(posting, NEED_RECENT, err);
 }

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/cutoff.h"
 
-#define MOST_STALL_MS (30 * SECOND_MS)
+#define MAX_STALL_MS (30 * SECOND_MS)
 
 enum status stream_write(struct request *request, struct bytes piece, struct error *err)
 {
-    int64_t deadline_ms = clock_now_ms() + MOST_STALL_MS;
+    int64_t deadline_ms = clock_now_ms() + MAX_STALL_MS;
     enum status status;
 
     do

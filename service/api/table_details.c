@@ -18,7 +18,7 @@ static enum status checked(struct request *request, enum status status, const st
                : target_checked(request, status, err);
 }
 
-static enum status load(struct request *request, struct subject *subject, struct error *err)
+static enum status load(struct request *request, struct configured_table *configured, struct error *err)
 {
     const struct target *target = request->state;
     struct table *table;
@@ -27,21 +27,21 @@ static enum status load(struct request *request, struct subject *subject, struct
         request,
         catalog_load(target->catalog.view->client, &request->arena, target->name, NO_VERSION, &table, err),
         err));
-    *subject = subject_of(&request->arena, table, &target->catalog.view->layers);
+    *configured = configured_table_of(&request->arena, table, &target->catalog.view->layers);
     if (table->format_version > NEWEST_PARSED_VERSION)
-        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", subject->block.message), err);
+        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
     return STATUS_OK;
 }
 
-static enum status load_survey(struct request *request, struct subject *subject, struct survey *survey,
-                               struct error *err)
+static enum status load_survey(struct request *request, struct configured_table *configured,
+                               struct survey *survey, struct error *err)
 {
-    TRY(load(request, subject, err));
-    if (!subject->readable)
-        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", subject->block.message), err);
-    struct manifest_reader reader = manifest_reader_in(&request->arena, subject->table);
+    TRY(load(request, configured, err));
+    if (!configured->readable)
+        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
+    struct manifest_reader reader = manifest_reader_in(&request->arena, configured->table);
 
-    return checked(request, survey_take(&reader, subject, USE_CACHE, clock_now_ms(), survey, err), err);
+    return checked(request, survey_take(&reader, configured, USE_CACHE, clock_now_ms(), survey, err), err);
 }
 
 struct listed_partition {
@@ -56,8 +56,8 @@ static int by_position(const void *a, const void *b)
                          ((const struct listed_partition *)b)->position);
 }
 
-static void render_partition(struct arena *arena, struct json *object, const struct subject *subject,
-                             const struct listed_partition *listed)
+static void render_partition(struct arena *arena, struct json *object,
+                             const struct configured_table *configured, const struct listed_partition *listed)
 {
     const struct partition_survey *partition = listed->survey;
     const struct sums *sums = &partition->sums;
@@ -73,8 +73,9 @@ static void render_partition(struct arena *arena, struct json *object, const str
                     (double)sums->squared_error / (double)MAX(sums->undersized_files, 1));
     json_put_bool(object, "needed", reason_triggers(partition->choice.reason));
     json_put_text(object, "reason-code", reason_code(partition->choice.reason));
-    json_put_text(object, "reason",
-                  tiers_explain(arena, &subject->settings, &partition->undersized, &partition->choice, ""));
+    json_put_text(
+        object, "reason",
+        tiers_explain(arena, &configured->settings, &partition->undersized, &partition->choice, ""));
     render_time(object, "next-at", partition->choice.due_ms);
 }
 
@@ -83,7 +84,7 @@ static enum status list_partitions(struct request *request, struct error *err)
     struct arena *arena = &request->arena;
     struct json *body = json_new_object(arena);
     const char *sort = request_query(request, "sort");
-    struct subject subject;
+    struct configured_table configured;
     struct survey survey = {0};
     struct page page;
     size_t count = 0;
@@ -91,12 +92,12 @@ static enum status list_partitions(struct request *request, struct error *err)
     TRY(page_read(request, &page, err));
     if (sort)
         TRY(text_check_word("sort", sort, (const char *const[]){"name", "need", NULL}, err));
-    TRY(load_survey(request, &subject, &survey, err));
+    TRY(load_survey(request, &configured, &survey, err));
 
     struct listed_partition *listed = ARENA_ARRAY(arena, struct listed_partition, survey.partition_count);
     for (size_t i = 0; i < survey.partition_count; i++) {
         const struct partition_survey *partition = survey.partitions[i];
-        const char *text = partition_text(arena, subject.table, partition->key);
+        const char *text = partition_text(arena, configured.table, partition->key);
         struct buffer *position = buffer_in(arena);
 
         if (text_equal(sort, "need"))
@@ -110,11 +111,11 @@ static enum status list_partitions(struct request *request, struct error *err)
     }
     qsort(listed, count, sizeof *listed, by_position);
 
-    render_snapshot_id(body, "snapshot-id", table_current_id(subject.table));
+    render_snapshot_id(body, "snapshot-id", table_current_id(configured.table));
     json_put_int64(body, "count", (int64_t)survey.partition_count);
     struct json *items = json_put_array(body, "partitions");
     for (size_t i = 0; i < MIN(count, page.limit); i++)
-        render_partition(arena, json_put_object(items, NULL), &subject, &listed[i]);
+        render_partition(arena, json_put_object(items, NULL), &configured, &listed[i]);
     return page_reply(request, body,
                       count > page.limit ? listed[page.limit - 1].position : bytes_of(NULL, 0));
 }
@@ -124,11 +125,11 @@ static void render_bucket(struct json *object, const struct size_bucket *bucket)
     static const char *const classes[] = {
         [SIZE_FRAGMENT] = "fragment", [SIZE_UNDERSIZED] = "undersized", [SIZE_FULL] = "full"};
 
-    json_put_int64(object, "min-bytes", bucket->least_bytes);
+    json_put_int64(object, "min-bytes", bucket->min_bytes);
     if (bucket->size_class == SIZE_FULL)
         json_put_text(object, "max-bytes", NULL);
     else
-        json_put_int64(object, "max-bytes", bucket->most_bytes);
+        json_put_int64(object, "max-bytes", bucket->max_bytes);
     json_put_text(object, "class", classes[bucket->size_class]);
     json_put_int64(object, "files", bucket->files);
     json_put_int64(object, "bytes", bucket->bytes);
@@ -137,15 +138,15 @@ static void render_bucket(struct json *object, const struct size_bucket *bucket)
 static enum status list_file_sizes(struct request *request, struct error *err)
 {
     struct json *body = json_new_object(&request->arena);
-    struct subject subject;
+    struct configured_table configured;
     struct survey survey;
     size_t count;
 
-    TRY(load_survey(request, &subject, &survey, err));
-    const struct size_bucket *buckets = file_sizes(&request->arena, &subject.settings, &survey, &count);
+    TRY(load_survey(request, &configured, &survey, err));
+    const struct size_bucket *buckets = file_sizes(&request->arena, &configured.settings, &survey, &count);
 
-    render_snapshot_id(body, "snapshot-id", table_current_id(subject.table));
-    json_put_int64(body, "target-bytes", subject.settings.target_bytes);
+    render_snapshot_id(body, "snapshot-id", table_current_id(configured.table));
+    json_put_int64(body, "target-bytes", configured.settings.target_bytes);
     struct json *items = json_put_array(body, "buckets");
     for (size_t i = 0; i < count; i++)
         render_bucket(json_put_object(items, NULL), &buckets[i]);
@@ -169,15 +170,15 @@ static void render_snapshot(struct json *object, const struct table *table, cons
 static enum status list_snapshots(struct request *request, struct error *err)
 {
     struct json *body = json_new_object(&request->arena), *items = json_put_array(body, "snapshots");
-    struct subject subject;
+    struct configured_table configured;
     struct page page;
     int64_t last_id;
 
     TRY(page_read(request, &page, err));
     TRY(page_number(&page, &last_id, err));
-    TRY(load(request, &subject, err));
+    TRY(load(request, &configured, err));
 
-    const struct table *table = subject.table;
+    const struct table *table = configured.table;
     const struct snapshot *last = table_snapshot(table, last_id);
     if (page.after.data && !last)
         return error_set(err, STATUS_INVALID,
@@ -195,10 +196,10 @@ static enum status list_settings(struct request *request, struct error *err)
 {
     const struct target *target = request->state;
     struct json *body = json_new_object(&request->arena);
-    struct subject subject;
+    struct configured_table configured;
 
-    TRY(load(request, &subject, err));
-    settings_describe(&target->catalog.view->layers, subject.table->properties, body);
+    TRY(load(request, &configured, err));
+    settings_describe(&target->catalog.view->layers, configured.table->properties, body);
     return reply_json(request, 200, body);
 }
 

@@ -10,7 +10,7 @@
 #include "tables/refresh.h"
 
 enum {
-    MOST_SEARCH_BYTES = 255 /* each word is tried on every table, under the registry's lock */
+    MAX_SEARCH_BYTES = 255 /* each word is tried on every table, under the registry's lock */
 };
 
 static enum status reply_table(struct request *request, const struct table_report *report)
@@ -92,8 +92,8 @@ static enum status list(struct request *request, struct error *err)
         TRY(text_check_word("sort", sort, table_order_names, err));
     while (sort && !text_equal(sort, table_order_names[query.order]))
         query.order++;
-    if (query.search && strlen(query.search) > MOST_SEARCH_BYTES)
-        return error_set(err, STATUS_INVALID, "search can have at most %d bytes", MOST_SEARCH_BYTES);
+    if (query.search && strlen(query.search) > MAX_SEARCH_BYTES)
+        return error_set(err, STATUS_INVALID, "search can have at most %d bytes", MAX_SEARCH_BYTES);
     if (query.status)
         TRY(text_check_word("status", query.status, table_status_names, err));
 

@@ -11,7 +11,7 @@ enum {
     ROUNDS_PER_TIMEOUT = 8
 };
 
-struct patience {
+struct client_timeouts {
     int64_t timeout_ms;
     pthread_t thread;
     pthread_mutex_t mutex; /* for the members below */
@@ -22,14 +22,14 @@ struct patience {
 
 struct caller {
     struct link link;
-    struct patience *patience;
+    struct client_timeouts *patience;
     int socket;
     _Atomic int64_t deadline_us;
 };
 
 static void *watch(void *argument)
 {
-    struct patience *patience = argument;
+    struct client_timeouts *patience = argument;
 
     pthread_mutex_lock(&patience->mutex);
     while (!patience->stopping) {
@@ -49,17 +49,17 @@ static void *watch(void *argument)
     return NULL;
 }
 
-struct patience *patience_new(int64_t timeout_ms)
+struct client_timeouts *client_timeouts_new(int64_t timeout_ms)
 {
-    struct patience *patience = memory_zeroed(sizeof *patience);
+    struct client_timeouts *patience = memory_zeroed(sizeof *patience);
 
-    *patience = (struct patience){
+    *patience = (struct client_timeouts){
         .timeout_ms = timeout_ms, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     patience->thread = thread_start("patience", watch, patience);
     return patience;
 }
 
-void patience_free(struct patience *patience)
+void client_timeouts_free(struct client_timeouts *patience)
 {
     pthread_mutex_lock(&patience->mutex);
     patience->stopping = true;
@@ -69,7 +69,7 @@ void patience_free(struct patience *patience)
     free(patience);
 }
 
-struct caller *caller_arrive(struct patience *patience, int socket)
+struct caller *caller_arrive(struct client_timeouts *patience, int socket)
 {
     struct caller *caller = memory_zeroed(sizeof *caller);
 

@@ -7,16 +7,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct patience;
+struct client_timeouts;
 struct caller;
 
-struct patience *patience_new(int64_t timeout_ms) NEVER_NULL;
+struct client_timeouts *client_timeouts_new(int64_t timeout_ms) NEVER_NULL;
 
 /* Once every caller has left. */
-void patience_free(struct patience *patience);
+void client_timeouts_free(struct client_timeouts *patience);
 
 /* Starts to wait for the socket's client. The socket stays open until caller_leave(). */
-struct caller *caller_arrive(struct patience *patience, int socket) NEVER_NULL;
+struct caller *caller_arrive(struct client_timeouts *patience, int socket) NEVER_NULL;
 void caller_leave(struct caller *caller);
 
 /* Gives the client the time-out, from now, to send what comes next; or stops waiting for it. */

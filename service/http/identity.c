@@ -5,12 +5,12 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_CHAIN = 16
+    MAX_CHAIN = 16
 };
 
 /* A handshake borrows its identity for an unknown time, so those that have been replaced are kept. */
 struct identity {
-    gnutls_pcert_st chain[MOST_CHAIN];
+    gnutls_pcert_st chain[MAX_CHAIN];
     unsigned chain_length;
     gnutls_privkey_t key;
 };
@@ -51,7 +51,7 @@ static int check_pair(const gnutls_datum_t *certificate, const gnutls_datum_t *k
 
 static int import(struct identity *identity, const gnutls_datum_t *certificate, const gnutls_datum_t *key)
 {
-    unsigned length = MOST_CHAIN;
+    unsigned length = MAX_CHAIN;
     int problem =
         gnutls_pcert_list_import_x509_raw(identity->chain, &length, certificate, GNUTLS_X509_FMT_PEM, 0);
 

@@ -8,7 +8,7 @@
 enum {
     BODY_JSON_DEPTH = 16
 };
-#define MOST_JSON_BYTES (256 * KIB)
+#define MAX_JSON_BYTES (256 * KIB)
 
 static const struct {
     int code;
@@ -42,9 +42,9 @@ enum status request_json(struct request *request, bool optional, struct json **b
     if (request->body.size == 0)
         return error_set(err, STATUS_INVALID, "the body is empty; send a JSON object");
     /* Parsed JSON can take twenty times the room of its text. */
-    if (request->body.size > MOST_JSON_BYTES)
+    if (request->body.size > MAX_JSON_BYTES)
         return error_set(err, STATUS_INVALID, "the body of this request can have at most %lld bytes",
-                         MOST_JSON_BYTES);
+                         MAX_JSON_BYTES);
     TRY(json_parse(&request->arena, buffer_bytes(&request->body), BODY_JSON_DEPTH, body, err));
     TRY(json_check_no_repeats(buffer_bytes(&request->body), *body, err));
     request->json = *body;

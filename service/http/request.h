@@ -7,7 +7,7 @@
 #include "base/pool.h"
 
 enum {
-    MOST_PATH_PARAMETERS = 4
+    MAX_PATH_PARAMETERS = 4
 };
 
 struct request;
@@ -20,9 +20,9 @@ struct request {
     void *context; /* the server's */
     void *state;   /* the handlers' own */
     const char *method;
-    const char *path;                             /* as sent */
-    const char *parameters[MOST_PATH_PARAMETERS]; /* what the route's {braces} matched, decoded */
-    struct strings query;                         /* names and values in turn, decoded */
+    const char *path;                            /* as sent */
+    const char *parameters[MAX_PATH_PARAMETERS]; /* what the route's {braces} matched, decoded */
+    struct strings query;                        /* names and values in turn, decoded */
     struct buffer body;
     struct json *json;      /* the body, once request_json() has parsed it */
     struct log_scope scope; /* the table that it is about, once a handler knows */

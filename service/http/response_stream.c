@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define HELD_BACK_BYTES (256 * KIB)
-#define MOST_WAITING_BYTES MIB
+#define MAX_WAITING_BYTES MIB
 #define BLOCK_BYTES (64 * KIB)
 
 enum {
@@ -31,11 +31,11 @@ enum status reply_write(struct request *request, struct bytes bytes, struct erro
     if (!flow->started)
         TRY(exchange_check_room(flow->waiting.size + bytes.size, err));
     pthread_mutex_lock(&flow->mutex);
-    if (flow->state == FLOWING && flow->waiting.size >= MOST_WAITING_BYTES)
+    if (flow->state == FLOWING && flow->waiting.size >= MAX_WAITING_BYTES)
         clock_wait(&flow->drained, &flow->mutex, clock_now_ms() + WAIT_MS);
     if (flow->state != FLOWING)
         status = error_set(err, STATUS_UNAVAILABLE, "the client has left");
-    else if (flow->waiting.size >= MOST_WAITING_BYTES)
+    else if (flow->waiting.size >= MAX_WAITING_BYTES)
         status = error_set(err, STATUS_OVERLOADED, "the client reads slowly");
     else
         buffer_add(&flow->waiting, bytes.data, bytes.size);

@@ -54,7 +54,7 @@ enum status router_find(const struct route *routes, struct request *request, con
     const char *allowed = NULL;
 
     for (*route = routes; (*route)->pattern; ++*route) {
-        struct bytes segments[MOST_PATH_PARAMETERS];
+        struct bytes segments[MAX_PATH_PARAMETERS];
         int count = match((*route)->pattern, request->path, segments);
 
         if (count >= 0 && text_equal((*route)->method, method))

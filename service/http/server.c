@@ -17,24 +17,24 @@
 #include <unistd.h>
 
 enum {
-    MOST_CONNECTIONS = 4096,
+    MAX_CONNECTIONS = 4096,
     MIN_CONNECTION_LIMIT = 256,
     MEMORY_LIMIT_PER_CONNECTION = 512 * KIB, /* libmicrohttpd takes a 16th of that for each */
     MAX_UNCOUNTED_REPLY_BYTES = 16 * KIB,
     OVERDRAFTS_PER_LIMIT = 16,
-    MOST_BACKLOG = 512, /* of one pool */
-    MOST_THREADS = 4,
+    MAX_BACKLOG = 512, /* of one pool */
+    MAX_THREADS = 4,
     DRAIN_POLL_MS = 2,
     DRAIN_MS = 1000, /* for replies and bodies in transit */
 };
 
 /* A refused body is read to its end, since closing on a client that still sends would lose it the reply. */
-#define MOST_DISCARDED_BYTES (256 * MIB)
+#define MAX_DISCARDED_BYTES (256 * MIB)
 
 struct server {
     struct listener listener;
     struct access *access;
-    struct patience *patience;
+    struct client_timeouts *patience;
     int64_t client_timeout_ms;
     bool tls;
     struct identity *next_identity;
@@ -137,7 +137,7 @@ static bool run_handler(struct exchange *exchange, request_handler *handle)
         outflow_end(exchange, status == STATUS_OK);
         return true;
     }
-    if (status == STATUS_OK && exchange->pool && pool_backlog(exchange->pool, URGENT) >= MOST_BACKLOG)
+    if (status == STATUS_OK && exchange->pool && pool_backlog(exchange->pool, URGENT) >= MAX_BACKLOG)
         status = error_set(&err, STATUS_OVERLOADED, "too many requests are waiting; try again shortly");
     if (status != STATUS_OK)
         reply_error(&exchange->request, &err);
@@ -210,7 +210,7 @@ static enum MHD_Result send_reply(struct exchange *exchange)
 
 static int64_t max_body_bytes(void)
 {
-    return MIN(MOST_BODY_BYTES, budget_share(BUDGET_REQUESTS));
+    return MIN(MAX_BODY_BYTES, budget_share(BUDGET_REQUESTS));
 }
 
 static void refuse_size(struct request *request)
@@ -219,7 +219,7 @@ static void refuse_size(struct request *request)
 
     error_set(&err, STATUS_INVALID, "the body is larger than %s; send it in parts%s",
               units_size(max_body_bytes()).text,
-              max_body_bytes() < MOST_BODY_BYTES ? ", or raise memory-limit" : "");
+              max_body_bytes() < MAX_BODY_BYTES ? ", or raise memory-limit" : "");
     request_refuse(request, 413, "PayloadTooLarge", &err);
     reply_error(request, &err);
 }
@@ -270,7 +270,7 @@ static enum MHD_Result begin(struct exchange *exchange)
         reply_error(request, &err);
     else if (length > max_body_bytes())
         refuse_size(request);
-    return request->reply && (length > MOST_DISCARDED_BYTES || request_header(request, "Expect"))
+    return request->reply && (length > MAX_DISCARDED_BYTES || request_header(request, "Expect"))
                ? send_reply(exchange)
                : MHD_YES;
 }
@@ -282,7 +282,7 @@ static enum MHD_Result receive(struct exchange *exchange, const char *data, size
 
     exchange->received_bytes += (int64_t)size;
     if (request->reply)
-        return exchange->received_bytes > MOST_DISCARDED_BYTES ? MHD_NO : MHD_YES;
+        return exchange->received_bytes > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
     if (exchange->received_bytes > max_body_bytes()) {
         refuse_size(request);
     } else if (budget_try_reserve(BUDGET_REQUESTS, (int64_t)size)) {
@@ -415,7 +415,7 @@ enum status server_open(const struct server_config *config, struct server **out,
 
     *server = (struct server){.listener = listener,
                               .access = access_new(),
-                              .patience = patience_new(config->client_timeout_ms),
+                              .patience = client_timeouts_new(config->client_timeout_ms),
                               .client_timeout_ms = config->client_timeout_ms,
                               .tls = config->certificate_path != NULL};
 
@@ -467,9 +467,9 @@ enum status server_start(struct server *server, const struct route *routes, void
 {
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, server->listener.socket, NULL},
-        {MHD_OPTION_THREAD_POOL_SIZE, CLAMP(core_count(), 2, MOST_THREADS), NULL},
+        {MHD_OPTION_THREAD_POOL_SIZE, CLAMP(core_count(), 2, MAX_THREADS), NULL},
         {MHD_OPTION_CONNECTION_LIMIT,
-         CLAMP(budget_limit() / MEMORY_LIMIT_PER_CONNECTION, MIN_CONNECTION_LIMIT, MOST_CONNECTIONS), NULL},
+         CLAMP(budget_limit() / MEMORY_LIMIT_PER_CONNECTION, MIN_CONNECTION_LIMIT, MAX_CONNECTIONS), NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, (server->client_timeout_ms + SECOND_MS - 1) / SECOND_MS, NULL},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_end, server},
@@ -500,7 +500,7 @@ void server_close(struct server *server)
         MHD_stop_daemon(server->daemon);
     else
         close(server->listener.socket);
-    patience_free(server->patience);
+    client_timeouts_free(server->patience);
     access_free(server->access);
     identities_clear();
     free(server);

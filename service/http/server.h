@@ -3,7 +3,7 @@
 
 #include "service/http/router.h"
 
-#define MOST_BODY_BYTES (8 * MIB)
+#define MAX_BODY_BYTES (8 * MIB)
 
 struct server;
 

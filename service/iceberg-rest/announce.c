@@ -33,12 +33,12 @@ static void deliver(struct task *task)
 
     if (notice->reply.data &&
         catalogs_get(notice->registry, &notice->arena, notice->catalog, &catalog, &err) == STATUS_OK)
-        intake.offer = offer_new(catalog.view, notice->reply);
-    if (intake.offer)
+        intake.committed = committed_metadata_new(catalog.view, notice->reply);
+    if (intake.committed)
         notice->events.items[0].metadata_location =
-            arena_strdup(&notice->arena, intake.offer->table->metadata_location);
+            arena_strdup(&notice->arena, intake.committed->table->metadata_location);
     intake_known(&intake);
-    offer_free(intake.offer);
+    committed_metadata_free(intake.committed);
     metrics_add(COUNT_EVENTS_ACCEPTED, (int64_t)notice->events.count);
     budget_release(BUDGET_REQUESTS, (int64_t)notice->reply.size);
     arena_release(&notice->arena);
@@ -49,9 +49,9 @@ static void add(struct call *call, struct notice *notice, enum event_action acti
 {
     /* Rows that are posted next must find the table as it is now. */
     if (action == EVENT_DROP && notice->landed)
-        heads_forget(call->rest->config.heads, call->catalog, name);
+        metadata_cache_forget(call->rest->config.metadata_cache, call->catalog, name);
     else
-        heads_distrust(call->rest->config.heads, call->catalog, name);
+        metadata_cache_distrust(call->rest->config.metadata_cache, call->catalog, name);
     *ARENA_PUSH(&notice->arena, notice->events.items, notice->events.count) =
         (struct event){.action = action,
                        .catalog = notice->catalog,

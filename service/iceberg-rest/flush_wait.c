@@ -33,10 +33,11 @@ static void start_waiting(struct request *request)
                           &call->wait->waiter);
 }
 
-static bool takes_flushes_on_load(struct call *call, struct arena *arena, const struct subject *subject)
+static bool takes_flushes_on_load(struct call *call, struct arena *arena,
+                                  const struct configured_table *configured)
 {
-    return subject->settings.flush_on_load && catalog_view_manages(call->catalog, call->wait->table.name) &&
-           !flush_refusal(arena, subject);
+    return configured->settings.flush_on_load &&
+           catalog_view_manages(call->catalog, call->wait->table.name) && !flush_refusal(arena, configured);
 }
 
 static void hold_compaction(struct call *call, struct arena *arena, const struct settings *settings)
@@ -46,7 +47,7 @@ static void hold_compaction(struct call *call, struct arena *arena, const struct
         registry_adopt(call->rest->config.registry, arena, call->catalog->name, call->wait->table.name);
 
     if (runtime && waits_for_statements)
-        hold_for_load(runtime);
+        delay_compaction_for_load(runtime);
 }
 
 /* Whether the last two flushes have failed, a moment ago and on the table as it is now. */
@@ -73,33 +74,34 @@ static bool keeps_failing(struct call *call, struct arena *arena, const struct t
 static enum status check_rows(struct call *call, struct arena *arena, bool *lacking, struct error *err)
 {
     const struct iceberg_rest_config *config = &call->rest->config;
-    struct tail_source source = {config->wal, config->heads, config->registry, call->catalog, false};
+    struct read_view_source source = {config->wal, config->metadata_cache, config->registry, call->catalog,
+                                      false};
     struct flush_wait *wait = call->wait;
-    struct tail tail;
-    enum status status = tail_read(&source, arena, wait->table.name, &tail, err);
+    struct read_view read_view;
+    enum status status = read_view_open(&source, arena, wait->table.name, &read_view, err);
     bool all_held = status == STATUS_NOT_FOUND || status == STATUS_CONFLICT || status == STATUS_UNSUPPORTED;
 
     *lacking = false;
     if (all_held)
         return STATUS_OK;
     TRY(status);
-    if (tail.count == 0 || !takes_flushes_on_load(call, arena, &tail.head->subject))
+    if (read_view.count == 0 || !takes_flushes_on_load(call, arena, &read_view.metadata->configured))
         return STATUS_OK;
     if (!wait->waiter.through) {
-        wait->waiter.through = tail.batches[tail.count - 1].position.sequence;
-        hold_compaction(call, arena, &tail.head->subject.settings);
+        wait->waiter.through = read_view.batches[read_view.count - 1].position.sequence;
+        hold_compaction(call, arena, &read_view.metadata->configured.settings);
     }
-    wait->table.uuid = arena_strdup(call->arena, tail.head->subject.table->uuid);
+    wait->table.uuid = arena_strdup(call->arena, read_view.metadata->configured.table->uuid);
 
     struct stream_report stream = wal_report(config->wal, arena, wait->table.uuid);
 
-    if (stream.failure && keeps_failing(call, arena, tail.head->subject.table))
+    if (stream.failure && keeps_failing(call, arena, read_view.metadata->configured.table))
         error_set(&wait->failure, STATUS_UNAVAILABLE, "%s", stream.failure);
 
     /* A flush goes in the log's order, and stops at the first held row. */
     bool behind_held_rows = wait->failure.status != STATUS_OK && stream.refuses_rows;
 
-    *lacking = tail.batches[0].position.sequence <= wait->waiter.through && !behind_held_rows;
+    *lacking = read_view.batches[0].position.sequence <= wait->waiter.through && !behind_held_rows;
     return STATUS_OK;
 }
 

@@ -32,10 +32,10 @@ static bool is_of_a_spark_statement(const struct json *snapshot)
 
 static bool forbids_retries(struct call *call)
 {
-    const struct head *head =
-        heads_last(call->rest->config.heads, call->arena, call->catalog, call_table_name(call));
+    const struct cached_metadata *head = metadata_cache_last(call->rest->config.metadata_cache, call->arena,
+                                                             call->catalog, call_table_name(call));
 
-    return head && text_equal(table_property(head->subject.table, "commit.retry.num-retries", NULL), "0");
+    return head && text_equal(table_property(head->configured.table, "commit.retry.num-retries", NULL), "0");
 }
 
 static enum status commit_as_it_is(struct call *call, struct error *err)

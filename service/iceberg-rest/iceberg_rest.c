@@ -39,7 +39,7 @@ enum status iceberg_rest_open(const struct iceberg_rest_config *config, struct s
     struct fresh_config fresh = {.state = config->state,
                                  .registry = config->registry,
                                  .wal = config->wal,
-                                 .heads = config->heads,
+                                 .metadata_cache = config->metadata_cache,
                                  .scratch_dir = config->scratch_dir,
                                  .scratch_bytes = config->scratch_bytes,
                                  .retention_ms = config->fresh_retention_ms};

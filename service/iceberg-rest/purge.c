@@ -46,26 +46,26 @@ static enum status add_to_batch(void *context, const struct listed_file *file, s
     return STATUS_OK;
 }
 
-static void remove_files(const char *name, const struct table *table, const struct sieve *files)
+static void remove_files(const char *name, const struct table *table, const struct deletion_candidates *files)
 {
     struct removal removal = {.storage = table->storage};
 
-    removal.failed |= sieve_each(files, add_to_batch, &removal, &removal.last_failure) != STATUS_OK;
+    removal.failed |= candidates_each(files, add_to_batch, &removal, &removal.last_failure) != STATUS_OK;
     remove_batch(&removal);
     if (removal.failed)
         log_warning("%s is dropped, and some of its files remain: %s", name, removal.last_failure.message);
 }
 
 struct purged_files {
-    struct sieve *own, *shared;
+    struct deletion_candidates *own, *shared;
 };
 
 static struct purged_files no_files(struct call *call)
 {
-    struct sieve *own = sieve_in(call->arena, FROM_METADATA, call->rest->config.scratch_dir,
-                                 budget_limit() / SHARE_OF_MEMORY);
+    struct deletion_candidates *own = candidates_in(
+        call->arena, FROM_METADATA, call->rest->config.scratch_dir, budget_limit() / SHARE_OF_MEMORY);
 
-    return (struct purged_files){own, sieve_like(call->arena, own)};
+    return (struct purged_files){own, candidates_like(call->arena, own)};
 }
 
 /* Moves the files that another table reaches from `own` to `shared`. */
@@ -74,7 +74,7 @@ static enum status find_shared(struct call *call, struct resident resident, stru
 {
     struct shared_files_check check = {call->rest->config.registry, resident, CATCH_UP_USUAL, NULL};
 
-    TRY(neighbours_check_copies(check.registry, &resident, err));
+    TRY(overlap_check_copies(check.registry, &resident, err));
     return shared_files_take_out(&check, call->arena, &files->own, files->shared, err);
 }
 
@@ -85,11 +85,11 @@ static enum status purge(struct call *call, struct error *err)
     struct table *table;
 
     TRY(hosting_load(&call->hosting, call->name, NO_VERSION, &table, err));
-    TRY_IN(purge_list_files(table, sieve_add_visited, files.own, err), NOT_PURGED);
+    TRY_IN(purge_list_files(table, candidates_add_visited, files.own, err), NOT_PURGED);
     TRY_IN(find_shared(call, (struct resident){call->catalog, call->name, table}, &files, err), NOT_PURGED);
     /* The files that go must be those of the table that went. */
     TRY(hosting_drop_version(&call->hosting, call->name, table, err));
-    if (sieve_count(files.shared) > 0)
+    if (candidates_count(files.shared) > 0)
         log_warning("%s is dropped, and its files that another table has remain", name);
     remove_files(name, table, files.own);
     return STATUS_OK;
@@ -128,10 +128,10 @@ static enum status check_forwarded_purge(struct call *call, struct error *err)
     if (reply.code != 200)
         return STATUS_OK;
     if (catalog_load(client, call->arena, name, NO_VERSION, &table, err) != STATUS_OK ||
-        purge_list_reached(table, sieve_add_visited, files.own, err) != STATUS_OK)
+        purge_list_reached(table, candidates_add_visited, files.own, err) != STATUS_OK)
         return reservation_was_refused(err) ? err->status : STATUS_OK;
     TRY(find_shared(call, (struct resident){call->catalog, name, table}, &files, err));
-    if (sieve_count(files.shared) > 0)
+    if (candidates_count(files.shared) > 0)
         return error_set(err, STATUS_INVALID,
                          "another table has some of its files, which catalog %s would delete",
                          call->catalog->name);

@@ -164,7 +164,7 @@ static void release(void *object)
     free(access);
 }
 
-const struct storage *storage_hold(const struct storage *storage, struct arena *arena)
+const struct storage *storage_retain(const struct storage *storage, struct arena *arena)
 {
     if (storage->s3) {
         storage->s3->users++;
@@ -173,14 +173,14 @@ const struct storage *storage_hold(const struct storage *storage, struct arena *
     return storage;
 }
 
-static struct s3_access *access_new(struct arena *arena, size_t most_scopes)
+static struct s3_access *access_new(struct arena *arena, size_t max_scopes)
 {
     static const struct storage_backend *const backends[] = {&local_backend, &s3_backend, NULL};
     struct s3_access *access = memory_zeroed(sizeof *access);
 
     access->storage = (struct storage){.backends = backends, .s3 = access};
-    access->scopes = ARENA_ARRAY(&access->arena, struct scope, most_scopes);
-    storage_hold(&access->storage, arena);
+    access->scopes = ARENA_ARRAY(&access->arena, struct scope, max_scopes);
+    storage_retain(&access->storage, arena);
     return access;
 }
 
@@ -212,12 +212,12 @@ enum status storage_for_table(struct arena *arena, const struct storage *base, c
     if (!concerns_s3(vended->grant)) {
         if (vended->release)
             vended->release(vended->context);
-        *out = storage_hold(base, arena);
+        *out = storage_retain(base, arena);
         return STATUS_OK;
     }
     struct s3_access *access = access_new(arena, 1 + json_length(credentials));
 
-    storage_hold(base, &access->arena);
+    storage_retain(base, &access->arena);
     if (vended->release)
         arena_defer(&access->arena, vended->release, vended->context);
     access->realm = base->s3->realm;

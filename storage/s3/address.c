@@ -9,14 +9,14 @@
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 enum {
-    MOST_LEARNED_REGIONS = 256
+    MAX_LEARNED_REGIONS = 256
 };
 
 /* Buckets that turned out to be in another region than was set; the oldest is replaced. */
 static struct {
     uint64_t bucket;
     char region[AWS_MAX_REGION_BYTES + 1];
-} learned[MOST_LEARNED_REGIONS];
+} learned[MAX_LEARNED_REGIONS];
 static size_t learned_count;
 static pthread_mutex_t learned_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -76,7 +76,7 @@ static uint64_t bucket_hash(struct arena *arena, const struct s3_client *client,
 
 static char *find_learned(uint64_t bucket)
 {
-    for (size_t i = 0; i < MIN(learned_count, MOST_LEARNED_REGIONS); i++) {
+    for (size_t i = 0; i < MIN(learned_count, MAX_LEARNED_REGIONS); i++) {
         if (learned[i].bucket == bucket)
             return learned[i].region;
     }
@@ -104,8 +104,8 @@ bool s3_learn_region(struct arena *arena, const struct s3_client *client, const 
     pthread_mutex_lock(&learned_mutex);
     char *slot = find_learned(hash);
     if (!slot) {
-        learned[learned_count % MOST_LEARNED_REGIONS].bucket = hash;
-        slot = learned[learned_count++ % MOST_LEARNED_REGIONS].region;
+        learned[learned_count % MAX_LEARNED_REGIONS].bucket = hash;
+        slot = learned[learned_count++ % MAX_LEARNED_REGIONS].region;
     }
     memcpy(slot, region, strlen(region) + 1);
     pthread_mutex_unlock(&learned_mutex);

@@ -28,8 +28,8 @@ struct s3_client {
     int64_t connect_timeout_ms;
     int64_t stall_timeout_ms;
     int64_t retries;
-    int64_t least_wait_ms;
-    int64_t most_wait_ms;
+    int64_t min_wait_ms;
+    int64_t max_wait_ms;
     int64_t part_bytes;
 };
 
@@ -68,7 +68,7 @@ struct s3_request {
     bool begins_object;
     bool touches_content;
     struct s3_download *download;
-    int64_t most_reply_bytes;
+    int64_t max_reply_bytes;
     const char *document; /* unless NULL, the root of the XML that a good reply has */
     bool only_once;
 };

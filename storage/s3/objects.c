@@ -30,12 +30,12 @@ static enum status send_and_forget(const struct storage *storage, const struct s
 }
 
 static enum status s3_read(const struct storage *storage, struct arena *arena, const char *uri,
-                           int64_t most_bytes, struct bytes *content, struct error *err)
+                           int64_t max_bytes, struct bytes *content, struct error *err)
 {
     struct s3_request request = get_request(uri);
     struct s3_reply reply;
 
-    request.most_reply_bytes = MAX(most_bytes, 1);
+    request.max_reply_bytes = MAX(max_bytes, 1);
     TRY(s3_send(storage, arena, &request, &reply, err));
     *content = reply.http.body;
     return STATUS_OK;
@@ -47,7 +47,7 @@ static enum status s3_read_start(const struct storage *storage, struct arena *ar
     struct s3_request request = get_request(uri);
     struct s3_reply reply;
 
-    request.most_reply_bytes = (int64_t)size;
+    request.max_reply_bytes = (int64_t)size;
     s3_add_header(arena, &request, "Range", arena_printf(arena, "bytes=0-%zu", size - 1));
     TRY(s3_send(storage, arena, &request, &reply, err));
     *content = reply.http.body;
@@ -88,8 +88,8 @@ static enum status s3_write(const struct storage *storage, const char *uri, stru
     return send_and_forget(storage, &request, err);
 }
 
-static enum status s3_claim(const struct storage *storage, const char *uri, struct bytes content,
-                            struct error *err)
+static enum status s3_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
+                                       struct error *err)
 {
     struct s3_request request = put_request(uri, content);
 
@@ -177,7 +177,7 @@ const struct storage_backend s3_backend = {
     .read_start = s3_read_start,
     .stat = s3_stat,
     .write = s3_write,
-    .claim = s3_claim,
+    .claim = s3_create_if_absent,
     .deletes = s3_deletes,
     .remove = s3_remove,
     .remove_many = s3_remove_many,

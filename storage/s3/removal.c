@@ -10,7 +10,7 @@
 #define S3_XMLNS " xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\""
 
 enum {
-    MOST_BATCH_KEYS = 1000
+    MAX_BATCH_KEYS = 1000
 };
 
 bool s3_deletes(const struct storage *storage, const char *uri)
@@ -240,7 +240,7 @@ void s3_remove_many(const struct storage *storage, struct arena *arena, const ch
         struct batch batch = {storage, arena, uris + first, 1, problems + first};
         struct error err;
 
-        while (batch.count < MIN(count - first, MOST_BATCH_KEYS) &&
+        while (batch.count < MIN(count - first, MAX_BATCH_KEYS) &&
                goes_with(storage, batch.uris[0], batch.uris[batch.count]))
             batch.count++;
         if (tag_batch(&batch, &err) == STATUS_OK && s3_deletes(storage, batch.uris[0]))

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_RETRY_MS = 2 * MINUTE_MS, /* without progress; time-outs would otherwise add up */
-    MOST_CORRECTIONS = 3,
+    MAX_RETRY_MS = 2 * MINUTE_MS, /* without progress; time-outs would otherwise add up */
+    MAX_CORRECTIONS = 3,
 };
 
 enum remedy {
@@ -105,7 +105,7 @@ static enum status prepare(struct attempt *attempt, struct http_call *call, stru
     *call = (struct http_call){.method = request->method,
                                .body = request->body,
                                .body_file = request->body_file,
-                               .most_reply_bytes = request->most_reply_bytes,
+                               .max_reply_bytes = request->max_reply_bytes,
                                .deadline_ms = attempt->storage->deadline_ms,
                                .connect_timeout_ms = client->connect_timeout_ms,
                                .stall_timeout_ms = client->stall_timeout_ms,
@@ -281,9 +281,9 @@ static enum status try_once(struct attempt *attempt, struct error *err)
 static int64_t back_off_ms(const struct attempt *attempt, int64_t failures)
 {
     const struct s3_client *client = attempt->client;
-    int64_t most_ms = MIN(client->least_wait_ms << MIN(failures, 20), client->most_wait_ms);
-    int64_t asked_ms = MIN(http_retry_after_ms(&attempt->reply->http), client->most_wait_ms);
-    int64_t drawn_ms = most_ms / 2 + random_below(most_ms / 2 + 1);
+    int64_t max_ms = MIN(client->min_wait_ms << MIN(failures, 20), client->max_wait_ms);
+    int64_t asked_ms = MIN(http_retry_after_ms(&attempt->reply->http), client->max_wait_ms);
+    int64_t drawn_ms = max_ms / 2 + random_below(max_ms / 2 + 1);
 
     return MAX(drawn_ms, asked_ms);
 }
@@ -306,9 +306,9 @@ static enum status persist(struct attempt *attempt, struct error *err)
             failures = 0;
             since_us = clock_steady_us();
         }
-        if (attempt->remedy == CORRECT ? ++corrections > MOST_CORRECTIONS
+        if (attempt->remedy == CORRECT ? ++corrections > MAX_CORRECTIONS
                                        : failures >= attempt->client->retries ||
-                                             (clock_steady_us() - since_us) / 1000 >= MOST_RETRY_MS)
+                                             (clock_steady_us() - since_us) / 1000 >= MAX_RETRY_MS)
             return status;
         int64_t wait_ms = attempt->remedy == WAIT ? back_off_ms(attempt, failures++) : 0;
 

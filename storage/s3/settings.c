@@ -189,8 +189,8 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
         .proxy = text_of(properties, "s3.proxy-uri"),
         .offers_signing = text_equal(text_of(properties, "s3.remote-signing-enabled"), "true"),
         .retries = 8,
-        .least_wait_ms = 50,
-        .most_wait_ms = 5 * SECOND_MS,
+        .min_wait_ms = 50,
+        .max_wait_ms = 5 * SECOND_MS,
         .part_bytes = 32 * MIB,
     };
     read_object_headers(arena, properties, &client->object_headers);
@@ -200,8 +200,8 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
     TRY(read_seconds(properties, "s3.connect-timeout", &client->connect_timeout_ms, err));
     TRY(read_seconds(properties, "s3.request-timeout", &client->stall_timeout_ms, err));
     TRY(read_count(properties, "s3.retry.num-retries", 0, 100, &client->retries, err));
-    TRY(read_count(properties, "s3.retry.min-wait-ms", 1, HOUR_MS, &client->least_wait_ms, err));
-    TRY(read_count(properties, "s3.retry.max-wait-ms", 1, HOUR_MS, &client->most_wait_ms, err));
+    TRY(read_count(properties, "s3.retry.min-wait-ms", 1, HOUR_MS, &client->min_wait_ms, err));
+    TRY(read_count(properties, "s3.retry.max-wait-ms", 1, HOUR_MS, &client->max_wait_ms, err));
     return read_count(properties, "s3.multipart.part-size-bytes", 5 * MIB, 2 * GIB, &client->part_bytes, err);
 }
 

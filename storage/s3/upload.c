@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_PARTS = 10000,
+    MAX_PARTS = 10000,
     PART_WIDTH = 8,
 };
 
@@ -154,8 +154,7 @@ enum status s3_publish(const struct storage *storage, const struct transfer *fil
 
     if (status != STATUS_OK)
         return err->status = STATUS_UNAVAILABLE;
-    upload.part_bytes =
-        MAX(s3_client_for(storage, file->uri)->part_bytes, upload.whole.size / MOST_PARTS + 1);
+    upload.part_bytes = MAX(s3_client_for(storage, file->uri)->part_bytes, upload.whole.size / MAX_PARTS + 1);
     status = upload.whole.size > upload.part_bytes * 3 / 2 ? send_in_parts(&upload, err)
                                                            : send_whole(&upload, err);
     close(upload.whole.file);

@@ -15,8 +15,8 @@
 #include <stdio.h>
 
 enum {
-    MOST_ENTRIES = 20000,
-    MOST_WIDTH = 64,
+    MAX_ENTRIES = 20000,
+    MAX_WIDTH = 64,
 };
 
 /* Whether a table could have this schema. It drops the annotations that no table has. */
@@ -25,7 +25,7 @@ static bool tidy(struct parquet_node *node)
     bool is_group = node->physical == PARQUET_GROUP;
     bool sound = is_group
                      ? node->child_count > 0
-                     : node->physical != PARQUET_FIXED || (node->length > 0 && node->length <= MOST_WIDTH);
+                     : node->physical != PARQUET_FIXED || (node->length > 0 && node->length <= MAX_WIDTH);
 
     if (node->meaning == MEANS_INTEGER || node->meaning == MEANS_MAP_ENTRY)
         node->meaning = MEANS_NOTHING;
@@ -97,7 +97,7 @@ static void splice_twice(const char *path, struct bytes content, struct parquet_
     layout->columns->bloom_error_rate = 0.1;
     for (size_t i = 0; content.size % 2 == 0 && i < layout->column_count; i++)
         layout->columns[i].encodings = parquet_advanced_encodings(layout->columns[i].node->physical);
-    if (count_entries(footer) > MOST_ENTRIES ||
+    if (count_entries(footer) > MAX_ENTRIES ||
         !ACCEPTS(splice_into("first", path, content, layout, 2, &first, &fuzz_error)))
         return;
     REQUIRE(first);
@@ -130,7 +130,7 @@ static void project(const char *path, struct parquet_footer *footer)
 
     partition_key_begin(partition, table->specs);
     name_mapping_find_unread(&fuzz_arena, table, mapping, &footer->root);
-    for (size_t i = 0; count_entries(footer) <= MOST_ENTRIES && i < footer->leaf_count; i++) {
+    for (size_t i = 0; count_entries(footer) <= MAX_ENTRIES && i < footer->leaf_count; i++) {
         if (flaws[i] & FLAW_UNCHECKED)
             ACCEPTS(column_flaws_in_pages(&fuzz_arena, path, path, footer, i, &flaws[i], &fuzz_error));
     }
@@ -182,13 +182,13 @@ static void transcode(const char *path, struct parquet_footer *footer)
     int64_t size;
 
     for (size_t i = 0; i < footer->leaf_count; i++) {
-        if (parquet_width(footer->leaves[i]) > MOST_WIDTH)
+        if (parquet_width(footer->leaves[i]) > MAX_WIDTH)
             return;
         actions[i] = cycle[i % COUNT_OF(cycle)];
     }
     transcoding.actions = actions;
     remove(transcoding.to);
-    if (count_entries(footer) > MOST_ENTRIES ||
+    if (count_entries(footer) > MAX_ENTRIES ||
         !ACCEPTS(parquet_transcode(&fuzz_arena, &transcoding, &size, &fuzz_error)) ||
         !ACCEPTS(parquet_read_footer(&fuzz_arena, transcoding.to, &copy, &fuzz_error)))
         return;

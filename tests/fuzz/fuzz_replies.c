@@ -64,7 +64,7 @@ static void read_object(struct bytes input)
     if (ACCEPTS(storage_stat(storage, FOLDER "a", &stamp, &fuzz_error)))
         REQUIRE(stamp.size >= 0);
     ACCEPTS(storage_read(storage, &fuzz_arena, FOLDER "a", MIB, &(struct bytes){0}, &fuzz_error));
-    ACCEPTS(storage_claim(storage, FOLDER "a", bytes_of_text("a"), &fuzz_error));
+    ACCEPTS(storage_create_if_absent(storage, FOLDER "a", bytes_of_text("a"), &fuzz_error));
 }
 
 static void read_download(struct bytes input)

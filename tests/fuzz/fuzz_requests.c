@@ -86,11 +86,11 @@ static void read_head(struct bytes input)
 static const char *job_text(const struct json *body)
 {
     struct compact_request compaction;
-    struct chore_request chore;
+    struct housekeeping_request housekeeping;
 
-    if (chore_of_type(json_get_text(body, "type")) != CHORE_COUNT)
-        return ACCEPTS(chore_request_parse(body, &chore, &fuzz_error))
-                   ? chore_request_text(&fuzz_arena, &chore)
+    if (housekeeping_type_of(json_get_text(body, "type")) != HOUSEKEEPING_TYPE_COUNT)
+        return ACCEPTS(housekeeping_request_parse(body, &housekeeping, &fuzz_error))
+                   ? housekeeping_request_text(&fuzz_arena, &housekeeping)
                    : NULL;
     return ACCEPTS(compact_request_parse(body, &compaction, &fuzz_error))
                ? compact_request_text(&fuzz_arena, &compaction)
@@ -263,7 +263,7 @@ static void read_uri(struct bytes input)
         text_percent_decode(&fuzz_arena, bytes_of_text(url_encode(&fuzz_arena, text, "")), true), text));
     REQUIRE(!location_is_inside(text, "/lake") || !strstr(text, "/../"));
     storage_canonical(&fuzz_arena, text);
-    stray_is_flink_manifest(text);
+    unreferenced_is_flink_manifest(text);
 }
 
 /* Any bytes must come out as UTF-8 that JSON can hold, and that cannot steer a terminal. */

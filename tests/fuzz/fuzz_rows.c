@@ -15,8 +15,8 @@
 #include <sys/stat.h>
 
 enum {
-    MOST_VALUES = 10000, /* nulls take no room, so a few bytes can stand for any number */
-    MOST_SPANS = 20,
+    MAX_VALUES = 10000, /* nulls take no room, so a few bytes can stand for any number */
+    MAX_SPANS = 20,
     CHECKSUM_BYTES = 8,
 };
 
@@ -38,7 +38,7 @@ static bool post(enum rows_format format, struct bytes body, struct rows_sink si
     sink.choose = choose;
     sink.context = builder_new(&fuzz_arena, own_schema(), total_bytes);
     sink.total_bytes = total_bytes;
-    sink.most_bytes = MIB;
+    sink.max_bytes = MIB;
     if (!ACCEPTS(rows_read(&fuzz_arena, format, body, &sink, &fuzz_error)))
         return false;
     builder_encode(sink.context, directory, data);
@@ -76,7 +76,7 @@ static void find_header(struct records *records, struct rows_sink sink)
 {
     struct span record = {0}, header = {0};
 
-    for (int i = 0; i < MOST_SPANS && record.next < records->text.size; i++) {
+    for (int i = 0; i < MAX_SPANS && record.next < records->text.size; i++) {
         struct buffer *rows = buffer_in(&fuzz_arena);
 
         *sink.skipped = (struct skipped_lines){0};
@@ -111,7 +111,7 @@ static void read_file(struct bytes input)
 
     sink.header_bytes = records.start;
     for (int i = 0; span.next < records.text.size; i++) {
-        if (i == MOST_SPANS || !ACCEPTS(records_cut(&records, span.next, 1, &span, &fuzz_error)))
+        if (i == MAX_SPANS || !ACCEPTS(records_cut(&records, span.next, 1, &span, &fuzz_error)))
             return;
         records_build_body(&records, span, body);
         if (!post(records.format, buffer_bytes(body), sink, pieces))
@@ -127,7 +127,7 @@ static void read_file(struct bytes input)
 /* Gives the columns their right checksums. False if there are too many values to go through. */
 static bool seal(struct batch_column *column, struct bytes data)
 {
-    bool small = column->count <= MOST_VALUES;
+    bool small = column->count <= MAX_VALUES;
 
     column->checksum = hash_bytes(bytes_of(data.data + column->offset, column->size), 0);
     for (size_t i = 0; i < column->child_count; i++)

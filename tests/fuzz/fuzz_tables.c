@@ -147,17 +147,17 @@ static void append_to(const struct table *table, struct bytes partition, const s
 static void maintain(const struct table *table)
 {
     static const struct setting_layers layers;
-    struct subject subject = subject_of(&fuzz_arena, table, &layers);
-    struct retention_policy policy = chore_retention(&subject.settings);
-    struct chore_timing timings[CHORE_COUNT] = {0};
+    struct configured_table configured = configured_table_of(&fuzz_arena, table, &layers);
+    struct retention_policy policy = housekeeping_retention(&configured.settings);
+    struct housekeeping_timing timings[HOUSEKEEPING_TYPE_COUNT] = {0};
     struct evaluation evaluation;
     struct retry_policy retries;
     struct plan plan = {0};
 
-    if (ACCEPTS(evaluate(&fuzz_arena, &subject, &(struct evaluation){0}, READ_AGAIN, NOW_MS, &evaluation,
+    if (ACCEPTS(evaluate(&fuzz_arena, &configured, &(struct evaluation){0}, READ_AGAIN, NOW_MS, &evaluation,
                          &(const char *){0}, &fuzz_error))) {
         REQUIRE(evaluation_health(&evaluation) >= 0 && evaluation_health(&evaluation) <= 100);
-        chores_assess(&subject, &evaluation, NOW_MS, timings);
+        housekeeping_assess(&configured, &evaluation, NOW_MS, timings);
     }
     if (table->format_version <= NEWEST_PARSED_VERSION) {
         settings_describe(&layers, table->properties, json_new_object(&fuzz_arena));
@@ -166,9 +166,9 @@ static void maintain(const struct table *table)
         retries = commit_retry_policy(table);
         REQUIRE(retry_wait_ms(&retries, 70) >= 0);
     }
-    if (subject.write_block.reason == REASON_NOT_EVALUATED) {
+    if (configured.write_block.reason == REASON_NOT_EVALUATED) {
         REQUIRE(write_options_of(&fuzz_arena, table).codec);
-        bool planned = ACCEPTS(plan_make(&fuzz_arena, &subject, &(struct plan_request){.scope = PLAN_FULL},
+        bool planned = ACCEPTS(plan_make(&fuzz_arena, &configured, &(struct plan_request){.scope = PLAN_FULL},
                                          NOW_MS, &plan, &fuzz_error)) &&
                        plan.group_count > 0;
         struct bytes partition = null_partition(table);
@@ -193,7 +193,7 @@ static void read_metadata(struct bytes input)
         return;
     maintain(table);
     if (table->format_version <= NEWEST_PARSED_VERSION && table->uuid)
-        ACCEPTS(stray_check_metadata(table, &stray, &fuzz_error));
+        ACCEPTS(unreferenced_check_metadata(table, &stray, &fuzz_error));
 }
 
 static void apply(const struct table *own, const struct table *base, const struct json *commit)

@@ -23,9 +23,9 @@ static struct bytes compressed(enum codec codec, struct bytes plain)
     return buffer_bytes(out);
 }
 
-static enum status expand(enum codec codec, struct bytes stored, size_t most_bytes)
+static enum status expand(enum codec codec, struct bytes stored, size_t max_bytes)
 {
-    return codec_decompress(codec, stored, most_bytes, buffer_in(&test_arena), &test_error);
+    return codec_decompress(codec, stored, max_bytes, buffer_in(&test_arena), &test_error);
 }
 
 TEST(codecs_round_trip_and_append)

@@ -170,12 +170,12 @@ TEST(pins_last_as_long_as_their_arena_or_time)
     struct arena reader = {0};
 
     registry->pins = pins_new();
-    pins_hold(registry, &reader, table->uuid, 5, PIN_ONWARD);
-    pins_hold(registry, &reader, table->uuid, 3, PIN_ONE);
-    pins_hold(registry, &reader, "another", 4, PIN_ONE);
-    pins_hold_until(registry, table->uuid, 1, clock_now_ms() + DAY_MS);
-    pins_hold_until(registry, table->uuid, 1, 0);
-    pins_hold_until(registry, table->uuid, 2, clock_now_ms() - 1);
+    pins_add(registry, &reader, table->uuid, 5, PIN_ONWARD);
+    pins_add(registry, &reader, table->uuid, 3, PIN_ONE);
+    pins_add(registry, &reader, "another", 4, PIN_ONE);
+    pins_add_until(registry, table->uuid, 1, clock_now_ms() + DAY_MS);
+    pins_add_until(registry, table->uuid, 1, 0);
+    pins_add_until(registry, table->uuid, 2, clock_now_ms() - 1);
     assert_string_equal(pinned(registry, table), "1356");
     arena_release(&reader);
     assert_string_equal(pinned(registry, table), "1");
@@ -193,16 +193,18 @@ struct sifted {
 };
 
 /* Of every four files one is in use, one under another path, and one has a namesake of another size. */
-static enum status spare_some(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_some(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     struct sifted *sifted = context;
 
     (void)err;
     sifted->passes++;
     for (int i = 0; i < FILE_COUNT; i += 4) {
-        sifted->missing += !sieve_spare(sieve, arena_printf(&test_arena, "s3a://b/t/%d", i), 0);
-        sifted->missing += !sieve_spare(sieve, arena_printf(&test_arena, "s3://alias/t/%d", i + 1), i + 1);
-        sifted->missing += !sieve_spare(sieve, arena_printf(&test_arena, "s3://b/other/%d", i + 2), 1);
+        sifted->missing += !candidates_spare(candidates, arena_printf(&test_arena, "s3a://b/t/%d", i), 0);
+        sifted->missing +=
+            !candidates_spare(candidates, arena_printf(&test_arena, "s3://alias/t/%d", i + 1), i + 1);
+        sifted->missing +=
+            !candidates_spare(candidates, arena_printf(&test_arena, "s3://b/other/%d", i + 2), 1);
     }
     return STATUS_OK;
 }
@@ -218,15 +220,16 @@ static enum status note_left(void *context, const struct listed_file *file, stru
 TEST(a_sieve_gives_the_same_files_in_any_memory)
 {
     for (int64_t memory_bytes = 20 * KIB; memory_bytes < GIB; memory_bytes *= 1000) {
-        struct sieve *sieve = sieve_in(&test_arena, FROM_METADATA, scratch_path("spill"), memory_bytes);
+        struct deletion_candidates *candidates =
+            candidates_in(&test_arena, FROM_METADATA, scratch_path("spill"), memory_bytes);
         struct sifted *sifted = ARENA_NEW(&test_arena, struct sifted);
 
         for (int i = 0; i < 2 * FILE_COUNT; i++) {
             const char *uri = arena_printf(&test_arena, "s3://b/t/%d", i % FILE_COUNT);
 
-            assert_ok(sieve_add(sieve, &(struct listed_file){uri, i % FILE_COUNT, 0}, &test_error));
+            assert_ok(candidates_add(candidates, &(struct listed_file){uri, i % FILE_COUNT, 0}, &test_error));
         }
-        assert_ok(sieve_sift(sieve, spare_some, note_left, sifted, &test_error));
+        assert_ok(candidates_sift(candidates, spare_some, note_left, sifted, &test_error));
         assert_int_equal(sifted->passes > 1, memory_bytes < MIB);
         assert_int_equal(sifted->missing, FILE_COUNT / 2);
         for (int i = 0; i < FILE_COUNT; i++)
@@ -234,11 +237,11 @@ TEST(a_sieve_gives_the_same_files_in_any_memory)
     }
 }
 
-static enum status spare_two(void *context, struct sieve *sieve, struct error *err)
+static enum status spare_two(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     (void)context, (void)err;
-    assert_true(sieve_spare(sieve, "file:/t/x", 1));
-    assert_false(sieve_spare(sieve, "/link/y", 0));
+    assert_true(candidates_spare(candidates, "file:/t/x", 1));
+    assert_false(candidates_spare(candidates, "/link/y", 0));
     return STATUS_OK;
 }
 
@@ -255,13 +258,14 @@ TEST(the_source_of_a_list_decides_which_namesakes_are_spared)
         {"/t/x", 1, 0}, {"/u/x", 1, 0}, {"/v/x", 2, 0}, {"/t/y", 3, 0}};
     static const char *const left[] = {[FROM_LISTING] = "/u/x /v/x ", [FROM_METADATA] = "/v/x /t/y "};
 
-    for (enum sieve_source source = FROM_LISTING; source <= FROM_METADATA; source++) {
-        struct sieve *sieve = sieve_in(&test_arena, source, scratch_path("spill"), MIB);
+    for (enum candidates_source source = FROM_LISTING; source <= FROM_METADATA; source++) {
+        struct deletion_candidates *candidates =
+            candidates_in(&test_arena, source, scratch_path("spill"), MIB);
         struct buffer *paths = buffer_in(&test_arena);
 
         for (size_t i = 0; i < COUNT_OF(files); i++)
-            assert_ok(sieve_add(sieve, &files[i], &test_error));
-        assert_ok(sieve_sift(sieve, spare_two, note_path, paths, &test_error));
+            assert_ok(candidates_add(candidates, &files[i], &test_error));
+        assert_ok(candidates_sift(candidates, spare_two, note_path, paths, &test_error));
         assert_string_equal(buffer_text(paths), left[source]);
     }
 }

@@ -29,10 +29,10 @@ TEST(a_dropped_mark_never_makes_its_rows_unflushed)
 
     for (int64_t epoch = 1; epoch <= 100; epoch++)
         commit(&marks, (struct mark){(uint64_t)epoch, epoch, epoch}, epoch);
-    assert_int_equal(marks.count, MOST_MARKS);
+    assert_int_equal(marks.count, MAX_MARKS);
     for (int64_t epoch = 1; epoch <= 100; epoch++)
         assert_int_equal(marks_judge(&marks, &(struct mark){(uint64_t)epoch, epoch, epoch}),
-                         epoch > 100 - MOST_MARKS ? FLUSHED : TOO_OLD_TO_TELL);
+                         epoch > 100 - MAX_MARKS ? FLUSHED : TOO_OLD_TO_TELL);
 
     commit(&marks, (struct mark){101, 101, 101}, 31 * DAY_MS);
     assert_int_equal(marks.count, 1);

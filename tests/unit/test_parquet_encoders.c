@@ -23,7 +23,7 @@ static size_t assert_round_trip(enum page_encoding encoding, enum parquet_physic
                                 .physical = physical,
                                 .width = values.width,
                                 .count = values.count,
-                                .most_bytes = 16 * MIB,
+                                .max_bytes = 16 * MIB,
                                 .out = buffer_in(&test_arena),
                                 .scratch = buffer_in(&test_arena)};
 

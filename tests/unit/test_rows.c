@@ -54,7 +54,7 @@ static enum status read_and_export(struct arena *arena, const struct schema *sch
                              .choose = choose,
                              .context = builder,
                              .total_bytes = &total_bytes,
-                             .most_bytes = MIB};
+                             .max_bytes = MIB};
     struct buffer *directory = buffer_in(arena), *data = buffer_in(arena);
     void *copy = memcpy(memory_zeroed(MAX(body.size, 1)), body.data, body.size);
     enum status status = rows_read(arena, format, bytes_of(copy, body.size), &sink, &test_error);

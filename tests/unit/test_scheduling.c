@@ -58,12 +58,12 @@ static void run_probe(struct task *task)
         sem_wait(&released);
 }
 
-static struct pool *new_pool(size_t most_threads)
+static struct pool *new_pool(size_t max_threads)
 {
     turns = 0;
     sem_init(&started, 0, 0);
     sem_init(&released, 0, 0);
-    return pool_create("test", most_threads);
+    return pool_create("test", max_threads);
 }
 
 static struct probe *submit(struct pool *pool, enum urgency urgency, bool blocks)

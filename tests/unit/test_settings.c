@@ -19,7 +19,7 @@ TEST(the_defaults)
 
     assert_true(settings.enabled);
     assert_int_equal(settings.target_bytes, 128 * MIB);
-    assert_int_equal(settings_least_bytes(&settings), 96 * MIB);
+    assert_int_equal(settings_min_bytes(&settings), 96 * MIB);
     assert_int_equal(settings_fragment_bytes(&settings), 16 * MIB);
     assert_int_equal(settings.trigger_file_count, 12);
     assert_int_equal(settings.minor_interval_ms, HOUR_MS);
@@ -68,7 +68,7 @@ TEST(edge_values_stay_usable)
                                         "'self-optimizing.filter': '  '}");
 
     assert_int_equal(settings.trigger_file_count, 2);
-    assert_int_equal(settings_least_bytes(&settings), 1);
+    assert_int_equal(settings_min_bytes(&settings), 1);
     assert_null(settings.filter);
 }
 
@@ -94,7 +94,7 @@ TEST(a_bad_value_is_named_and_leaves_the_rest_filled_in)
         assert_fails(settings_resolve(&no_layers, properties, &settings, &test_error), STATUS_INVALID,
                      bad[i][0]);
         assert_int_equal(settings.max_file_count, 7);
-        assert_int_equal(settings_least_bytes(&settings), 96 * MIB);
+        assert_int_equal(settings_min_bytes(&settings), 96 * MIB);
         assert_int_equal(settings_fragment_bytes(&settings), 16 * MIB);
     }
 }

@@ -117,7 +117,7 @@ TEST(the_longest_prefix_gives_the_keys_and_expired_ones_are_renewed)
     const struct storage *storage;
 
     assert_ok(storage_for_table(&load, opened("{" OWN_KEYS "}"), &vended, &storage, &test_error));
-    storage_hold(storage, &cache);
+    storage_retain(storage, &cache);
     arena_release(&load);
 
     assert_string_equal(keys_of(storage, "s3://b/t_2/x").id, "own");

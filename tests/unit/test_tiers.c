@@ -8,13 +8,13 @@
 #define START_MS (1000 * DAY_MS)
 
 enum {
-    MOST_FILES = 1000
+    MAX_FILES = 1000
 };
 
 /* A partition's undersized files, under a simulated clock. */
 static struct model {
     struct settings settings;
-    struct small_file files[MOST_FILES];
+    struct small_file files[MAX_FILES];
     size_t count;
     int64_t now_ms;
     int64_t last_commit_ms;
@@ -30,8 +30,8 @@ static void begin(const char *properties)
 
 static void add_file(int64_t size_bytes)
 {
-    assert_true(model.count < MOST_FILES);
-    if (size_bytes < settings_least_bytes(&model.settings))
+    assert_true(model.count < MAX_FILES);
+    if (size_bytes < settings_min_bytes(&model.settings))
         model.files[model.count++] = (struct small_file){size_bytes, model.now_ms, 0};
 }
 
@@ -49,7 +49,7 @@ static struct choice choose(void)
 
     for (size_t i = 0; i < model.count; i++)
         partition.squared_error +=
-            pow((double)(settings_least_bytes(&model.settings) - model.files[i].size_bytes), 2);
+            pow((double)(settings_min_bytes(&model.settings) - model.files[i].size_bytes), 2);
     return tiers_choose(&model.settings, &partition, model.now_ms);
 }
 
@@ -194,14 +194,14 @@ TEST(every_merge_lowers_the_count_and_none_comes_before_it_is_due)
     }
 }
 
-/* Bytes rewritten for each byte committed, with sizes from `least_bytes` up to `spread` times that. */
-static double amplification(int commits, int64_t least_bytes, int64_t spread, int64_t gap_ms)
+/* Bytes rewritten for each byte committed, with sizes from `min_bytes` up to `spread` times that. */
+static double amplification(int commits, int64_t min_bytes, int64_t spread, int64_t gap_ms)
 {
     int64_t committed_bytes = 0;
 
     begin("{}");
     for (int i = 0; i < commits; i++) {
-        int64_t size_bytes = least_bytes + (int64_t)seeded_below((size_t)(least_bytes * (spread - 1) + 1));
+        int64_t size_bytes = min_bytes + (int64_t)seeded_below((size_t)(min_bytes * (spread - 1) + 1));
 
         commit(1, size_bytes);
         committed_bytes += size_bytes;

@@ -94,7 +94,7 @@ TEST(what_is_no_window_is_refused)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         assert_fails(windows_add(&windows, texts[i], &test_error), STATUS_INVALID, "is not a window");
     assert_int_equal(windows.count, 0);
-    for (size_t i = 0; i < MOST_WINDOWS; i++)
+    for (size_t i = 0; i < MAX_WINDOWS; i++)
         assert_ok(windows_add(&windows, "01:00-02:00", &test_error));
     assert_fails(windows_add(&windows, "01:00-02:00", &test_error), STATUS_INVALID, "at most");
 }

@@ -67,21 +67,21 @@ static enum writer_wait_kind wait_after(int64_t elapsed_ms)
         model.refs);
     const struct table *table =
         table_of(metadata_with(metadata_of(2, "{'id':1,'name':'x','type':'int'}", ""), changes));
-    struct subject subject = subject_of(&test_arena, table, &(struct setting_layers){0});
+    struct configured_table configured = configured_table_of(&test_arena, table, &(struct setting_layers){0});
     struct evaluation next = {.snapshot_id = model.count,
-                              .settings_hash = subject.settings.hash,
-                              .most_undersized_files = model.small_files,
+                              .settings_hash = configured.settings.hash,
+                              .max_undersized_files = model.small_files,
                               .pending_count = 1,
                               .pending = BYTES("\1\0\0\0p")};
 
     model.now_ms += elapsed_ms;
-    model.wait = writer_wait_assess(&test_arena, &subject, &model.evaluation, &next, &model.wait,
+    model.wait = writer_wait_assess(&test_arena, &configured, &model.evaluation, &next, &model.wait,
                                     model.paused, model.now_ms);
     model.evaluation = next;
     if (model.wait.kind == WAIT_SUSPENDED)
         return model.wait.kind;
     assert_int_equal(
-        writer_wait_judge(&test_arena, &subject, WORK_COMPACTION, model.wait.memory, model.now_ms).kind,
+        writer_wait_judge(&test_arena, &configured, WORK_COMPACTION, model.wait.memory, model.now_ms).kind,
         model.wait.kind);
     assert_true(model.wait.kind == WAIT_NONE || model.wait.until_ms > model.now_ms);
     return model.wait.kind;

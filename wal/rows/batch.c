@@ -4,8 +4,8 @@
 #include "base/wire.h"
 
 enum {
-    MOST_DEPTH = 128,
-    MOST_PRECISION = 38,
+    MAX_DEPTH = 128,
+    MAX_PRECISION = 38,
     UUID_BYTES = 16
 };
 
@@ -88,7 +88,7 @@ static bool is_consistent(const struct batch_column *column)
 
     return column->count <= UINT32_MAX && column->null_count <= column->count && column->size <= UINT32_MAX &&
            (has_heap(type) ? column->size >= slots_size(column) : column->size == slots_size(column)) &&
-           type->precision <= MOST_PRECISION && type->scale <= type->precision && children_fit(column);
+           type->precision <= MAX_PRECISION && type->scale <= type->precision && children_fit(column);
 }
 
 static int parse_parameter(struct cursor *in)
@@ -109,7 +109,7 @@ static void parse_column(struct arena *arena, struct cursor *in, size_t offset, 
         return;
     }
     size_t code = wire_size(in);
-    if (code >= COUNT_OF(stored_types) || depth > MOST_DEPTH) {
+    if (code >= COUNT_OF(stored_types) || depth > MAX_DEPTH) {
         cursor_fail(in);
         return;
     }

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_BOUND_BYTES = 48,
-    MOST_QUOTED_BYTES = 100
+    MAX_BOUND_BYTES = 48,
+    MAX_QUOTED_BYTES = 100
 };
 
 static void release(void *object)
@@ -80,7 +80,7 @@ enum status builder_unknown_member(const struct column_builder *parent, struct b
 {
     struct arena arena = {0};
     const char **known = ARENA_ARRAY(&arena, const char *, parent->child_count + 1);
-    const char *text = arena_strndup(&arena, name.data, MIN(name.size, MOST_QUOTED_BYTES));
+    const char *text = arena_strndup(&arena, name.data, MIN(name.size, MAX_QUOTED_BYTES));
 
     for (size_t i = 0; i < parent->child_count; i++)
         known[i] = parent->children[i].field->name;
@@ -289,14 +289,14 @@ static struct bounds bounds_of(const struct column_builder *column)
 /* No UTF-8 has the byte 0xff, so a cut string with it at its end is above all that begin so. */
 static void add_bound(struct buffer *directory, const struct type *type, struct value value, bool upper)
 {
-    bool cut = has_ends(type) && value.bytes.size > MOST_BOUND_BYTES;
+    bool cut = has_ends(type) && value.bytes.size > MAX_BOUND_BYTES;
     struct buffer encoded = {0};
 
     if (value.is_null || (cut && upper && type->kind != TYPE_STRING)) {
         wire_add_bytes(directory, bytes_of(NULL, 0));
         return;
     }
-    value.bytes.size = cut ? MOST_BOUND_BYTES : value.bytes.size;
+    value.bytes.size = cut ? MAX_BOUND_BYTES : value.bytes.size;
     value_encode(&encoded, type, &value);
     if (cut && upper)
         buffer_add_byte(&encoded, 0xff);

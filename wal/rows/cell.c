@@ -5,10 +5,10 @@
 #include "base/text.h"
 
 enum {
-    MOST_QUOTED_BYTES = 60,
-    MOST_SHORT_BYTES = 63,
-    MOST_SAFE_DIGITS = 18,
-    MOST_EXACT_DIGITS = 15
+    MAX_QUOTED_BYTES = 60,
+    MAX_SHORT_BYTES = 63,
+    MAX_SAFE_DIGITS = 18,
+    MAX_EXACT_DIGITS = 15
 };
 
 static const char *expectation(const struct type *type)
@@ -62,7 +62,7 @@ static bool read_plain(struct bytes text, struct plain_number *number)
     for (size_t i = number->negative; i < text.size; i++) {
         unsigned digit = text.data[i] - (unsigned)'0';
 
-        if (digit < 10 && number->digit_count++ < MOST_SAFE_DIGITS) {
+        if (digit < 10 && number->digit_count++ < MAX_SAFE_DIGITS) {
             number->digits = number->digits * 10 + digit;
             number->scale += after_point;
         } else if (text.data[i] == '.' && !after_point) {
@@ -77,8 +77,8 @@ static bool read_plain(struct bytes text, struct plain_number *number)
 /* A double holds both operands exactly, so one division rounds correctly. */
 static bool parse_plain(const struct type *type, struct bytes text, struct value *value)
 {
-    static const double powers[MOST_EXACT_DIGITS + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    static const double powers[MAX_EXACT_DIGITS + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                        1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     struct plain_number number;
 
     if ((type->kind != TYPE_INT && type->kind != TYPE_LONG && type->kind != TYPE_DOUBLE) ||
@@ -88,7 +88,7 @@ static bool parse_plain(const struct type *type, struct bytes text, struct value
         value->integer = number.negative ? -number.digits : number.digits;
         return number.scale == 0 && (type->kind == TYPE_LONG || value->integer == (int32_t)value->integer);
     }
-    if (number.digit_count > MOST_EXACT_DIGITS)
+    if (number.digit_count > MAX_EXACT_DIGITS)
         return false;
     value->real = (number.negative ? -1 : 1) * ((double)number.digits / powers[number.scale]);
     return true;
@@ -111,9 +111,9 @@ static bool parse_timestamp(const struct type *type, struct bytes text, int64_t 
 {
     bool (*parse_iso)(const char *, int64_t *) =
         type_is_in_nanos(type) ? calendar_parse_timestamp_ns : calendar_parse_timestamp;
-    char copy[MOST_SHORT_BYTES + 1];
+    char copy[MAX_SHORT_BYTES + 1];
 
-    if (text.size > MOST_SHORT_BYTES || memchr(text.data, 0, text.size))
+    if (text.size > MAX_SHORT_BYTES || memchr(text.data, 0, text.size))
         return false;
     *(char *)mempcpy(copy, text.data, text.size) = '\0';
     if (parse_iso(copy, instant))
@@ -172,6 +172,6 @@ enum status builder_add_text(struct column_builder *column, struct bytes text, s
     if (!utf8_is_valid(text))
         return error_set(err, STATUS_INVALID, "column %s: the text is not UTF-8", field->full_name);
     return error_set(err, STATUS_INVALID, "column %s: \"%.*s%s\" is not a value of type %s; give %s",
-                     field->full_name, (int)MIN(text.size, MOST_QUOTED_BYTES), text.data,
-                     text.size > MOST_QUOTED_BYTES ? "…" : "", field->type.name, expectation(&field->type));
+                     field->full_name, (int)MIN(text.size, MAX_QUOTED_BYTES), text.data,
+                     text.size > MAX_QUOTED_BYTES ? "…" : "", field->type.name, expectation(&field->type));
 }

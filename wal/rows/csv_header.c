@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 enum {
-    MOST_LINES_ABOVE_HEADER = 20
+    MAX_LINES_ABOVE_HEADER = 20
 };
 
 static const char delimiters[] = ",;\t|";
@@ -46,7 +46,7 @@ static void guess_header(struct csv csv, const struct rows_sink *sink, const str
     bool lone_name = false;
     struct error err;
 
-    for (int lines = 0; csv.at < csv.end && lines <= MOST_LINES_ABOVE_HEADER; lines += filled > 0) {
+    for (int lines = 0; csv.at < csv.end && lines <= MAX_LINES_ABOVE_HEADER; lines += filled > 0) {
         struct csv before = csv;
 
         if (csv_read_record(&csv, &filled, &err) != STATUS_OK)

@@ -1,7 +1,7 @@
 #include "wal/rows/csv_scanner.h"
 
 enum {
-    MOST_CELLS = 100000
+    MAX_CELLS = 100000
 };
 
 static bool ends_cell(const struct csv *csv)
@@ -45,8 +45,8 @@ enum status csv_read_record(struct csv *csv, size_t *filled, struct error *err)
         TRY(read_cell(csv, &cell, err));
         buffer_add(csv->cells, &cell, sizeof cell);
         *filled += !csv_cell_is_empty(&cell);
-        if (csv_cell_count(csv) > MOST_CELLS)
-            return error_set(err, STATUS_INVALID, "there are more than %d cells in a line", MOST_CELLS);
+        if (csv_cell_count(csv) > MAX_CELLS)
+            return error_set(err, STATUS_INVALID, "there are more than %d cells in a line", MAX_CELLS);
         if (csv->at == csv->end || *csv->at != csv->delimiter)
             break;
         csv->at += csv->spaced && csv->at + 1 < csv->end && csv->at[1] == ' ';

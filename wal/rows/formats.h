@@ -14,7 +14,7 @@ enum status json_value_read(struct column_builder *column, struct bytes text, co
 
 static inline enum status rows_check_size(const struct rows_sink *sink, struct error *err)
 {
-    return *sink->total_bytes > sink->most_bytes
+    return *sink->total_bytes > sink->max_bytes
                ? error_set(err, STATUS_OVERLOADED, "the rows take too much memory; send fewer at a time")
                : STATUS_OK;
 }

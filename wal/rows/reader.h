@@ -44,7 +44,7 @@ struct rows_sink {
     void *context;
 
     const size_t *total_bytes; /* of the builders */
-    size_t most_bytes;         /* beyond which reading stops with STATUS_OVERLOADED */
+    size_t max_bytes;          /* beyond which reading stops with STATUS_OVERLOADED */
     enum empty_rows empty_rows;
     enum repeated_headers repeated_headers;
     bool skips_titles;             /* also those that could be rows, which are otherwise refused */

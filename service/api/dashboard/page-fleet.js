@@ -22,7 +22,7 @@ import {
 } from "./widgets.js";
 
 const TYPING_MS = 120;
-const MOST_STUCK_SHOWN = 5;
+const MAX_STUCK_SHOWN = 5;
 
 /** Held rows may be those of a table that is gone, so only the log lists them. */
 async function loadOverview() {
@@ -44,8 +44,8 @@ function notices({ summary, catalogs, held }) {
     summary.wal.error && notice("bad", `No rows are accepted until a restart: ${summary.wal.error}`),
     catalogs.paused && pauseNotice({ ...catalogs.pause, scope: "everything" }),
     catalogs.catalogs.map(ofCatalog),
-    held.slice(0, MOST_STUCK_SHOWN).map(ofHeld),
-    held.length > MOST_STUCK_SHOWN && notice("bad", `In all, ${count(held.length)} tables have such rows.`),
+    held.slice(0, MAX_STUCK_SHOWN).map(ofHeld),
+    held.length > MAX_STUCK_SHOWN && notice("bad", `In all, ${count(held.length)} tables have such rows.`),
   ];
 }
 

@@ -8,13 +8,13 @@ import { readResult } from "./query-result.js";
 import { button, empty, grid, notice } from "./widgets.js";
 
 const NUMERIC = /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))$/;
-const MOST_CELL_CHARACTERS = 2000;
+const MAX_CELL_CHARACTERS = 2000;
 const DOWNLOAD_MS = 60_000;
 
 function cell(value) {
   if (value === null) return h("span.detail", "NULL");
   const text = typeof value === "object" ? JSON.stringify(value) : String(value);
-  return text.length > MOST_CELL_CHARACTERS ? `${text.slice(0, MOST_CELL_CHARACTERS)}…` : text;
+  return text.length > MAX_CELL_CHARACTERS ? `${text.slice(0, MAX_CELL_CHARACTERS)}…` : text;
 }
 
 function account({ rows, total, stats }) {

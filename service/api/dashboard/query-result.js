@@ -1,7 +1,7 @@
 // Reads a query's JSON, which may be endless, and may have integers that JavaScript would round.
 
-const MOST_ROWS = 1000;
-const MOST_CHARACTERS = 4_000_000;
+const MAX_ROWS = 1000;
+const MAX_CHARACTERS = 4_000_000;
 
 // A string may be cut off by the end of the text.
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*|[[\]{}]/g;
@@ -11,7 +11,7 @@ async function readStart(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let text = "";
 
-  while (text.length < MOST_CHARACTERS) {
+  while (text.length < MAX_CHARACTERS) {
     const { value, done } = await reader.read();
 
     if (done) return { text, whole: true };
@@ -42,5 +42,5 @@ export async function readResult(response) {
   const { text, whole } = await readStart(response);
   const { columns, rows = [], stats } = JSON.parse(quoteLongIntegers(whole ? text : closeAfterLastRow(text)));
 
-  return { columns, rows: rows.slice(0, MOST_ROWS), total: whole ? rows.length : null, stats };
+  return { columns, rows: rows.slice(0, MAX_ROWS), total: whole ? rows.length : null, stats };
 }

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most_bytes);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most_bytes, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_bytes);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_bytes, unsigned seed);
 
 static const char *const values[] = {
     "null",
@@ -58,10 +58,10 @@ static struct bytes some_value(struct bytes input, unsigned *seed)
     return found ? bytes_of(start, (size_t)(in.at - start)) : bytes_of(NULL, 0);
 }
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most_bytes, unsigned seed)
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_bytes, unsigned seed)
 {
     if (size == 0 || draw(&seed, 2))
-        return LLVMFuzzerMutate(data, size, most_bytes);
+        return LLVMFuzzerMutate(data, size, max_bytes);
     struct bytes input = bytes_of(data, size), old = some_value(input, &seed),
                  other = some_value(input, &seed);
     struct buffer new = {0};
@@ -74,14 +74,14 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most_bytes, un
     } else {
         buffer_add_text(&new, values[draw(&seed, COUNT_OF(values))]);
     }
-    if (old.data && size - old.size + new.size <= most_bytes) {
+    if (old.data && size - old.size + new.size <= max_bytes) {
         size_t at = (size_t)(old.data - data);
 
         memmove(data + at + new.size, data + at + old.size, size - at - old.size);
         memcpy(data + at, new.data, new.size);
         size = size - old.size + new.size;
     } else {
-        size = LLVMFuzzerMutate(data, size, most_bytes);
+        size = LLVMFuzzerMutate(data, size, max_bytes);
     }
     buffer_free(&new);
     return size;

@@ -121,9 +121,9 @@ static enum status read_start(const struct storage *storage, struct arena *arena
 }
 
 static enum status read_whole(const struct storage *storage, struct arena *arena, const char *uri,
-                              int64_t most_bytes, struct bytes *content, struct error *err)
+                              int64_t max_bytes, struct bytes *content, struct error *err)
 {
-    return read_start(storage, arena, uri, (size_t)most_bytes, content, err);
+    return read_start(storage, arena, uri, (size_t)max_bytes, content, err);
 }
 
 static enum status write_whole(const struct storage *storage, const char *uri, struct bytes content,
