@@ -108,7 +108,7 @@ def audit_data_file(table, data_file):
 def assert_enclosed(field, values, lower, upper):
     """Each bound that is present holds for every value."""
     ordered = [order(value) for value in values if value is not None and not is_nan(value)]
-    # Implementations disagree on the order of UUIDs; tests/e2e/test_bounds.py covers them.
+    # Implementations disagree on the order of UUIDs; compaction/test_bounds.py covers them.
     if not ordered or field.field_type == UUIDType():
         return
     if lower is not None:

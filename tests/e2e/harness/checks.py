@@ -55,7 +55,7 @@ def compact_around(server, table, point, interfere, **request):
     return server.wait_for_job(job)
 
 
-def assert_no_strays(table):
+def assert_no_unreferenced(table):
     """A job may tidy up just after it has ended, so this allows it some time."""
     with suppress(TimeoutError):
         wait_until(lambda: not files.strays(table), seconds=20)

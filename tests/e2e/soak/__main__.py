@@ -19,7 +19,7 @@ from soak.kill_run import KillSoak
 from soak.outage_run import OutageSoak
 
 # Shorter phases end before caches, histories and the allocator's arenas have filled.
-LEAST_KILLS_TO_LEVEL, LEAST_SECONDS_TO_LEVEL = 200, 480
+MIN_KILLS_TO_LEVEL, MIN_SECONDS_TO_LEVEL = 200, 480
 LONGEST_OUTAGE_SECONDS = 12
 
 
@@ -40,11 +40,11 @@ def soak_with_kills(directory, spark_jvm, options):
         quieten(soak.lake.spark)
         soak.kill_often(options.kills)
         soak.assert_sound()
-        if options.kills >= LEAST_KILLS_TO_LEVEL:
+        if options.kills >= MIN_KILLS_TO_LEVEL:
             soak.gauges.assert_level()
         soak.live_long(options.long_life)
         soak.assert_sound()
-        if options.long_life >= LEAST_SECONDS_TO_LEVEL:
+        if options.long_life >= MIN_SECONDS_TO_LEVEL:
             soak.gauges.assert_level()
         print("Warnings that name no injected fault")
         for text, count in soak.turmoil.unexplained_warnings().most_common():
@@ -79,13 +79,13 @@ def soak_in(directory, options):
 def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="random by default")
-    parser.add_argument("--kills", type=int, default=500, help=f"500; growth is judged from {LEAST_KILLS_TO_LEVEL}")
+    parser.add_argument("--kills", type=int, default=500, help=f"500; growth is judged from {MIN_KILLS_TO_LEVEL}")
     parser.add_argument(
         "--long-life",
         type=int,
         default=480,
         metavar="SECONDS",
-        help=f"how long one process then serves: 480; growth is judged from {LEAST_SECONDS_TO_LEVEL}",
+        help=f"how long one process then serves: 480; growth is judged from {MIN_SECONDS_TO_LEVEL}",
     )
     parser.add_argument("--outages", type=int, default=32, help="on PostgreSQL, MinIO and a small disk: 32")
     parser.add_argument("--only", choices=SOAKS, help="run one of the two parts")

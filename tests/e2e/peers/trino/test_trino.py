@@ -61,7 +61,7 @@ def distinct_ids(trino, name="lake.db.t"):
     return next(row[2] for row in trino.sql(f"SHOW STATS FOR {name}") if row[0] == "id")
 
 
-def assert_no_stray_files(disk, table):
+def assert_no_unreferenced_files(disk, table):
     assert {path for path in disk.files(table) if "/_sinter-fresh/" not in path} == reachable(table)
 
 
@@ -168,7 +168,7 @@ def test_statistics_outlast_maintenance(trino, sinter, disk):
     trino.sql("ANALYZE lake.db.t")
     run(sinter, table, EXPIRE, **EVERYTHING)
     assert distinct_ids(trino) == 3
-    assert_no_stray_files(disk, table)
+    assert_no_unreferenced_files(disk, table)
 
 
 def test_trinos_maintenance_takes_turns_with_sinters(trino, sinter):
@@ -202,7 +202,7 @@ def test_a_replaced_table_takes_rows_and_is_cleaned(trino, sinter, disk):
     assert sinter.compact(table, full=True)["result"]["files-removed"] == 2
     run(sinter, table, EXPIRE, **EVERYTHING)
     assert iceberg.ids(table.refresh()) == [3, 4]
-    assert_no_stray_files(disk, table)
+    assert_no_unreferenced_files(disk, table)
 
 
 def test_statements_act_on_posted_rows(trino, sinter):
