@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "jobs/idle_memory.h"
+#include "jobs/compaction/idle_memory.h"
 #include "tables/pins.h"
 
 struct job *job_new(const struct job_context *context, const struct job_kind *kind, const char *catalog,

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
-#include "jobs/housekeeping.h"
+#include "jobs/housekeeping/housekeeping.h"
 #include "jobs/intent.h"
 #include "tables/catalogs.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/metadata_checks.h"
-#include "jobs/scheduler.h"
+#include "jobs/scheduler/scheduler.h"
 #include "query/queries.h"
 #include "service/http/router.h"
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "catalog-client/outage.h"
 #include "ingest/read_view.h"
-#include "jobs/scheduler.h"
+#include "jobs/scheduler/scheduler.h"
 
 #define FLUSH_REASON "an engine's statement may need the rows"
 #define FAILED_FLUSH_PAUSE_MS (10 * SECOND_MS)

@@ -1,6 +1,6 @@
 #include "service/iceberg-rest/call.h"
 
-#include "jobs/scheduler.h"
+#include "jobs/scheduler/scheduler.h"
 #include "query/fresh/views.h"
 #include "service/iceberg-rest/uuid_cache.h"
 

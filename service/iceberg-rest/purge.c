@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "catalog-client/rest/relay.h"
 #include "formats/iceberg/purge.h"
-#include "jobs/shared_files.h"
+#include "jobs/housekeeping/shared_files.h"
 
 #define NOT_PURGED "the table can be dropped, but not purged"
 

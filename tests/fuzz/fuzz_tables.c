@@ -14,7 +14,7 @@
 #include "formats/iceberg/sort_order.h"
 #include "formats/iceberg/write_options.h"
 #include "formats/puffin/deletion_vector.h"
-#include "jobs/unreferenced_files.h"
+#include "jobs/housekeeping/unreferenced_files.h"
 #include "support/columns.h"
 #include "support/stand_ins.h"
 #include "support/target.h"

@@ -1,6 +1,6 @@
 /* Retention, the sieve and pins. */
 #include "base/clock.h"
-#include "jobs/deletion_candidates.h"
+#include "jobs/housekeeping/deletion_candidates.h"
 #include "support/tables.h"
 #include "tables/pins.h"
 #include "tables/runtime.h"

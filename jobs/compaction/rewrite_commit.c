@@ -1,0 +1,216 @@
+#include "jobs/compaction/rewrite_commit.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
+#include "jobs/intent.h"
+#include "jobs/writer_check.h"
+
+struct rebase {
+    struct step *step;
+    const struct table *written_with;
+    struct rewritten *groups;
+    size_t group_count;
+
+    /* Of the groups that have not conflicted. */
+    struct file_change change;
+    struct map *partitions;
+    struct snapshot_draft *draft;
+};
+
+static bool may_hold(void *context, const struct manifest *manifest)
+{
+    return summary_may_hold(manifest, ((const struct rebase *)context)->partitions);
+}
+
+static const struct map *named_by(void *context, struct arena *arena, const struct delete_set *deletes)
+{
+    const struct rebase *rebase = context;
+    const struct job *job = rebase->step->job;
+    struct engine_options options =
+        step_engine_options(rebase->step, BUDGET_JOBS, job->context->memory_bytes);
+    struct engine *engine = NULL;
+    struct map *paths = NULL;
+    struct error err;
+    enum status status = engine_open(&options, &engine, &err);
+
+    if (status == STATUS_OK)
+        status = engine_delete_targets(engine, arena, rebase->written_with, deletes, &paths, &err);
+    engine_close(engine);
+    if (status != STATUS_OK && status != STATUS_CANCELLED)
+        log_warning("job %s takes new deletes to be for its inputs: %s", job->row.id, err.message);
+    return status == STATUS_OK ? paths : NULL;
+}
+
+/* A merged file takes its sources' highest sequence number, and so applies wherever one of them did. */
+static int64_t highest_sequence_number(const struct delete_set *sources)
+{
+    int64_t highest = 0;
+
+    for (size_t i = 0; i < sources->count; i++)
+        highest = MAX(highest, sources->items[i]->file.sequence_number);
+    return highest;
+}
+
+static void begin_draft(struct rebase *rebase)
+{
+    struct arena *arena = &rebase->step->arena;
+    const struct job *job = rebase->step->job;
+    struct json *summary = json_new_object(arena);
+    struct file_change *change = &rebase->change;
+    struct planned_file *removed = NULL, *covered = NULL;
+    struct data_file *added = NULL;
+    struct added_deletes *merged = NULL;
+
+    rebase->partitions = map_in(arena);
+    json_put_text(summary, JOB_ID_PROPERTY, job->row.id);
+    *change = (struct file_change){.operation = "replace",
+                                   .summary = summary,
+                                   .added_sequence_number = job->plan.sequence_number,
+                                   .added_schema = rebase->written_with->schema,
+                                   .may_hold = may_hold,
+                                   .named_by = named_by,
+                                   .context = rebase,
+                                   .swept = rebase->partitions};
+    for (const struct rewritten *done = rebase->groups; done < rebase->groups + rebase->group_count; done++) {
+        const struct group *group = done->group;
+
+        if (done->conflicted)
+            continue;
+        map_put(arena, rebase->partitions, group->partition, group);
+        for (size_t i = 0; i < group->deletes.count; i++) {
+            const struct delete_file *deletes = group->deletes.items[i];
+
+            *ARENA_PUSH(arena, change->applied.items, change->applied.count) = deletes;
+            if (deletes->target) /* it goes with its data file, wherever it is filed */
+                map_put(arena, rebase->partitions, deletes->file.partition, group);
+            if (group->kind == GROUP_MERGE_DELETES && !deletes->offset.present)
+                *ARENA_PUSH(arena, change->merged.items, change->merged.count) = deletes;
+        }
+        for (size_t i = 0; i < group->count; i++) {
+            if (group->kind == GROUP_REWRITE)
+                *ARENA_PUSH(arena, removed, change->removed_count) = group->files[i];
+            else
+                *ARENA_PUSH(arena, covered, change->covered_count) = group->files[i];
+        }
+        for (size_t i = 0; i < done->result.count; i++) {
+            if (group->kind == GROUP_REWRITE)
+                *ARENA_PUSH(arena, added, change->added_count) = done->result.files[i];
+            else
+                *ARENA_PUSH(arena, merged, change->added_delete_count) =
+                    (struct added_deletes){done->result.files[i], highest_sequence_number(&group->deletes)};
+        }
+    }
+    change->removed = removed;
+    change->covered = covered;
+    change->added = added;
+    change->added_deletes = merged;
+    rebase->draft = draft_begin(arena, change, &rebase->step->recorder, step_file_name(rebase->step));
+}
+
+/* With `all`, every group goes; else those with an input that the draft rejects. False if none does. */
+static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
+{
+    size_t index = 0;
+    bool any = false;
+
+    for (struct rewritten *done = rebase->groups; done < rebase->groups + rebase->group_count; done++) {
+        const struct group *group = done->group;
+
+        if (done->conflicted)
+            continue;
+        done->conflicted = all;
+        for (size_t i = 0; i < group->count; i++)
+            done->conflicted |= group->kind == GROUP_REWRITE
+                                    ? draft_rejects(rebase->draft, index++)
+                                    : draft_lacks_covered(rebase->draft, &group->files[i]);
+        for (size_t i = 0; i < group->deletes.count; i++)
+            done->conflicted |= draft_lacks(rebase->draft, group->deletes.items[i]);
+        if (done->conflicted)
+            job_note_conflict(rebase->step->job, group, why);
+        any |= done->conflicted;
+    }
+    if (any)
+        begin_draft(rebase);
+    return any;
+}
+
+/* A column that was dropped when the files were written has lost its values in them, so it must not be back.
+ */
+static const struct field *revived_column(const struct table *written_with, const struct table *head)
+{
+    for (size_t i = 0; i < head->schema->all_count; i++) {
+        const struct field *field = head->schema->all[i];
+
+        for (size_t j = 0; !schema_field(written_with->schema, field->id) && j < written_with->schema_count;
+             j++) {
+            if (schema_field(&written_with->schemas[j], field->id))
+                return field;
+        }
+    }
+    return NULL;
+}
+
+/* The first commit after an upgrade gives every file its row ids. The rest of the plan knows none, so its
+ * outputs would be written only to be refused. */
+static void plan_again_for_row_ids(struct job *job, const struct table *head)
+{
+    const struct group *end = job->plan.groups + job->plan.group_count,
+                       *group = job->plan.groups + job->next_group;
+
+    while (group < end && (group->kind != GROUP_REWRITE || group->files->first_row_id.present))
+        group++;
+    if (head->format_version < FIRST_VERSION_WITH_LINEAGE || group == end)
+        return;
+    while (job->next_group < job->plan.group_count)
+        job_plan_later(job, job->plan.groups[job->next_group++].partition);
+}
+
+/* Builds the commit on the head, without the groups that no longer fit it. With none left, *intent has no
+ * commit. */
+static enum status build(struct step *step, void *context, struct arena *arena, const struct table *head,
+                         struct intent *intent, struct error *err)
+{
+    struct rebase *rebase = context;
+    const struct job *job = step->job;
+    struct configured_table configured = job_configured_table(step, arena, head);
+
+    TRY(job_check_ancestry(job, head, err));
+    if (configured.block.reason)
+        return error_set(err, STATUS_UNSUPPORTED, "%s", configured.block.message);
+    TRY(writer_check(step, &configured, err));
+    const struct field *revived = revived_column(rebase->written_with, head);
+
+    if (revived)
+        drop_conflicted(rebase, true,
+                        arena_printf(arena, "the dropped column %s is back", revived->full_name));
+    while (map_size(rebase->partitions) > 0) {
+        struct json *commit;
+        enum status status =
+            draft_commit(rebase->draft, arena, head, clock_now_ms(), &commit, &intent->uris, err);
+
+        if (status == STATUS_CONFLICT && drop_conflicted(rebase, false, err->message))
+            continue;
+        TRY(status);
+        if (commit)
+            plan_again_for_row_ids(step->job, head);
+        intent->commit = commit;
+        intent->change = &rebase->change;
+        intent->last = job->next_group == job->plan.group_count && !job->unplanned && !job->left_out &&
+                       !job->lossy.message;
+        break;
+    }
+    return STATUS_OK;
+}
+
+enum status rewrite_commit(struct step *step, const struct table *written_with, struct rewritten *groups,
+                           size_t count, struct error *err)
+{
+    struct rebase *rebase = ARENA_NEW(&step->arena, struct rebase);
+
+    *rebase =
+        (struct rebase){.step = step, .written_with = written_with, .groups = groups, .group_count = count};
+    begin_draft(rebase);
+    TRY(writer_check_await_moment(step, err));
+    return intent_commit(step, written_with, build, rebase, err);
+}

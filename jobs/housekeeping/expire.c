@@ -1,0 +1,363 @@
+/* Snapshot expiry: list the files that only the doomed snapshots reach, store that list, commit, load the
+ * table again, and delete what neither that version nor any other known table reaches.
+ *
+ * The last load alone makes a deletion safe. So the outcome of the commit need not be known, and a job that
+ * was cut short simply begins again, with its old list among the candidates. */
+#include "jobs/housekeeping/housekeeping.h"
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/log.h"
+#include "formats/iceberg/commit.h"
+#include "formats/iceberg/retry_policy.h"
+#include "formats/iceberg/upsert_history.h"
+#include "jobs/housekeeping/expiry_files.h"
+#include "jobs/housekeeping/expiry_refs.h"
+#include "tables/overlap_checks.h"
+#include "tables/pins.h"
+
+enum {
+    PIN_WAIT_MS = 250,
+    VALIDATION_MS = 100, /* for each snapshot that a writer validates against */
+};
+
+/* What lasts from the plan to the deletion, in the job's plan_arena. */
+struct expiry {
+    struct expiry_files files;
+    struct map *planned; /* the ids of the snapshots whose files were looked at */
+    struct map *sent;    /* of those, the ones that a commit has asked to remove */
+    bool stored;         /* the job's list in state.db is `files` */
+    int64_t committed_us;
+    int64_t delay_ms;
+};
+
+/* What is to go from one version of the table. */
+struct verdict {
+    bool *doomed; /* for each snapshot */
+    int64_t snapshot_count;
+    size_t kept_for_upserts;
+    struct strings refs;
+};
+
+static bool has_id(const struct map *ids, int64_t id)
+{
+    return map_find(ids, bytes_of(&id, sizeof id)) != NULL;
+}
+
+static void add_doomed(struct arena *arena, struct map *ids, const struct table *table, const bool *doomed)
+{
+    for (size_t i = 0; i < table->snapshot_count; i++) {
+        if (doomed[i] && !has_id(ids, table->snapshots[i].id))
+            map_put(arena, ids, arena_copy(arena, bytes_of(&table->snapshots[i].id, sizeof(int64_t))), ids);
+    }
+}
+
+/* Only the history shows a flush that the table was replaced after its rows had been accepted. */
+static void spare_for_unflushed_rows(const struct job *job, struct arena *arena, const struct table *table,
+                                     bool *doomed)
+{
+    struct stream_report backlog = wal_report(job->context->wal, arena, table->uuid);
+
+    if (backlog.rows == backlog.set_aside_rows || incarnation_of(table).begun_ms < backlog.oldest_ms)
+        return;
+    for (size_t i = 0; i < table->snapshot_count; i++)
+        doomed[i] &= table->snapshots[i].timestamp_ms < backlog.oldest_ms;
+}
+
+/* A streaming writer counts as running for as long as its marker is kept. */
+static int64_t running_since_ms(const struct configured_table *configured)
+{
+    return clock_now_ms() - configured->settings.marker_keep_ms;
+}
+
+/* With `among`, no other snapshot is doomed. */
+static enum status judge(struct step *step, struct arena *arena, const struct configured_table *configured,
+                         const struct map *among, struct verdict *verdict, struct error *err)
+{
+    const struct job *job = step->job;
+    const struct table *table = configured->table;
+    struct retention_policy policy =
+        housekeeping_request_retention(&job->housekeeping, &configured->settings);
+    struct retention retention;
+    int64_t now_ms = clock_now_ms();
+
+    /* Whoever asks for a job has chosen its moment. */
+    if (job->row.request)
+        policy.grace_ms = 0;
+    TRY(retention_judge(arena, table, &policy, now_ms, &retention, err));
+    *verdict = (struct verdict){.doomed = ARENA_ARRAY(arena, bool, table->snapshot_count)};
+    for (size_t i = 0; i < table->snapshot_count; i++)
+        verdict->doomed[i] =
+            retention.until_ms[i] < now_ms && (!among || has_id(among, table->snapshots[i].id));
+    pins_spare(job->context->registry, table, verdict->doomed);
+    spare_for_unflushed_rows(job, arena, table, verdict->doomed);
+    if (!catalog_applies_commits_here(step->catalog->client))
+        verdict->kept_for_upserts =
+            upsert_history_spare(table, running_since_ms(configured), verdict->doomed);
+    for (size_t i = 0; i < table->snapshot_count; i++)
+        verdict->snapshot_count += verdict->doomed[i];
+    for (size_t i = 0; i < retention.ref_count; i++) {
+        if (retention.refs[i].until_ms < now_ms)
+            strings_add(arena, &verdict->refs, retention.refs[i].name);
+    }
+    return STATUS_OK;
+}
+
+static enum status plan(struct step *step, struct arena *arena, const struct configured_table *configured,
+                        struct verdict *verdict, struct error *err)
+{
+    struct job *job = step->job;
+    struct arena *lasting = &job->plan_arena;
+    struct expiry *expiry = job->expiry = ARENA_NEW(lasting, struct expiry);
+
+    *expiry =
+        (struct expiry){.files = {reach_in(lasting, &job->cancel), deletion_candidates_new(job, lasting)},
+                        .planned = map_in(lasting),
+                        .sent = map_in(lasting)};
+    struct deletion_list list = {.doomed = expiry->files.unreached};
+
+    job->row.note = NULL;
+    TRY(catalog_check_shows_all(step->catalog->client, configured->table, err));
+    TRY(overlap_check_copies(job->context->registry,
+                             &(struct resident){step->catalog, job->row.name, configured->table}, err));
+    TRY(judge(step, arena, configured, NULL, verdict, err));
+    if (verdict->kept_for_upserts > 0)
+        deletion_warn(job,
+                      arena_printf(&job->arena,
+                                   "kept %zu old snapshots, without which the streaming job that upserts "
+                                   "into this v3 table would fail",
+                                   verdict->kept_for_upserts));
+    add_doomed(lasting, expiry->planned, configured->table, verdict->doomed);
+    TRY(expiry_files_list(job, arena, &expiry->files, configured->table, verdict->doomed, err));
+    if (job->housekeeping.dry_run) {
+        job->row.tally.snapshots_expired = verdict->snapshot_count;
+        job->row.tally.refs_removed = (int64_t)verdict->refs.count;
+        /* A real run does this last, since other tables may change until then. */
+        TRY(expiry_files_sort(step, arena, configured, expiry->files.unreached, &list, err));
+    }
+    TRY(deletion_store(job, list, err));
+    expiry->stored = true;
+    return fault_point("job.planned", err);
+}
+
+/* The intent names what a commit was to remove, to count what is gone and to find the refs that went too. */
+static enum status store_intent(struct job *job, struct arena *arena, const struct table *table,
+                                const struct verdict *verdict, bool exact, struct error *err)
+{
+    struct json *intent = json_new_object(arena);
+    struct json *ids = json_put_array(intent, "snapshot-ids"), *refs = json_put_array(intent, "refs");
+
+    for (size_t i = 0; i < table->snapshot_count; i++) {
+        if (verdict->doomed[i])
+            json_put_int64(ids, NULL, table->snapshots[i].id);
+    }
+    for (size_t i = 0; i < verdict->refs.count; i++)
+        json_put_text(refs, NULL, verdict->refs.items[i]);
+    if (!exact && verdict->snapshot_count > 0)
+        json_put_text(intent, EXPIRY_INTENT_BASE, table->metadata_location);
+    job_set_intent(job, json_print(intent));
+    TRY(job_save(job, err));
+    return fault_point("job.intent", err);
+}
+
+/* Sets *unmet to how much of the intent the table still has. */
+static enum status settle_intent(struct job *job, struct arena *arena, const struct table *head,
+                                 int64_t *unmet, struct error *err)
+{
+    struct job_tally *tally = &job->row.tally;
+    int64_t snapshots = 0, refs = 0;
+    struct json *intent;
+
+    *unmet = 0;
+    if (!job->row.intent)
+        return STATUS_OK;
+    TRY(json_parse(arena, bytes_of_text(job->row.intent), 4, &intent, err));
+    const struct json *ids = json_get(intent, "snapshot-ids"), *names = json_get(intent, "refs");
+
+    for (size_t i = 0; i < json_length(ids); i++) {
+        int64_t id;
+
+        snapshots += json_int64(json_at(ids, i), &id) && !table_snapshot(head, id);
+    }
+    for (size_t i = 0; i < json_length(names); i++) {
+        const char *name = json_text(json_at(names, i));
+
+        if (name && table_ref_id(head, name) == NO_SNAPSHOT) {
+            log_info("job %s removed the ref %s", job->row.id, name);
+            refs++;
+        }
+    }
+    *unmet = (int64_t)(json_length(ids) + json_length(names)) - snapshots - refs;
+    tally->snapshots_expired += snapshots;
+    tally->refs_removed += refs;
+    metrics_add(COUNT_SNAPSHOTS_EXPIRED, snapshots);
+    job_set_intent(job, NULL);
+    return job_save(job, err);
+}
+
+static enum status send(struct step *step, struct arena *arena, const struct configured_table *configured,
+                        const struct verdict *verdict, struct error *err)
+{
+    struct job *job = step->job;
+    const struct table *head = configured->table;
+    bool exact = catalog_applies_commits_here(step->catalog->client);
+    struct json *commit = commit_begin(arena, head);
+
+    commit_assert_refs(commit, head);
+    if (exact)
+        commit_assert_version(commit, head);
+    for (size_t i = 0; i < verdict->refs.count; i++)
+        commit_remove_ref(commit, verdict->refs.items[i]);
+    commit_remove_snapshots(commit, head, verdict->doomed, !exact);
+    if (exact)
+        upsert_history_unlink(commit, head, verdict->doomed);
+    if (json_length(json_get(commit, "updates")) == 0)
+        return STATUS_OK;
+    add_doomed(&job->plan_arena, job->expiry->sent, head, verdict->doomed);
+    TRY(store_intent(job, arena, head, verdict, exact, err));
+    return catalog_commit(step->catalog->client, job->row.name, head, commit, err);
+}
+
+/* A writer that validates its upserts may be reading the manifest lists of the very snapshots that go. */
+static int64_t deletion_delay_ms(const struct step *step, const struct configured_table *configured)
+{
+    if (!catalog_applies_commits_here(step->catalog->client))
+        return configured->settings.rest_delay_ms;
+    int64_t validated = (int64_t)upsert_history_length(configured->table, running_since_ms(configured));
+
+    return validated > 0 ? clock_after(validated * VALIDATION_MS, configured->settings.rest_delay_ms) : 0;
+}
+
+static enum status attempt(struct step *step, struct arena *arena, struct retry_policy *policy,
+                           struct error *err)
+{
+    struct job *job = step->job;
+    struct configured_table configured;
+    struct verdict verdict;
+
+    TRY(expiry_restore_refs(step, err));
+    TRY(housekeeping_load(step, arena, &configured, err));
+    *policy = commit_retry_policy(configured.table);
+    TRY(settle_intent(job, arena, configured.table, &(int64_t){0}, err));
+    if (!job->expiry || !job->expiry->stored) {
+        TRY(plan(step, arena, &configured, &verdict, err));
+        /* A REST catalog would not refuse the commit for a ref that was added while the files were listed. */
+        if (!catalog_applies_commits_here(step->catalog->client) && verdict.snapshot_count > 0)
+            TRY(housekeeping_load(step, arena, &configured, err));
+    }
+    if (job->housekeeping.dry_run)
+        return STATUS_OK;
+    if (candidates_count(job->expiry->files.unreached) > 0)
+        job->expiry->delay_ms = MAX(job->expiry->delay_ms, deletion_delay_ms(step, &configured));
+    /* A reader may have come while the files were listed. */
+    TRY(housekeeping_check_allowed(step, err));
+    TRY(judge(step, arena, &configured, job->expiry->planned, &verdict, err));
+    return send(step, arena, &configured, &verdict, err);
+}
+
+/* The first attempt rests on metadata from before the plan, and does not count. */
+static enum status commit(struct step *step, struct error *err)
+{
+    struct retry_policy policy = {0};
+    int64_t start_ms = 0;
+
+    for (int64_t retry = -1;; retry++) {
+        struct arena arena = {0};
+        enum status status = attempt(step, &arena, &policy, err);
+
+        arena_release(&arena);
+        if (status != STATUS_CONFLICT && status != STATUS_OUTCOME_UNKNOWN)
+            return status;
+        if (retry < 0)
+            start_ms = clock_now_ms();
+        else if (retry >= policy.retries || clock_now_ms() - start_ms >= policy.total_ms)
+            return error_wrap(err, "the commit failed %lld times in a row; see commit.retry.num-retries",
+                              (long long)retry + 2);
+        else
+            TRY(cancel_sleep(&step->job->cancel, retry_wait_ms(&policy, retry), err));
+    }
+}
+
+/* A reader may have loaded a snapshot just before it was removed. */
+static bool is_still_read(const struct job *job, struct arena *arena)
+{
+    size_t count;
+    const struct pin *pins = pins_list(job->context->registry, arena, job->row.uuid, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (pins[i].reach == PIN_LOADING ? pins[i].since_us <= job->expiry->committed_us
+                                         : has_id(job->expiry->sent, pins[i].snapshot_id))
+            return true;
+    }
+    return false;
+}
+
+static enum status delete_files(struct step *step, struct error *err)
+{
+    struct job *job = step->job;
+    struct arena *arena = &step->arena;
+    const struct expiry_files *files = &job->expiry->files;
+    struct configured_table configured;
+    int64_t unmet;
+
+    TRY(expiry_restore_refs(step, err));
+    TRY(housekeeping_load(step, arena, &configured, err));
+    TRY(settle_intent(job, arena, configured.table, &unmet, err));
+    if (candidates_count(files->unreached) > 0) {
+        struct deletion_list list;
+        struct deletion_candidates *unreached;
+
+        TRY(expiry_files_confirm(job, arena, files, configured.table, &unreached, err));
+        TRY(expiry_files_sort(step, arena, &configured, unreached, &list, err));
+        if (candidates_count(list.doomed) != candidates_count(files->unreached))
+            TRY(deletion_store(job, list, err));
+        TRY(deletion_run(step, configured.table, err));
+    }
+    if (unmet > 0)
+        return error_set(err, STATUS_CONFLICT,
+                         "the catalog accepted the commit, and still shows %lld of its snapshots and refs; "
+                         "their files are kept",
+                         (long long)unmet);
+    return STATUS_OK;
+}
+
+static enum status take_step(struct step *step, bool *more, struct error *err)
+{
+    struct job *job = step->job;
+
+    if (job->interrupted) {
+        housekeeping_drop_plan(job);
+        job->interrupted = false;
+    }
+    if (!job->expiry) {
+        TRY(commit(step, err));
+        if (job->housekeeping.dry_run || !job->expiry)
+            return STATUS_OK;
+        job->expiry->committed_us = clock_steady_us();
+        TRY(fault_point("job.committed", err));
+        TRY(expiry_restore_refs(step, err));
+        if (job->expiry->delay_ms > 0)
+            job->wakes_ms = clock_after(clock_now_ms(), job->expiry->delay_ms);
+    }
+    if (!job->wakes_ms && is_still_read(job, &step->arena))
+        job->wakes_ms = clock_now_ms() + PIN_WAIT_MS;
+    *more = job->wakes_ms != 0;
+    /* The deletion gets a step of its own, in a lane where a slow table keeps no commit waiting. */
+    if (!*more && !job->reads_other_tables && candidates_count(job->expiry->files.unreached) > 0)
+        *more = job->reads_other_tables = true;
+    return *more ? STATUS_OK : delete_files(step, err);
+}
+
+const struct job_kind expire_kind = {
+    .type = EXPIRY_TYPE,
+    .ended = {COUNT_EXPIRIES_SUCCEEDED, COUNT_EXPIRIES_FAILED, COUNT_EXPIRIES_CANCELLED},
+    .deletes = true,
+    .files_deleted = COUNT_EXPIRY_FILES,
+    .bytes_deleted = COUNT_EXPIRY_BYTES,
+    .take_due = housekeeping_take_due,
+    .restore = housekeeping_restore,
+    .claim = housekeeping_lock_table,
+    .release = housekeeping_unlock_table,
+    .take_step = take_step,
+    .review = housekeeping_review,
+};

@@ -1,0 +1,117 @@
+#include "jobs/housekeeping/expiry_files.h"
+
+#include "formats/iceberg/locations.h"
+#include "formats/iceberg/statistics.h"
+#include "tables/sharing.h"
+
+struct sifting {
+    struct reach *kept;
+    struct reach_mark from;
+    const struct table *table;
+    const bool *remaining; /* NULL for all */
+    const struct json *statistics_moves;
+    struct deletion_candidates *out;
+};
+
+static enum status spare_kept(void *context, struct deletion_candidates *candidates, struct error *err)
+{
+    const struct sifting *sifting = context;
+    const struct table *table = sifting->table;
+
+    candidates_spare(candidates, table->metadata_location, 0);
+    TRY(reach_metadata_log(table, candidates_spare_visited, candidates, err));
+    TRY(reach_statistics(table, sifting->remaining, true, candidates_spare_visited, candidates, err));
+    for (size_t i = 0; i < json_length(sifting->statistics_moves); i++)
+        candidates_spare(candidates, statistics_moved_path(json_at(sifting->statistics_moves, i)), 0);
+    return reach_visit(sifting->kept, table, sifting->from, reach_end(sifting->kept),
+                       candidates_spare_visited, candidates, err);
+}
+
+static enum status keep_doomed(void *context, const struct listed_file *file, struct error *err)
+{
+    return candidates_add(((const struct sifting *)context)->out, file, err);
+}
+
+enum status expiry_files_list(struct job *job, struct arena *arena, const struct expiry_files *files,
+                              const struct table *table, const bool *doomed, struct error *err)
+{
+    struct reach *gone = reach_beside(arena, files->kept);
+    struct deletion_candidates *candidates = deletion_candidates_new(job, arena);
+    bool *remaining = ARENA_ARRAY(arena, bool, table->snapshot_count);
+    struct sifting sifting = {.kept = files->kept,
+                              .table = table,
+                              .remaining = remaining,
+                              .statistics_moves = statistics_moves(arena, table, doomed),
+                              .out = files->unreached};
+
+    for (size_t i = 0; i < table->snapshot_count; i++)
+        remaining[i] = !doomed[i];
+    TRY(deletion_add_unfinished(job, candidates, err));
+    if (candidates_count(candidates) == 0 && !memchr(doomed, true, table->snapshot_count))
+        return STATUS_OK;
+    TRY_IN(reach_add(files->kept, table, remaining, err), "a snapshot that is to remain is unreadable");
+    TRY(reach_add(gone, table, doomed, err));
+    TRY(reach_visit(gone, table, (struct reach_mark){0}, reach_end(gone), candidates_add_visited, candidates,
+                    err));
+    TRY(reach_statistics(table, doomed, false, candidates_add_visited, candidates, err));
+    if (reach_unreadable(gone) > 0)
+        deletion_warn(job,
+                      arena_printf(&job->arena,
+                                   "%zu manifests or manifest lists of the expired snapshots could not be "
+                                   "read; files that only they name are left to " ORPHANS_TYPE,
+                                   reach_unreadable(gone)));
+    return candidates_sift(candidates, spare_kept, keep_doomed, &sifting, err);
+}
+
+enum status expiry_files_confirm(struct job *job, struct arena *arena, const struct expiry_files *files,
+                                 const struct table *table, struct deletion_candidates **unreached,
+                                 struct error *err)
+{
+    struct sifting sifting = {.kept = files->kept,
+                              .from = reach_end(files->kept),
+                              .table = table,
+                              .out = deletion_candidates_new(job, arena)};
+
+    *unreached = sifting.out;
+    TRY_IN(reach_add(files->kept, table, NULL, err), "a snapshot that remains is unreadable");
+    return candidates_sift(files->unreached, spare_kept, keep_doomed, &sifting, err);
+}
+
+struct owning {
+    struct registry *registry;
+    struct resident resident;
+    bool deletes_imported;
+    struct deletion_list list;
+};
+
+static enum status sort_by_owner(void *context, const struct listed_file *file, struct error *err)
+{
+    const struct owning *owning = context;
+
+    if (location_is_own(owning->resident.table, file->uri))
+        return candidates_add(owning->list.doomed, file, err);
+    /* It is that table's to delete, even when it does not use it. */
+    if (sharing_is_in_other_table(owning->registry, &owning->resident, file->uri))
+        return candidates_add(owning->list.kept_shared, file, err);
+    return candidates_add(owning->deletes_imported ? owning->list.doomed : owning->list.kept_imported, file,
+                          err);
+}
+
+enum status expiry_files_sort(struct step *step, struct arena *arena,
+                              const struct configured_table *configured,
+                              struct deletion_candidates *unreached, struct deletion_list *list,
+                              struct error *err)
+{
+    struct job *job = step->job;
+    struct owning owning = {job->context->registry,
+                            {step->catalog, job->row.name, configured->table},
+                            configured->settings.delete_imported,
+                            {unreached, deletion_candidates_new(job, arena), NULL}};
+
+    TRY(deletion_keep_shared(step, arena, configured->table, &owning.list, err));
+    const struct deletion_candidates *unshared = owning.list.doomed;
+
+    owning.list.doomed = deletion_candidates_new(job, arena);
+    *list = owning.list;
+    return candidates_each(unshared, sort_by_owner, &owning, err);
+}

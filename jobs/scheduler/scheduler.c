@@ -1,0 +1,239 @@
+/* Opening and closing the scheduler, and what readers see of it. */
+#include "jobs/scheduler/scheduling.h"
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/pool.h"
+#include "base/text.h"
+#include "jobs/lifecycle.h"
+
+#include <stdlib.h>
+
+enum {
+    FLUSH_WORKERS = 2, /* in one lane, and for all large flushes */
+    /* It takes a moment to tell that a step is blocked. With spare slots, no other lane's flush waits for
+     * that. */
+    FLUSH_SLOTS = 16,
+    HOUSEKEEPING_WORKERS = 2,
+};
+
+#define MEMORY_PER_THREAD (128 * MIB)
+
+static const struct job_kind *kind_of(const char *type)
+{
+    if (housekeeping_type_of(type) != HOUSEKEEPING_TYPE_COUNT)
+        return housekeeping_kind(housekeeping_type_of(type));
+    return text_equal(type, FLUSH_TYPE) ? &flush_kind : &compact_kind;
+}
+
+static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena, struct error *err)
+{
+    struct job_list list;
+
+    TRY(job_rows_find(scheduler->context.state, arena, &(struct job_query){.unfinished = true}, &list, err));
+    while (list.count > 0) {
+        const struct job_row *row = &list.rows[--list.count];
+        struct job *job;
+        enum status status = job_restore(&scheduler->context, kind_of(row->type), row, &job, err);
+
+        if (status == STATUS_OK) {
+            queue_add(scheduler, job);
+        } else if (status == STATUS_NOT_FOUND) {
+            queue_put_away(scheduler, job, job_end(job, err));
+        } else {
+            job_free(job);
+            return status;
+        }
+    }
+    return STATUS_OK;
+}
+
+static struct job_context equip(struct database *state, struct registry *registry,
+                                const struct scheduler_config *config)
+{
+    int64_t memory_bytes = budget_share(BUDGET_JOBS) / config->workers;
+
+    return (struct job_context){
+        .state = state,
+        .registry = registry,
+        .wal = config->wal,
+        .metadata_cache = config->metadata_cache,
+        .spark = config->spark,
+        .data_dir = config->data_dir,
+        .wal_location = config->wal_location,
+        .scratch_dir = config->scratch_dir,
+        .scratch_bytes = config->scratch_bytes / config->workers,
+        .housekeeping_memory_bytes = MAX(budget_limit() / 32, MIB),
+        .memory_bytes = memory_bytes,
+        .threads = CLAMP(memory_bytes / MEMORY_PER_THREAD, 1, core_count()),
+    };
+}
+
+static void init_worker_group(struct scheduler *scheduler, const struct job_kind *kind, int64_t workers,
+                              int64_t slots)
+{
+    struct worker_group *worker_group = worker_group_of(scheduler, kind);
+
+    worker_group->scheduler = scheduler;
+    worker_group->kind = kind;
+    worker_group->lanes.width = worker_group->lanes.large_slots.size = workers;
+    worker_group->lanes.slots.size = slots;
+    worker_group->lanes.slots.freed = worker_group->lanes.large_slots.freed = &worker_group->wake;
+    sem_init(&worker_group->wake, 0, 0);
+}
+
+static void resume(void *scheduler, struct job *job)
+{
+    queue_resume(scheduler, job);
+}
+
+enum status scheduler_open(struct database *state, struct registry *registry,
+                           const struct scheduler_config *config, struct scheduler **out, struct error *err)
+{
+    struct scheduler *scheduler = memory_zeroed(sizeof *scheduler);
+    struct arena arena = {0};
+
+    scheduler->context = equip(state, registry, config);
+    scheduler->context.scratch_room = &scheduler->scratch_room;
+    scheduler->scratch_room.size_bytes = config->scratch_bytes;
+    scheduler->job_history = config->job_history;
+    scheduler->statements = scheduler->context.statements = statements_create();
+    init_worker_group(scheduler, &compact_kind, config->workers, config->workers);
+    init_worker_group(scheduler, &flush_kind, FLUSH_WORKERS, FLUSH_SLOTS);
+    init_worker_group(scheduler, &expire_kind, HOUSEKEEPING_WORKERS, HOUSEKEEPING_WORKERS);
+    pthread_mutex_init(&scheduler->mutex, NULL);
+    pthread_cond_init(&scheduler->step_ended, NULL);
+    pthread_cond_init(&scheduler->thread_ended, NULL);
+    pthread_cond_init(&scheduler->watchdog.changed, NULL);
+    self_check_init(&scheduler->self_check, config->scratch_dir);
+    scheduler->outage_queue = (struct outage_queue){
+        .mutex = &scheduler->mutex, .resume = resume, .context = scheduler, .registry = registry};
+    scheduler->flush_waiters =
+        (struct flush_waiters){.mutex = &scheduler->mutex, .changed = PTHREAD_COND_INITIALIZER};
+
+    enum status status = restore_jobs(scheduler, &arena, err);
+    arena_release(&arena);
+    if (status == STATUS_OK)
+        status = spark_site_tidy(config->spark, state, err);
+    if (status != STATUS_OK) {
+        scheduler_close(scheduler, 0);
+        return status;
+    }
+    *out = scheduler;
+    return STATUS_OK;
+}
+
+void scheduler_start(struct scheduler *scheduler)
+{
+    housekeeping_watch(scheduler->context.registry, worker_group_wake,
+                       &scheduler->worker_groups[HOUSEKEEPING_WORKER_GROUP]);
+    registry_start(scheduler->context.registry, worker_group_wake,
+                   &scheduler->worker_groups[COMPACTION_WORKER_GROUP]);
+    wal_watch(scheduler->context.wal, worker_group_wake, &scheduler->worker_groups[FLUSH_WORKER_GROUP]);
+    pthread_mutex_lock(&scheduler->mutex);
+    watchdog_start(scheduler);
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    {
+        workers_start(worker_group);
+    }
+    pthread_mutex_unlock(&scheduler->mutex);
+}
+
+static void drain(struct scheduler *scheduler, int64_t drain_ms)
+{
+    int64_t deadline_ms = clock_after(clock_now_ms(), drain_ms);
+
+    pthread_mutex_lock(&scheduler->mutex);
+    scheduler->stopping = true;
+    while (scheduler->on_workers.first && clock_now_ms() < deadline_ms)
+        clock_wait(&scheduler->step_ended, &scheduler->mutex, deadline_ms);
+    FOR_EACH_JOB(job, scheduler)
+    {
+        cancel_request(&job->cancel);
+    }
+    outage_queue_stop(&scheduler->outage_queue);
+    flush_waiters_stop(&scheduler->flush_waiters);
+    pthread_mutex_unlock(&scheduler->mutex);
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    {
+        workers_join(worker_group);
+    }
+    watchdog_stop(scheduler);
+}
+
+/* A job that is found running at the next start counts as a crash. */
+static void leave_for_next_start(struct scheduler *scheduler, struct job *job)
+{
+    struct error err;
+    LOG_SCOPE(table_log_scope(job->row.catalog, job->row.name, job->row.id));
+
+    if (job->row.state == JOB_RUNNING) {
+        job->row.state = JOB_QUEUED;
+        if (job_save(job, &err) != STATUS_OK)
+            log_warning("job %s: %s", job->row.id, err.message);
+    }
+    while (job->behind.first)
+        list_remove(job->behind.first);
+    queue_remove(scheduler, job);
+}
+
+void scheduler_close(struct scheduler *scheduler, int64_t drain_ms)
+{
+    struct error err;
+
+    if (!scheduler)
+        return;
+    registry_stop(scheduler->context.registry);
+    wal_watch(scheduler->context.wal, NULL, NULL);
+    drain(scheduler, drain_ms);
+    queue_record_ends(scheduler, &err);
+    for (struct link *link; (link = list_take_first(&scheduler->unrecorded));)
+        job_free(JOB_OF(link));
+    FOR_EACH_JOB(job, scheduler)
+    {
+        leave_for_next_start(scheduler, job);
+        job_free(job);
+    }
+    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    {
+        sem_destroy(&worker_group->wake);
+    }
+    outage_queue_free(&scheduler->outage_queue);
+    timers_free(&scheduler->sleepers);
+    statements_destroy(scheduler->statements);
+    free(scheduler);
+}
+
+enum status scheduler_find(struct scheduler *scheduler, struct arena *arena, const struct job_query *query,
+                           struct job_list *list, struct error *err)
+{
+    pthread_mutex_lock(&scheduler->mutex);
+    queue_record_ends(scheduler, err);
+    enum status status = job_rows_find(scheduler->context.state, arena, query, list, err);
+
+    for (size_t i = 0; status == STATUS_OK && i < list->count; i++) {
+        const struct job *job = queue_find(scheduler, list->rows[i].id);
+
+        if (job && job->stall)
+            list->rows[i].stall = arena_strdup(arena, job->stall);
+    }
+    pthread_mutex_unlock(&scheduler->mutex);
+    return status;
+}
+
+void scheduler_count(struct scheduler *scheduler, int64_t *unfinished, int64_t *on_workers)
+{
+    *unfinished = scheduler->unfinished_count;
+    *on_workers = scheduler->on_workers_count;
+}
+
+enum status scheduler_check(struct scheduler *scheduler, struct error *err)
+{
+    return self_check_result(&scheduler->self_check, err);
+}
+
+struct stuck_totals scheduler_stuck(struct scheduler *scheduler)
+{
+    return self_check_stuck(&scheduler->self_check, scheduler->context.wal);
+}

@@ -1,0 +1,130 @@
+/* The scheduler's state, shared by its files. One lock guards it.
+ *
+ * Invariants, by which every job ends:
+ * - Every unfinished job is in `jobs`, and in exactly one place: see enum job_place.
+ * - Of a worker group's jobs on one table, the first is in `by_table`, and the others are in its `behind`. So
+ * a job only ever waits behind a job, which hands the table over when it ends.
+ * - Something else may have claimed the table, as a discard of rows does. Then the first job lacks
+ *   `has_table_lock`, and asks again before each step.
+ * - While a worker group runs, one of its threads is idle, so a free slot is used at once. */
+#pragma once
+
+#include "jobs/scheduler/lanes.h"
+#include "jobs/scheduler/outage_queue.h"
+#include "jobs/scheduler/scheduler.h"
+#include "jobs/scheduler/self_check.h"
+
+/* The queues and workers of compactions, of flushes, or of housekeeping. */
+struct worker_group {
+    struct scheduler *scheduler;
+    const struct job_kind *kind;
+    sem_t wake; /* needs no lock, so the registry and the log can post it under their own */
+    struct map by_table;
+    struct lanes lanes;
+    int64_t thread_count, busy_threads;
+    bool has_ended_thread;
+    pthread_t ended_thread; /* the last, which the next to end joins */
+};
+
+enum {
+    COMPACTION_WORKER_GROUP,
+    FLUSH_WORKER_GROUP,
+    HOUSEKEEPING_WORKER_GROUP,
+    WORKER_GROUP_COUNT,
+};
+
+struct watchdog {
+    pthread_t thread;
+    pthread_cond_t changed;
+    int64_t wakes_ms;
+    bool started, stopping;
+};
+
+struct scheduler {
+    struct job_context context;
+    struct scratch_room scratch_room;
+    pthread_mutex_t mutex;
+    pthread_cond_t step_ended, thread_ended;
+    struct map jobs;
+    struct list on_workers; /* by their `in_queue`, like the next */
+    struct list unrecorded; /* ended jobs of which state.db does not know that */
+    struct timers sleepers;
+    struct outage_queue outage_queue;
+    struct watchdog watchdog;
+    struct self_check self_check;
+    struct flush_waiters flush_waiters;
+    struct statements *statements;
+    struct worker_group worker_groups[WORKER_GROUP_COUNT];
+    _Atomic int64_t unfinished_count, on_workers_count;
+    int64_t behind_count;
+    int64_t job_history;
+    int64_t flush_all_count; /* the most tables flushed at once, by which the history is longer */
+    int64_t ended_since_pruning;
+    bool stopping;
+};
+
+#define JOB_OF(link) CONTAINER_OF(link, struct job, in_queue)
+
+#define FOR_EACH_WORKER_GROUP(worker_group, scheduler)                                                       \
+    for (struct worker_group *worker_group = (scheduler)->worker_groups;                                     \
+         worker_group < (scheduler)->worker_groups + WORKER_GROUP_COUNT; worker_group++)
+
+/* The body may end the job at hand, and no other. */
+#define FOR_EACH_JOB(job, scheduler)                                                                         \
+    for (struct job *job = MAP_OWNER((scheduler)->jobs.head, struct job, by_id), *following;                 \
+         job && (following = MAP_OWNER(map_next(&job->by_id), struct job, by_id), true); job = following)
+
+/* The functions below need the lock, unless they say otherwise. */
+
+/* queue.c */
+struct worker_group *worker_group_of(struct scheduler *scheduler, const struct job_kind *kind);
+void worker_group_wake(void *worker_group); /* needs no lock */
+struct job *queue_find(struct scheduler *scheduler, const char *id);
+
+/* The first of the worker group's jobs on that table, or NULL. */
+struct job *queue_first_on(const struct worker_group *worker_group, const char *table_key);
+
+void queue_add(struct scheduler *scheduler, struct job *job);
+
+/* Queues the automatic job that is due first, and returns the lane that has it. NULL if none is due. */
+struct lane *queue_add_due(struct worker_group *worker_group);
+
+/* Queues a table's first job for a worker, from wherever it is. */
+void queue_resume(struct scheduler *scheduler, struct job *job);
+
+/* Likewise, but only once the job's `wakes_ms` has come. */
+void queue_put_to_sleep(struct scheduler *scheduler, struct job *job);
+
+/* Ends and frees a job whose step is not running. `failure` is NULL after a success. */
+void queue_retire(struct scheduler *scheduler, struct job *job, const struct error *failure);
+
+/* Frees an automatic job that has had no step, and leaves no trace of it. */
+void queue_withdraw(struct scheduler *scheduler, struct job *job);
+
+/* Stores the end of a job that is in no queue, now or as soon as state.db allows, and frees it. */
+void queue_put_away(struct scheduler *scheduler, struct job *job, bool recorded);
+enum status queue_record_ends(struct scheduler *scheduler, struct error *err);
+
+/* Takes the job out of every list and map. */
+void queue_remove(struct scheduler *scheduler, struct job *job);
+
+/* workers.c */
+void workers_start(struct worker_group *worker_group);
+void workers_join(struct worker_group *worker_group); /* without the lock, once `stopping` is set */
+
+/* watchdog.c */
+void watchdog_start(struct scheduler *scheduler);
+void watchdog_stop(struct scheduler *scheduler); /* without the lock */
+
+/* Has it look again by then. */
+void watchdog_expect(struct scheduler *scheduler, int64_t due_ms);
+void watchdog_watch_step(struct scheduler *scheduler, struct job *job);
+
+/* Breaks off the steps that hold scratch space and get no answer. */
+void watchdog_free_scratch(struct scheduler *scheduler);
+
+/* Shows on the job, and on a flush's table, what it has been waiting for. NULL ends that. */
+void watchdog_set_stall(struct job *job, const char *stall);
+
+/* flush_requests.c */
+bool flush_yields_to_statement(struct scheduler *scheduler, const struct job *job);
