@@ -44,6 +44,15 @@ bool storage_is_remote(const char *uri)
            text_starts_with(uri, "s3n://");
 }
 
+struct bytes storage_bucket(const char *uri)
+{
+    if (!storage_is_remote(uri))
+        return bytes_of(NULL, 0);
+    const char *name = strstr(uri, "://") + strlen("://");
+
+    return bytes_of(name, strcspn(name, "/"));
+}
+
 bool storage_supports(const char *uri)
 {
     return local_path(uri) || storage_is_remote(uri);

@@ -97,6 +97,9 @@ const char *path_within(const char *folder, const char *path);
 /* Whether the file is in object storage, where each call waits on the network. */
 bool storage_is_remote(const char *uri);
 
+/* The name of a remote URI's bucket, as a view into `uri`. Its `data` is NULL for any other URI. */
+struct bytes storage_bucket(const char *uri);
+
 /* Whether any backend is for that scheme. */
 bool storage_supports(const char *uri);
 
