@@ -45,7 +45,7 @@ struct service {
     struct server *server;
     struct api api;
     struct iceberg_rest *iceberg;
-    struct spark_site spark;
+    struct spark_runs spark;
 };
 
 static enum status make_absolute(struct arena *arena, const char *folder, const char **absolute,

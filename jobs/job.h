@@ -34,7 +34,7 @@ struct job_context {
     struct wal *wal;
     struct metadata_cache *metadata_cache;
     struct statements *statements;
-    struct spark_site *spark;
+    struct spark_runs *spark;
     const char *data_dir;
     const char *wal_location; /* or NULL */
     const char *scratch_dir;

@@ -26,7 +26,7 @@ enum status deletion_jobs_find(struct database *state, struct arena *arena, cons
         "AND type = ?5 AND state != 'succeeded' "
         "AND EXISTS (SELECT 1 FROM job_files WHERE job = jobs.number AND change = ?6)",
         DB_ARGS(db_text(row->name.table), db_text(row->name.namespace), db_text(row->catalog),
-                db_text(row->uuid), db_text(row->type), db_int(FILE_DOOMED)),
+                db_text(row->uuid), db_text(row->type), db_int(FILE_TO_DELETE)),
         read_number, &finding, err));
     *numbers = finding.numbers;
     *count = finding.count;
@@ -42,9 +42,9 @@ enum status deletion_last_number(struct database *state, int64_t *number, struct
 enum status deletion_withdraw(struct database *state, int64_t job, int64_t through_number, bool whole,
                               struct error *err)
 {
-    return state_run(state, SURVIVES_KILL,
-                     "DELETE FROM job_files WHERE job = ?1 AND number <= ?2 AND (change = ?3 OR ?4)",
-                     DB_ARGS(db_int(job), db_int(through_number), db_int(FILE_DOOMED), db_int(whole)), err);
+    return state_run(
+        state, SURVIVES_KILL, "DELETE FROM job_files WHERE job = ?1 AND number <= ?2 AND (change = ?3 OR ?4)",
+        DB_ARGS(db_int(job), db_int(through_number), db_int(FILE_TO_DELETE), db_int(whole)), err);
 }
 
 enum status loose_files_of_all(struct database *state, struct arena *arena, struct strings *uris,

@@ -1,4 +1,4 @@
-/* The files that a job is to delete. They are among its listed files, as FILE_DOOMED until they go. */
+/* The files that a job is to delete. They are among its listed files, as FILE_TO_DELETE until they go. */
 #pragma once
 
 #include "state/job_rows.h"

@@ -114,7 +114,7 @@ static enum status save(struct database *state, void *context, struct error *err
         TRY(database_run(
             state,
             "UPDATE job_files SET change = ?1 WHERE job = ?2 AND change = ?3 AND number BETWEEN ?4 AND ?5",
-            DB_ARGS(db_int(change->deleted[i].fate), db_int(row->number), db_int(FILE_DOOMED),
+            DB_ARGS(db_int(change->deleted[i].fate), db_int(row->number), db_int(FILE_TO_DELETE),
                     db_int(change->deleted[i].first), db_int(change->deleted[i].last)),
             err));
     for (size_t i = 0; change->settled && i < change->settled->count; i++)

@@ -72,9 +72,9 @@ bool job_row_committed(const struct job_row *row, int64_t snapshot_id);
 enum file_status {
     FILE_REMOVED, /* from the table, by a commit */
     FILE_ADDED,
-    FILE_DOOMED, /* to be deleted from storage */
+    FILE_TO_DELETE, /* to be deleted from storage */
     FILE_DELETED,
-    FILE_FORESEEN, /* by a dry run, as one that would be deleted */
+    FILE_WOULD_DELETE, /* by a dry run, as one that would be deleted */
     /* The table has no more use for these, and they stay. */
     FILE_KEPT_IMPORTED,   /* it lies outside the table's folders */
     FILE_KEPT_SHARED,     /* another table reaches it, or has it in its location */

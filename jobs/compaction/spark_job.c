@@ -263,7 +263,7 @@ void spark_job_end(struct job *job)
     give_up_place(job);
 }
 
-static enum status tidy(const struct spark_site *site, struct database *state, struct arena *arena, DIR *runs,
+static enum status tidy(const struct spark_runs *site, struct database *state, struct arena *arena, DIR *runs,
                         struct error *err)
 {
     for (const struct dirent *entry; (entry = readdir(runs));) {
@@ -284,7 +284,7 @@ static enum status tidy(const struct spark_site *site, struct database *state, s
     return STATUS_OK;
 }
 
-enum status spark_site_tidy(const struct spark_site *site, struct database *state, struct error *err)
+enum status spark_runs_remove_stale(const struct spark_runs *site, struct database *state, struct error *err)
 {
     DIR *runs = opendir(site->folder);
     struct arena arena = {0};

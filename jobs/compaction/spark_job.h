@@ -16,7 +16,7 @@ struct configured_table;
 struct step;
 
 /* What all such jobs share. */
-struct spark_site {
+struct spark_runs {
     const struct spark_config *config;
     const char *folder; /* with one for each run */
     _Atomic int64_t running, waiting;
@@ -61,5 +61,5 @@ void spark_job_restore(struct job *job);
 void spark_job_end(struct job *job);
 
 /* Ends and removes the runs that no unfinished job has. Before any worker starts. */
-enum status spark_site_tidy(const struct spark_site *site, struct database *state,
-                            struct error *err) MUST_CHECK;
+enum status spark_runs_remove_stale(const struct spark_runs *site, struct database *state,
+                                    struct error *err) MUST_CHECK;

@@ -126,7 +126,7 @@ static enum status prepare(struct step *step, const struct configured_table *con
 
 static bool take_place(struct job *job)
 {
-    struct spark_site *site = job->context->spark;
+    struct spark_runs *site = job->context->spark;
     int64_t running = site->running;
 
     while (!job->spark.runs && running < site->config->max_runs)
@@ -137,7 +137,7 @@ static bool take_place(struct job *job)
 /* The job plans again once a place is free. */
 static enum status wait_for_place(struct job *job, struct error *err)
 {
-    struct spark_site *site = job->context->spark;
+    struct spark_runs *site = job->context->spark;
 
     if (!job->row.request && site->waiting >= MAX_WAITING)
         return error_set(err, STATUS_OVERLOADED, "%d jobs wait for Spark already; see spark.max-runs",
@@ -195,7 +195,7 @@ enum status spark_job_offer(struct step *step, const struct configured_table *co
 
 bool spark_job_keeps_waiting(struct job *job)
 {
-    struct spark_site *site = job->context->spark;
+    struct spark_runs *site = job->context->spark;
 
     if (job->spark.waits && site->running >= site->config->max_runs) {
         spark_job_sleep(job);

@@ -61,7 +61,7 @@ static enum status next_page(const struct job *job, int64_t job_number, struct p
     page->more = read == BATCH_FILES;
     for (size_t i = 0; i < read; i++) {
         page->last_number = page->files[i].number;
-        if (page->files[i].change == FILE_DOOMED)
+        if (page->files[i].change == FILE_TO_DELETE)
             page->files[page->count++] = page->files[i];
     }
     return STATUS_OK;
@@ -159,7 +159,7 @@ static enum status store(struct storing *storing, struct deletion_list list, str
     TRY(deletion_last_number(state, &last_number, err));
     TRY(store_part(storing, list.kept_imported, FILE_KEPT_IMPORTED, err));
     TRY(store_part(storing, list.kept_shared, FILE_KEPT_SHARED, err));
-    TRY(store_part(storing, files, job->housekeeping.dry_run ? FILE_FORESEEN : FILE_DOOMED, err));
+    TRY(store_part(storing, files, job->housekeeping.dry_run ? FILE_WOULD_DELETE : FILE_TO_DELETE, err));
     TRY(store_batch(storing, err));
     for (size_t i = 0; i < count; i++)
         TRY(deletion_withdraw(state, numbers[i], last_number, job->housekeeping.dry_run, err));

@@ -171,7 +171,7 @@ static bool mark(const struct deletion_candidates *candidates, uint64_t key)
     return *slot != 0;
 }
 
-bool candidates_spare(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes)
+bool candidates_keep(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes)
 {
     struct keys keys;
 
@@ -218,7 +218,7 @@ static enum status pass_file(void *context, const struct listed_file *file, stru
 }
 
 static enum status run_pass(struct deletion_candidates *candidates, struct arena *arena,
-                            candidates_sparer *spare, struct error *err)
+                            candidates_keeper *spare, struct error *err)
 {
     candidates->in_pass = candidates->pass_count > 1 ? 0 : (size_t)candidates->count;
     if (candidates->pass_count > 1)
@@ -235,13 +235,13 @@ static enum status run_pass(struct deletion_candidates *candidates, struct arena
     return candidates_each(candidates, pass_file, candidates, err);
 }
 
-enum status candidates_sift(struct deletion_candidates *candidates, candidates_sparer *spare,
-                            file_visitor *visit, void *context, struct error *err)
+enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *spare,
+                              file_visitor *visit, void *context, struct error *err)
 {
     return candidates_split(candidates, spare, visit, NULL, context, err);
 }
 
-enum status candidates_split(struct deletion_candidates *candidates, candidates_sparer *spare,
+enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *spare,
                              file_visitor *visit, file_visitor *visit_spared, void *context,
                              struct error *err)
 {
@@ -268,10 +268,10 @@ enum status candidates_add_visited(void *candidates, const char *uri, int64_t si
     return candidates_add(candidates, &(struct listed_file){uri, size_bytes, 0}, err);
 }
 
-enum status candidates_spare_visited(void *candidates, const char *uri, int64_t size_bytes, struct error *err)
+enum status candidates_keep_visited(void *candidates, const char *uri, int64_t size_bytes, struct error *err)
 {
     (void)err;
-    candidates_spare(candidates, uri, size_bytes);
+    candidates_keep(candidates, uri, size_bytes);
     return STATUS_OK;
 }
 

@@ -32,24 +32,23 @@ int64_t candidates_count(const struct deletion_candidates *candidates);
 enum status candidates_each(const struct deletion_candidates *candidates, file_visitor *visit, void *context,
                             struct error *err) MUST_CHECK;
 
-/* Calls candidates_spare() for every file in use. It is called once for each pass. */
-typedef enum status candidates_sparer(void *context, struct deletion_candidates *candidates,
+/* Calls candidates_keep() for every file in use. It is called once for each pass. */
+typedef enum status candidates_keeper(void *context, struct deletion_candidates *candidates,
                                       struct error *err);
 
 /* Visits each file that is not spared, once. An empty sieve still has one pass. */
-enum status candidates_sift(struct deletion_candidates *candidates, candidates_sparer *spare,
-                            file_visitor *visit, void *context, struct error *err) MUST_CHECK;
+enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *spare,
+                              file_visitor *visit, void *context, struct error *err) MUST_CHECK;
 
 /* The same, and it also visits those that are spared: each as often as it was added. */
-enum status candidates_split(struct deletion_candidates *candidates, candidates_sparer *spare,
+enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *spare,
                              file_visitor *visit, file_visitor *visit_spared, void *context,
                              struct error *err) MUST_CHECK;
 
 /* Returns false in the one pass that would have found the file, if its path is not in the list. */
-bool candidates_spare(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes);
+bool candidates_keep(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes);
 
-/* candidates_add() and candidates_spare() as visitors. */
+/* candidates_add() and candidates_keep() as visitors. */
 enum status candidates_add_listed(void *candidates, const struct listed_file *file, struct error *err);
 enum status candidates_add_visited(void *candidates, const char *uri, int64_t size_bytes, struct error *err);
-enum status candidates_spare_visited(void *candidates, const char *uri, int64_t size_bytes,
-                                     struct error *err);
+enum status candidates_keep_visited(void *candidates, const char *uri, int64_t size_bytes, struct error *err);

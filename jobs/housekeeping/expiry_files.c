@@ -18,13 +18,13 @@ static enum status spare_kept(void *context, struct deletion_candidates *candida
     const struct sifting *sifting = context;
     const struct table *table = sifting->table;
 
-    candidates_spare(candidates, table->metadata_location, 0);
-    TRY(reach_metadata_log(table, candidates_spare_visited, candidates, err));
-    TRY(reach_statistics(table, sifting->remaining, true, candidates_spare_visited, candidates, err));
+    candidates_keep(candidates, table->metadata_location, 0);
+    TRY(reach_metadata_log(table, candidates_keep_visited, candidates, err));
+    TRY(reach_statistics(table, sifting->remaining, true, candidates_keep_visited, candidates, err));
     for (size_t i = 0; i < json_length(sifting->statistics_moves); i++)
-        candidates_spare(candidates, statistics_moved_path(json_at(sifting->statistics_moves, i)), 0);
-    return reach_visit(sifting->kept, table, sifting->from, reach_end(sifting->kept),
-                       candidates_spare_visited, candidates, err);
+        candidates_keep(candidates, statistics_moved_path(json_at(sifting->statistics_moves, i)), 0);
+    return reach_visit(sifting->kept, table, sifting->from, reach_end(sifting->kept), candidates_keep_visited,
+                       candidates, err);
 }
 
 static enum status keep_doomed(void *context, const struct listed_file *file, struct error *err)
@@ -60,7 +60,7 @@ enum status expiry_files_list(struct job *job, struct arena *arena, const struct
                                    "%zu manifests or manifest lists of the expired snapshots could not be "
                                    "read; files that only they name are left to " ORPHANS_TYPE,
                                    reach_unreadable(gone)));
-    return candidates_sift(candidates, spare_kept, keep_doomed, &sifting, err);
+    return candidates_filter(candidates, spare_kept, keep_doomed, &sifting, err);
 }
 
 enum status expiry_files_confirm(struct job *job, struct arena *arena, const struct expiry_files *files,
@@ -74,7 +74,7 @@ enum status expiry_files_confirm(struct job *job, struct arena *arena, const str
 
     *unreached = sifting.out;
     TRY_IN(reach_add(files->kept, table, NULL, err), "a snapshot that remains is unreadable");
-    return candidates_sift(files->unreached, spare_kept, keep_doomed, &sifting, err);
+    return candidates_filter(files->unreached, spare_kept, keep_doomed, &sifting, err);
 }
 
 struct owning {

@@ -32,10 +32,10 @@ static void take_table(struct job *job, struct runtime *table, const struct hous
     job->table = table;
     job->table_key = arena_printf(&job->arena, "%p", (void *)table);
     job->housekeeping = *request;
-    job->housekeeping_outcome.housekeeping = request->housekeeping;
+    job->housekeeping_outcome.housekeeping = request->type;
     job->request.dry_run = request->dry_run;
-    job->reads_other_tables = request->housekeeping == HOUSEKEEPING_ORPHANS ||
-                              (request->housekeeping == HOUSEKEEPING_EXPIRY && request->dry_run);
+    job->reads_other_tables =
+        request->type == HOUSEKEEPING_ORPHANS || (request->type == HOUSEKEEPING_EXPIRY && request->dry_run);
 }
 
 static struct job *job_for(const struct job_context *context, struct runtime *table,
@@ -43,7 +43,7 @@ static struct job *job_for(const struct job_context *context, struct runtime *ta
 {
     struct arena arena = {0};
     struct table_report report = runtime_report(table, &arena);
-    struct job *job = job_new(context, kinds[request->housekeeping], report.catalog, report.name);
+    struct job *job = job_new(context, kinds[request->type], report.catalog, report.name);
 
     take_table(job, table, request);
     arena_release(&arena);
@@ -69,11 +69,11 @@ struct job *housekeeping_take_due(const struct job_context *context)
     };
     struct housekeeping_request request = {0};
     struct arena arena = {0};
-    struct runtime *table = housekeeping_lock_due(context->registry, &arena, &request.housekeeping);
+    struct runtime *table = housekeeping_lock_due(context->registry, &arena, &request.type);
     struct job *job = table ? job_for(context, table, &request) : NULL;
 
     if (job)
-        job->row.reason = reasons[request.housekeeping];
+        job->row.reason = reasons[request.type];
     arena_release(&arena);
     return job;
 }
@@ -82,7 +82,7 @@ enum status housekeeping_restore(struct job *job, struct error *err)
 {
     struct runtime *table =
         registry_adopt(job->context->registry, &job->arena, job->row.catalog, job->row.name);
-    struct housekeeping_request request = {.housekeeping = housekeeping_type_of(job->row.type)};
+    struct housekeeping_request request = {.type = housekeeping_type_of(job->row.type)};
     struct json *body;
 
     if (!table)
@@ -134,7 +134,7 @@ void housekeeping_review(struct job *job, enum status status)
         status == STATUS_OK && job->kind == &manifests_kind && !job->row.request && !job->row.snapshot_ids;
 
     if (status == STATUS_OK && job->row.request && has_done_nothing(&job->row.tally))
-        job->row.reason = nothing_to_do[job->housekeeping.housekeeping];
+        job->row.reason = nothing_to_do[job->housekeeping.type];
     housekeeping_drop_plan(job);
     if (runtime_refresh(job->table, idle ? REFRESH_RESCAN : REFRESH_IF_CHANGED, &err) != STATUS_OK || idle)
         job->housekeeping_outcome.failed |= !job->row.request;
@@ -162,7 +162,7 @@ enum status housekeeping_judge(struct step *step, struct arena *arena, const str
     const struct settings *settings = &configured->settings;
 
     *configured = configured_table_of(arena, head, &step->catalog->layers);
-    struct block block = housekeeping_block(configured, job->housekeeping.housekeeping);
+    struct block block = housekeeping_block(configured, job->housekeeping.type);
 
     if (block.reason)
         return error_set(err, STATUS_UNSUPPORTED, "%s", block.message);
@@ -178,9 +178,8 @@ enum status housekeeping_judge(struct step *step, struct arena *arena, const str
                                                  settings->enabled && settings->manifest_trigger_count > 0,
                                              [HOUSEKEEPING_EXPIRY] = settings->expiry_enabled,
                                              [HOUSEKEEPING_ORPHANS] = settings->orphans_enabled};
-    return enabled[job->housekeeping.housekeeping]
-               ? STATUS_OK
-               : error_set(err, STATUS_CANCELLED, "it has been turned off");
+    return enabled[job->housekeeping.type] ? STATUS_OK
+                                           : error_set(err, STATUS_CANCELLED, "it has been turned off");
 }
 
 enum status housekeeping_load(struct step *step, struct arena *arena, struct configured_table *configured,

@@ -18,18 +18,18 @@ enum status housekeeping_request_parse(const struct json *body, struct housekeep
     };
     const struct json *age = json_get(body, "older-than"), *count = json_get(body, "retain-last");
 
-    *request = (struct housekeeping_request){
-        .housekeeping = housekeeping_type_of(json_get_text(body, "type")), .has_age = age};
-    if (request->housekeeping == HOUSEKEEPING_TYPE_COUNT)
+    *request = (struct housekeeping_request){.type = housekeeping_type_of(json_get_text(body, "type")),
+                                             .has_age = age};
+    if (request->type == HOUSEKEEPING_TYPE_COUNT)
         return error_set(err, STATUS_INVALID, "type is not that of a housekeeping job");
-    TRY(json_check_fields(body, fields[request->housekeeping], err));
+    TRY(json_check_fields(body, fields[request->type], err));
     TRY(json_read_bool(body, "dry-run", &request->dry_run, err));
     TRY(json_read_bool(body, "force", &request->force, err));
     if (age)
         TRY_IN(units_parse_duration(text_of(age), 0, &request->age_ms, err), "older-than");
     if (count)
         TRY_IN(units_parse_count(text_of(count), 1, INT32_MAX, &request->retain_last, err), "retain-last");
-    if (request->housekeeping == HOUSEKEEPING_ORPHANS && age && request->age_ms < MIN_ORPHAN_AGE_MS)
+    if (request->type == HOUSEKEEPING_ORPHANS && age && request->age_ms < MIN_ORPHAN_AGE_MS)
         return error_set(err, STATUS_INVALID,
                          "older-than must be 24h at least, even with force: a younger file may belong to a "
                          "write that has not committed yet");
@@ -40,9 +40,9 @@ const char *housekeeping_request_text(struct arena *arena, const struct housekee
 {
     struct json *body = json_new_object(arena);
 
-    json_put_text(body, "type", housekeeping_type_names[request->housekeeping]);
+    json_put_text(body, "type", housekeeping_type_names[request->type]);
     json_put_bool(body, "dry-run", request->dry_run);
-    if (request->housekeeping != HOUSEKEEPING_MANIFESTS)
+    if (request->type != HOUSEKEEPING_MANIFESTS)
         json_put_bool(body, "force", request->force);
     if (request->has_age)
         json_put_text(body, "older-than", arena_printf(arena, "%lldms", (long long)request->age_ms));
@@ -69,12 +69,12 @@ enum status housekeeping_request_check(const struct housekeeping_request *reques
                                        const struct settings *settings, struct error *err)
 {
     struct retention_policy policy = housekeeping_request_retention(request, settings);
-    int64_t own_ms = request->housekeeping == HOUSEKEEPING_EXPIRY ? settings->keep_ms
-                                                                  : housekeeping_orphan_age_ms(settings);
+    int64_t own_ms =
+        request->type == HOUSEKEEPING_EXPIRY ? settings->keep_ms : housekeeping_orphan_age_ms(settings);
 
-    if (request->force || request->housekeeping == HOUSEKEEPING_MANIFESTS)
+    if (request->force || request->type == HOUSEKEEPING_MANIFESTS)
         return STATUS_OK;
-    if (request->housekeeping == HOUSEKEEPING_EXPIRY && policy.age_ms < policy.min_age_ms)
+    if (request->type == HOUSEKEEPING_EXPIRY && policy.age_ms < policy.min_age_ms)
         return error_set(err, STATUS_INVALID,
                          "an age of %s is under %s, and may break reads and writes that are running; that "
                          "needs force",

@@ -4,7 +4,7 @@
 #include "evaluator/housekeeping.h"
 
 struct housekeeping_request {
-    enum housekeeping_type housekeeping;
+    enum housekeeping_type type;
     bool dry_run;
     bool force;
     bool has_age;

@@ -90,7 +90,7 @@ static enum status read_flink_manifests(struct search *search, struct error *err
 static enum status spare(void *context, const char *uri, int64_t size_bytes, struct error *err)
 {
     (void)err;
-    candidates_spare(((const struct search *)context)->listed, uri, size_bytes);
+    candidates_keep(((const struct search *)context)->listed, uri, size_bytes);
     return STATUS_OK;
 }
 
@@ -99,7 +99,7 @@ static enum status spare_listed(void *context, const char *uri, int64_t size_byt
     const struct search *search = context;
     struct arena arena = {0};
 
-    if (candidates_spare(search->listed, uri, size_bytes))
+    if (candidates_keep(search->listed, uri, size_bytes))
         return STATUS_OK;
     bool inside = path_within(search->location, storage_canonical(&arena, uri)) != NULL;
 
@@ -120,7 +120,7 @@ static enum status spare_live(void *context, struct deletion_candidates *candida
         text_equal(head->metadata_location, search->before->metadata_location) ? spare_listed : spare;
 
     for (size_t i = 0; i < search->pending.count; i++)
-        candidates_spare(candidates, search->pending.items[i], 0);
+        candidates_keep(candidates, search->pending.items[i], 0);
     TRY(spare_own(search, head->metadata_location, 0, err));
     TRY(reach_statistics(head, NULL, true, spare_own, search, err));
     TRY(reach_metadata_log(head, spare, search, err));
@@ -247,7 +247,7 @@ static enum status find_orphans(struct search *search, struct error *err)
     TRY(sharing_catch_up(registry, &resident, CATCH_UP_WHOLE, &job->cancel, err));
     TRY(overlap_check_location(registry, &resident, err));
     TRY(follow_snapshots(search, err));
-    return candidates_sift(search->listed, spare_live, note_unreached, search, err);
+    return candidates_filter(search->listed, spare_live, note_unreached, search, err);
 }
 
 static enum status keep_orphan(void *context, const struct listed_file *file, struct error *err)
@@ -259,7 +259,7 @@ static enum status spare_newest(void *context, struct deletion_candidates *candi
 {
     struct search *search = context;
 
-    candidates_spare(candidates, search->head->metadata_location, 0);
+    candidates_keep(candidates, search->head->metadata_location, 0);
     TRY(reach_statistics(search->head, NULL, true, spare, search, err));
     TRY(reach_metadata_log(search->head, spare, search, err));
     return reach_visit(search->reach, search->head, search->settled, reach_end(search->reach), spare, search,
@@ -278,7 +278,7 @@ static enum status follow_last_commits(struct search *search, struct error *err)
     search->listed = search->orphans;
     search->orphans = deletion_candidates_new(search->step->job, &search->step->arena);
     TRY(reach_add(search->reach, search->head, NULL, err));
-    return candidates_sift(search->listed, spare_newest, keep_orphan, search, err);
+    return candidates_filter(search->listed, spare_newest, keep_orphan, search, err);
 }
 
 static enum status count_at_stake(void *context, const struct listed_file *file, struct error *err)

@@ -21,7 +21,7 @@ static enum status spare_shared(void *context, struct deletion_candidates *candi
 {
     const struct splitting *splitting = context;
 
-    return sharers_visit_files(splitting->sharers, splitting->check->cancel, candidates_spare_visited,
+    return sharers_visit_files(splitting->sharers, splitting->check->cancel, candidates_keep_visited,
                                candidates, err);
 }
 

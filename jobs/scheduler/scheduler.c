@@ -115,7 +115,7 @@ enum status scheduler_open(struct database *state, struct registry *registry,
     enum status status = restore_jobs(scheduler, &arena, err);
     arena_release(&arena);
     if (status == STATUS_OK)
-        status = spark_site_tidy(config->spark, state, err);
+        status = spark_runs_remove_stale(config->spark, state, err);
     if (status != STATUS_OK) {
         scheduler_close(scheduler, 0);
         return status;

@@ -20,7 +20,7 @@ struct scheduler;
 struct scheduler_config {
     struct wal *wal;
     struct metadata_cache *metadata_cache;
-    struct spark_site *spark;
+    struct spark_runs *spark;
     const char *data_dir;
     const char *wal_location; /* or NULL */
     const char *scratch_dir;  /* borrowed, like all above */

@@ -264,7 +264,7 @@ static enum status check_housekeeping(struct request *request, const struct targ
                    ? STATUS_OK
                    : target_checked(request, status, err);
     *uuid = head->configured.table->uuid;
-    if (housekeeping_block(&head->configured, housekeeping->housekeeping).reason)
+    if (housekeeping_block(&head->configured, housekeeping->type).reason)
         return STATUS_OK;
     return housekeeping_request_check(housekeeping, &head->configured.settings, err);
 }
@@ -362,8 +362,8 @@ static enum status list_files(struct request *request, struct error *err)
 {
     static const char *const changes[] = {
         [FILE_REMOVED] = "removed",         [FILE_ADDED] = "added",
-        [FILE_DOOMED] = "to-delete",        [FILE_DELETED] = "deleted",
-        [FILE_FORESEEN] = "to-delete",      [FILE_KEPT_IMPORTED] = "kept-imported",
+        [FILE_TO_DELETE] = "to-delete",     [FILE_DELETED] = "deleted",
+        [FILE_WOULD_DELETE] = "to-delete",  [FILE_KEPT_IMPORTED] = "kept-imported",
         [FILE_KEPT_SHARED] = "kept-shared", [FILE_KEPT_BY_STORAGE] = "kept-by-storage"};
     const struct api *api = request->context;
     struct json *body = json_new_object(&request->arena), *items = json_put_array(body, "files");

@@ -186,25 +186,25 @@ enum {
     FILE_COUNT = 6000
 };
 
-struct sifted {
+struct filtered {
     int passes;
     int missing;
     int seen[FILE_COUNT];
 };
 
 /* Of every four files one is in use, one under another path, and one has a namesake of another size. */
-static enum status spare_some(void *context, struct deletion_candidates *candidates, struct error *err)
+static enum status keep_some(void *context, struct deletion_candidates *candidates, struct error *err)
 {
-    struct sifted *sifted = context;
+    struct filtered *filtered = context;
 
     (void)err;
-    sifted->passes++;
+    filtered->passes++;
     for (int i = 0; i < FILE_COUNT; i += 4) {
-        sifted->missing += !candidates_spare(candidates, arena_printf(&test_arena, "s3a://b/t/%d", i), 0);
-        sifted->missing +=
-            !candidates_spare(candidates, arena_printf(&test_arena, "s3://alias/t/%d", i + 1), i + 1);
-        sifted->missing +=
-            !candidates_spare(candidates, arena_printf(&test_arena, "s3://b/other/%d", i + 2), 1);
+        filtered->missing += !candidates_keep(candidates, arena_printf(&test_arena, "s3a://b/t/%d", i), 0);
+        filtered->missing +=
+            !candidates_keep(candidates, arena_printf(&test_arena, "s3://alias/t/%d", i + 1), i + 1);
+        filtered->missing +=
+            !candidates_keep(candidates, arena_printf(&test_arena, "s3://b/other/%d", i + 2), 1);
     }
     return STATUS_OK;
 }
@@ -213,35 +213,35 @@ static enum status note_left(void *context, const struct listed_file *file, stru
 {
     (void)err;
     assert_string_equal(file->uri, arena_printf(&test_arena, "s3://b/t/%d", (int)file->size));
-    ((struct sifted *)context)->seen[file->size]++;
+    ((struct filtered *)context)->seen[file->size]++;
     return STATUS_OK;
 }
 
-TEST(a_sieve_gives_the_same_files_in_any_memory)
+TEST(deletion_candidates_give_the_same_files_in_any_memory)
 {
     for (int64_t memory_bytes = 20 * KIB; memory_bytes < GIB; memory_bytes *= 1000) {
         struct deletion_candidates *candidates =
             candidates_in(&test_arena, FROM_METADATA, scratch_path("spill"), memory_bytes);
-        struct sifted *sifted = ARENA_NEW(&test_arena, struct sifted);
+        struct filtered *filtered = ARENA_NEW(&test_arena, struct filtered);
 
         for (int i = 0; i < 2 * FILE_COUNT; i++) {
             const char *uri = arena_printf(&test_arena, "s3://b/t/%d", i % FILE_COUNT);
 
             assert_ok(candidates_add(candidates, &(struct listed_file){uri, i % FILE_COUNT, 0}, &test_error));
         }
-        assert_ok(candidates_sift(candidates, spare_some, note_left, sifted, &test_error));
-        assert_int_equal(sifted->passes > 1, memory_bytes < MIB);
-        assert_int_equal(sifted->missing, FILE_COUNT / 2);
+        assert_ok(candidates_filter(candidates, keep_some, note_left, filtered, &test_error));
+        assert_int_equal(filtered->passes > 1, memory_bytes < MIB);
+        assert_int_equal(filtered->missing, FILE_COUNT / 2);
         for (int i = 0; i < FILE_COUNT; i++)
-            assert_int_equal(sifted->seen[i], i % 4 >= 2);
+            assert_int_equal(filtered->seen[i], i % 4 >= 2);
     }
 }
 
-static enum status spare_two(void *context, struct deletion_candidates *candidates, struct error *err)
+static enum status keep_two(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     (void)context, (void)err;
-    assert_true(candidates_spare(candidates, "file:/t/x", 1));
-    assert_false(candidates_spare(candidates, "/link/y", 0));
+    assert_true(candidates_keep(candidates, "file:/t/x", 1));
+    assert_false(candidates_keep(candidates, "/link/y", 0));
     return STATUS_OK;
 }
 
@@ -252,7 +252,7 @@ static enum status note_path(void *paths, const struct listed_file *file, struct
     return STATUS_OK;
 }
 
-TEST(the_source_of_a_list_decides_which_namesakes_are_spared)
+TEST(the_source_of_a_list_decides_which_files_of_one_name_are_kept)
 {
     static const struct listed_file files[] = {
         {"/t/x", 1, 0}, {"/u/x", 1, 0}, {"/v/x", 2, 0}, {"/t/y", 3, 0}};
@@ -265,7 +265,7 @@ TEST(the_source_of_a_list_decides_which_namesakes_are_spared)
 
         for (size_t i = 0; i < COUNT_OF(files); i++)
             assert_ok(candidates_add(candidates, &files[i], &test_error));
-        assert_ok(candidates_sift(candidates, spare_two, note_path, paths, &test_error));
+        assert_ok(candidates_filter(candidates, keep_two, note_path, paths, &test_error));
         assert_string_equal(buffer_text(paths), left[source]);
     }
 }
@@ -279,8 +279,8 @@ int main(void)
         CASE(a_users_marker_keys_match_whole_or_by_their_start),
         CASE(a_tables_own_retention_beats_a_default_but_not_an_override),
         CASE(pins_last_as_long_as_their_arena_or_time),
-        CASE(a_sieve_gives_the_same_files_in_any_memory),
-        CASE(the_source_of_a_list_decides_which_namesakes_are_spared),
+        CASE(deletion_candidates_give_the_same_files_in_any_memory),
+        CASE(the_source_of_a_list_decides_which_files_of_one_name_are_kept),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
