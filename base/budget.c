@@ -1,5 +1,6 @@
 #include "base/budget.h"
 
+#include "base/atomic.h"
 #include "base/memory.h"
 #include "base/units.h"
 
@@ -107,24 +108,14 @@ int64_t budget_available(enum budget_use use)
     return bytes;
 }
 
-static bool try_add(_Atomic int64_t *total, int64_t bytes, int64_t most)
-{
-    int64_t held = *total;
-
-    while (bytes <= most - held) {
-        if (atomic_compare_exchange_weak(total, &held, held + bytes))
-            return true;
-    }
-    return false;
-}
-
 bool budget_try_reserve_beyond(enum budget_use use, int64_t bytes, int64_t excess_bytes)
 {
     struct totals totals = totals_of(use);
     size_t added = 0;
 
     totals.items[0].max_bytes += excess_bytes;
-    while (added < totals.count && try_add(totals.items[added].bytes, bytes, totals.items[added].max_bytes))
+    while (added < totals.count &&
+           atomic_try_add(totals.items[added].bytes, bytes, totals.items[added].max_bytes))
         added++;
     if (added == totals.count)
         return true;

@@ -33,8 +33,7 @@ struct pool {
     size_t in_background; /* busy, and not blocked */
     size_t urgent_in_a_row;
     bool stopping;
-    bool has_ended_thread;
-    pthread_t ended_thread; /* the last, which the next to end joins */
+    struct ended_thread last_ended;
 };
 
 struct worker {
@@ -68,6 +67,20 @@ bool thread_join_within(pthread_t thread, int64_t duration_ms, void **result)
 
     return pthread_timedjoin_np(thread, result,
                                 &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) == 0;
+}
+
+struct ended_thread ended_thread_replace(struct ended_thread *last)
+{
+    struct ended_thread previous = *last;
+
+    *last = (struct ended_thread){.exists = true, .thread = pthread_self()};
+    return previous;
+}
+
+void ended_thread_join(struct ended_thread ended)
+{
+    if (ended.exists)
+        pthread_join(ended.thread, NULL);
 }
 
 struct pool *pool_create(const char *name, size_t width)
@@ -210,17 +223,13 @@ static void *work(void *argument)
         else
             pthread_cond_wait(&pool->work, &pool->mutex);
     }
-    bool joins = pool->has_ended_thread;
-    pthread_t previous = pool->ended_thread;
+    struct ended_thread previous = ended_thread_replace(&pool->last_ended);
 
-    pool->has_ended_thread = true;
-    pool->ended_thread = pthread_self();
     pool->thread_count--;
     pthread_cond_signal(&pool->thread_ended);
     pthread_mutex_unlock(&pool->mutex);
     blocking_attach(NULL);
-    if (joins)
-        pthread_join(previous, NULL);
+    ended_thread_join(previous);
     return NULL;
 }
 
@@ -261,8 +270,7 @@ void pool_destroy(struct pool *pool)
     while (pool->thread_count > 0)
         pthread_cond_wait(&pool->thread_ended, &pool->mutex);
     pthread_mutex_unlock(&pool->mutex);
-    if (pool->has_ended_thread)
-        pthread_join(pool->ended_thread, NULL);
+    ended_thread_join(pool->last_ended);
     free(pool);
 }
 

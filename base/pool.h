@@ -47,5 +47,18 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 /* Joins the thread if it ends within that time. `result` may be NULL. */
 bool thread_join_within(pthread_t thread, int64_t duration_ms, void **result);
 
+/* Threads that end by themselves join each other: each joins the one that ended before it, and their owner
+ * joins the last. */
+struct ended_thread {
+    bool exists;
+    pthread_t thread;
+};
+
+/* Makes the calling thread the last to have ended, and returns the one before it. Needs the owner's lock. */
+struct ended_thread ended_thread_replace(struct ended_thread *last);
+
+/* Does nothing if there is no such thread. The caller must not hold the owner's lock. */
+void ended_thread_join(struct ended_thread ended);
+
 /* How many cores the process may run on. */
 int64_t core_count(void);

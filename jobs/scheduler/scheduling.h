@@ -9,6 +9,7 @@
  * - While a worker group runs, one of its threads is idle, so a free slot is used at once. */
 #pragma once
 
+#include "base/pool.h"
 #include "jobs/scheduler/lanes.h"
 #include "jobs/scheduler/outage_queue.h"
 #include "jobs/scheduler/scheduler.h"
@@ -22,8 +23,7 @@ struct worker_group {
     struct map by_table;
     struct lanes lanes;
     int64_t thread_count, busy_threads;
-    bool has_ended_thread;
-    pthread_t ended_thread; /* the last, which the next to end joins */
+    struct ended_thread last_ended;
 };
 
 enum {

@@ -144,17 +144,13 @@ static void wait_for_work(struct worker_group *worker_group)
 /* Releases the lock. */
 static void end_thread(struct worker_group *worker_group)
 {
-    bool joins = worker_group->has_ended_thread;
-    pthread_t previous = worker_group->ended_thread;
+    struct ended_thread previous = ended_thread_replace(&worker_group->last_ended);
 
-    worker_group->has_ended_thread = true;
-    worker_group->ended_thread = pthread_self();
     worker_group->thread_count--;
     worker_group_wake(worker_group); /* for the next thread, if all are to end */
     pthread_cond_broadcast(&worker_group->scheduler->thread_ended);
     pthread_mutex_unlock(&worker_group->scheduler->mutex);
-    if (joins)
-        pthread_join(previous, NULL);
+    ended_thread_join(previous);
 }
 
 static void *work(void *argument)
@@ -200,6 +196,5 @@ void workers_join(struct worker_group *worker_group)
     while (worker_group->thread_count > 0)
         pthread_cond_wait(&scheduler->thread_ended, &scheduler->mutex);
     pthread_mutex_unlock(&scheduler->mutex);
-    if (worker_group->has_ended_thread)
-        pthread_join(worker_group->ended_thread, NULL);
+    ended_thread_join(worker_group->last_ended);
 }
