@@ -45,7 +45,7 @@ def test_the_quick_start_and_the_pages_that_use_its_table(sinter, tmp_path):
     assert "eu          11    110\nus           2   24.5\n" in follow("docs/quick-start.md", sinter, tmp_path)
     wait_until(lambda: sinter.status("sales.orders")["data-files"] == 1, "the twelfth file to start a merge")
 
-    for page in ("api", "compaction", "housekeeping", "from-spark", "queries"):
+    for page in ("api", "compaction", "housekeeping", "migrating", "queries"):
         assert follow(f"docs/{page}.md", sinter, tmp_path), page
     assert checks.ids(sinter.catalog.load_table("sales.orders")) == list(range(13))
 
