@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "base/text.h"
-#include "engine/row_files.h"
+#include "engine/batch_writer.h"
 #include "formats/iceberg/commit.h"
 #include "tables/intake.h"
 #include "tables/reports.h"
@@ -17,7 +17,7 @@ struct flush {
     struct step *step;
     struct wal_pin pin; /* cut down to the batches of this step, once they are chosen */
     struct sort_order order;
-    struct row_files files;
+    struct batch_files files;
     struct file_change change;
     struct snapshot_draft *draft;
 };
@@ -136,7 +136,7 @@ static enum status publish_files(struct flush *flush, const struct storage *stor
     struct transfer_queue *transfers =
         transfer_queue_new(storage, flush->files.staged.folder, job->context->scratch_bytes, &job->cancel);
     enum status status =
-        row_files_publish(&flush->files, transfer_queue_storage(transfers), &flush->step->recorder, err);
+        batch_writer_publish(&flush->files, transfer_queue_storage(transfers), &flush->step->recorder, err);
 
     if (status == STATUS_OK)
         status = transfer_queue_finish(transfers, err);
@@ -150,19 +150,17 @@ static enum status write_files(struct flush *flush, const struct configured_tabl
 {
     struct step *step = flush->step;
     struct job *job = step->job;
-    struct row_task task = {.configured = configured,
-                            .order = &flush->order,
-                            .batches = flush->pin.batches,
-                            .count = flush->pin.count,
-                            .use = BUDGET_FLUSHES,
-                            .scratch_bytes = job->context->scratch_bytes,
-                            .cancel = &job->cancel};
-
-    flush->files.staged = (struct staged_files){
-        .arena = &step->arena,
-        .folder = arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
-        .name = step_file_name(step)};
-    enum status status = row_files_write(&task, &flush->files, err);
+    struct batch_task task = {.configured = configured,
+                              .order = &flush->order,
+                              .batches = flush->pin.batches,
+                              .count = flush->pin.count,
+                              .name = step_file_name(step),
+                              .folder =
+                                  arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
+                              .use = BUDGET_FLUSHES,
+                              .scratch_bytes = job->context->scratch_bytes,
+                              .cancel = &job->cancel};
+    enum status status = batch_writer_write(&step->arena, &task, &flush->files, err);
 
     if (status == STATUS_UNSUPPORTED)
         return hold_all(flush, "table-blocked", err->message, err);
@@ -275,7 +273,7 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     pin->count = wal_borrow_space(&step->arena, pin->batches, pin->count);
     enum status status = flush_batches(&flush, &configured, err);
 
-    row_files_close(&flush.files);
+    batch_writer_close(&flush.files);
     if (flush.files.first_is_bad)
         return set_aside(step, pin, 1,
                          arena_printf(&step->arena, "sequence %lld: %s",

@@ -4,7 +4,7 @@
 #include "base/fault.h"
 #include "base/metrics.h"
 #include "base/random.h"
-#include "engine/row_files.h"
+#include "engine/batch_writer.h"
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/snapshot_draft.h"
 
@@ -108,23 +108,23 @@ static enum status write_rows(const struct writing *writing, const struct wal_ba
 {
     const struct fresh_config *config = writing->order->config;
     struct configured_table configured = *writing->order->configured;
-    struct row_task task = {.configured = &configured,
-                            .order = &(struct sort_order){0},
-                            .batches = batches,
-                            .count = count,
-                            .use = BUDGET_QUERIES,
-                            .scratch_bytes = config->scratch_bytes};
-    struct row_files files = {.staged = {.arena = &part->arena,
-                                         .folder = arena_printf(writing->arena, "%s/fresh-%s",
-                                                                config->scratch_dir, random_uuid().text),
-                                         .name = "rows"}};
+    struct batch_task task = {
+        .configured = &configured,
+        .order = &(struct sort_order){0},
+        .batches = batches,
+        .count = count,
+        .name = "rows",
+        .folder = arena_printf(writing->arena, "%s/fresh-%s", config->scratch_dir, random_uuid().text),
+        .use = BUDGET_QUERIES,
+        .scratch_bytes = config->scratch_bytes};
+    struct batch_files files;
 
     configured.table = redirected(writing, part->lease.folder);
-    enum status status = row_files_write(&task, &files, err);
+    enum status status = batch_writer_write(&part->arena, &task, &files, err);
 
     if (status == STATUS_OK)
-        status = row_files_publish(&files, configured.table->storage, NULL, err);
-    row_files_close(&files);
+        status = batch_writer_publish(&files, configured.table->storage, NULL, err);
+    batch_writer_close(&files);
     part->batch_count = files.batch_count;
     part->files = files.staged.items;
     part->file_count = files.staged.count;

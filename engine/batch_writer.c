@@ -1,4 +1,4 @@
-#include "engine/row_files.h"
+#include "engine/batch_writer.h"
 
 #include "base/files.h"
 #include "base/log.h"
@@ -34,7 +34,7 @@ static enum status add_batch(struct row_memory *memory, const struct wal_batch *
 
 /* Lowers *count to the batches that fit, with an eighth of the memory kept for partitions that may need it.
  */
-static enum status choose(const struct row_task *task, struct row_memory *memory, size_t *count,
+static enum status choose(const struct batch_task *task, struct row_memory *memory, size_t *count,
                           struct error *err)
 {
     size_t chosen = 1;
@@ -54,7 +54,7 @@ static enum status choose(const struct row_task *task, struct row_memory *memory
     return row_memory_check(memory, err);
 }
 
-static void keep_reserved(struct row_files *files, int64_t bytes)
+static void keep_reserved(struct batch_files *files, int64_t bytes)
 {
     int64_t freed = MAX(files->reserved_bytes - bytes, 0);
 
@@ -63,7 +63,7 @@ static void keep_reserved(struct row_files *files, int64_t bytes)
 }
 
 /* It takes no place in a queue, where a large flush that waits for a stalled one would hold up the small. */
-static enum status reserve(const struct row_task *task, struct row_files *files, int64_t bytes,
+static enum status reserve(const struct batch_task *task, struct batch_files *files, int64_t bytes,
                            struct error *err)
 {
     while (!budget_try_reserve(task->use, bytes))
@@ -73,8 +73,8 @@ static enum status reserve(const struct row_task *task, struct row_files *files,
     return STATUS_OK;
 }
 
-static enum status write_batches(const struct row_task *task, const struct row_memory *memory,
-                                 struct arena *arena, struct row_files *files, struct error *err)
+static enum status write_batches(const struct batch_task *task, const struct row_memory *memory,
+                                 struct arena *arena, struct batch_files *files, struct error *err)
 {
     size_t count = files->batch_count, partition_count;
     int64_t rows_bytes = row_memory_bytes(memory), limit = count > 1 ? usual_limit() : row_memory_limit();
@@ -97,8 +97,8 @@ static enum status write_batches(const struct row_task *task, const struct row_m
     return STATUS_OK;
 }
 
-static enum status try_batches(const struct row_task *task, struct row_memory memory, struct row_files *files,
-                               struct error *err)
+static enum status try_batches(const struct batch_task *task, struct row_memory memory,
+                               struct batch_files *files, struct error *err)
 {
     struct arena arena = {0};
 
@@ -114,7 +114,7 @@ static enum status try_batches(const struct row_task *task, struct row_memory me
 }
 
 /* What was written is still there after a failure. */
-static bool has_filled_disk(const struct row_files *files)
+static bool has_filled_disk(const struct batch_files *files)
 {
     return files_space(files->staged.folder).free_bytes < FULL_DISK_FREE_BYTES;
 }
@@ -122,8 +122,8 @@ static bool has_filled_disk(const struct row_files *files)
 /* Only the rows themselves show how many partitions they have, and so how much memory and scratch space they
  * take, or that they are damaged. Then the later
  * batches are left out, until a bad one is the first and alone. */
-static enum status write_what_fits(const struct row_task *task, const struct row_memory *none,
-                                   struct row_files *files, struct error *err)
+static enum status write_what_fits(const struct batch_task *task, const struct row_memory *none,
+                                   struct batch_files *files, struct error *err)
 {
     for (files->batch_count = task->count;; files->batch_count /= 2) {
         enum status status = try_batches(task, *none, files, err);
@@ -141,22 +141,25 @@ static enum status write_what_fits(const struct row_task *task, const struct row
     }
 }
 
-enum status row_files_write(const struct row_task *task, struct row_files *files, struct error *err)
+enum status batch_writer_write(struct arena *arena, const struct batch_task *task, struct batch_files *files,
+                               struct error *err)
 {
-    struct arena arena = {0};
+    struct arena scratch = {0};
     struct row_memory none;
-    enum status status = row_memory_begin(&arena, task->configured, task->order, &none, err);
+
+    *files = (struct batch_files){.staged = {.arena = arena, .folder = task->folder, .name = task->name}};
+    enum status status = row_memory_begin(&scratch, task->configured, task->order, &none, err);
 
     if (status == STATUS_OK)
         status = files_make_folder(files->staged.folder, err);
     if (status == STATUS_OK)
         status = write_what_fits(task, &none, files, err);
-    arena_release(&arena);
+    arena_release(&scratch);
     return status;
 }
 
-enum status row_files_publish(const struct row_files *files, const struct storage *storage,
-                              const struct file_recorder *recorder, struct error *err)
+enum status batch_writer_publish(const struct batch_files *files, const struct storage *storage,
+                                 const struct file_recorder *recorder, struct error *err)
 {
     const struct staged_files *staged = &files->staged;
 
@@ -168,7 +171,7 @@ enum status row_files_publish(const struct row_files *files, const struct storag
     return STATUS_OK;
 }
 
-void row_files_close(struct row_files *files)
+void batch_writer_close(struct batch_files *files)
 {
     struct error err;
 
