@@ -9,7 +9,7 @@
 #include "base/map.h"
 #include "base/reserve.h"
 #include "cli/config.h"
-#include "engine/duck_version.h"
+#include "engine/duckdb/duck_version.h"
 #include "evaluator/summary.h"
 #include "service/api/api.h"
 #include "service/http/server.h"

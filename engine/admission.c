@@ -1,9 +1,9 @@
 #include "engine/admission.h"
 
 #include "base/units.h"
-#include "engine/arrange.h"
-#include "engine/duck_memory.h"
-#include "engine/row_memory.h"
+#include "engine/batches/arrange.h"
+#include "engine/batches/row_memory.h"
+#include "engine/duckdb/duck_memory.h"
 
 /* A batch within all of these fits the least memory limit, and is not looked at. */
 enum {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/budget.h"
-#include "engine/row_parquet.h"
+#include "engine/batches/row_parquet.h"
 #include "wal/wal.h"
 
 struct batch_task {

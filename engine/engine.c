@@ -1,13 +1,13 @@
 /* The engine's tasks. Files that are only merged are spliced. What remains goes to DuckDB, where rows that
  * are only joined are cut into files as they lie. Rows that are sorted or have deletes applied come in an
  * order that only running the statement tells, so they are written once and cut afterwards. */
-#include "engine/rewrite.h"
+#include "engine/rewrite/rewrite.h"
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/reserve.h"
 #include "base/text.h"
-#include "engine/lineage.h"
+#include "engine/scan/row_lineage.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

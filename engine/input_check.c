@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "engine/lineage.h"
-#include "engine/rewrite.h"
+#include "engine/rewrite/rewrite.h"
+#include "engine/scan/row_lineage.h"
 #include "formats/puffin/deletion_vector.h"
 
 struct check {

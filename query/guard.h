@@ -3,7 +3,7 @@
 #pragma once
 
 #include "catalog-client/catalog.h"
-#include "engine/duck.h"
+#include "engine/duckdb/duck.h"
 
 enum {
     MAX_QUERY_TABLES = 64

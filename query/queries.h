@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/pool.h"
-#include "engine/results.h"
+#include "engine/results/results.h"
 #include "ingest/metadata_cache.h"
 
 struct queries;

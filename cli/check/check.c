@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "cli/check/findings.h"
 #include "cli/screen.h"
-#include "engine/duck_version.h"
+#include "engine/duckdb/duck_version.h"
 #include "service/http/identity.h"
 #include "service/http/listener.h"
 #include "state/control_rows.h"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Puts DuckDB's C library in .deps/duckdb, unless DuckDB_ROOT names another copy. CMake searches both.
 
-# Sinter runs only with the release that engine/duck_version.h names.
+# Sinter runs only with the release that engine/duckdb/duck_version.h names.
 readonly DUCKDB_VERSION=1.5.6
 readonly DUCKDB_NPM_VERSION="$DUCKDB_VERSION-r.1"
 declare -rA DUCKDB_NPM_SHA256=(

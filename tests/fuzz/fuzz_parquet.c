@@ -1,7 +1,7 @@
 /* Parquet files: Thrift, footers, schemas and pages. */
 #include "base/map.h"
-#include "engine/column_flaws.h"
-#include "engine/projection.h"
+#include "engine/scan/column_flaws.h"
+#include "engine/scan/projection.h"
 #include "formats/iceberg/manifest.h"
 #include "formats/iceberg/name_mapping.h"
 #include "formats/parquet/encoders.h"

@@ -1,7 +1,7 @@
 /* What Iceberg's writers leave: metadata, commits, Avro, manifests and deletion vectors; and conditions and
  * values. What is accepted is then put to use, since that is where an absurd number does its harm. */
 #include "base/codec.h"
-#include "engine/projection.h"
+#include "engine/scan/projection.h"
 #include "evaluator/housekeeping.h"
 #include "evaluator/plan.h"
 #include "formats/avro/container.h"

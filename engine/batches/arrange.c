@@ -1,0 +1,264 @@
+#include "engine/batches/arrange.h"
+
+#include <stdlib.h>
+
+enum {
+    KEY_BYTES = 17, /* of the widest type of fixed size */
+    /* A partition's key goes into its files' paths, their manifest and the job's record, partly escaped. */
+    PARTITION_KEY_COPIES = 12,
+};
+
+struct keyed_row {
+    uint32_t partition;
+    uint32_t key_size;
+    size_t key_start;
+    struct row_ref ref;
+};
+
+/* Where one batch has a field's values. */
+struct source {
+    const struct batch_column *column; /* or NULL, and then every row has the constant */
+    struct value constant;
+};
+
+struct arrangement {
+    struct arena scratch;
+    struct arena *arena;
+    const struct table *table;
+    const struct partition_spec *spec;
+    const struct sort_order *order;
+    struct source *sources; /* the spec's fields', and then the order's */
+
+    struct partition_budget *budget;
+    struct arranged *partitions;
+    size_t partition_count;
+    struct map *numbers; /* of partitions, by key */
+    struct buffer *partition_key;
+    struct buffer *sort_keys;
+    struct keyed_row *rows;
+    size_t row_count;
+};
+
+static bool keeps_order(const struct partition_spec *spec, const struct sort_order *order)
+{
+    return spec->field_count == 0 && order->count == 0;
+}
+
+int64_t arrange_bytes(const struct table *table, const struct sort_order *order,
+                      const struct batch_column *batch)
+{
+    if (keeps_order(table_default_spec(table), order))
+        return 0;
+    /* The sort takes a second array. */
+    size_t bytes = batch->count * (2 * sizeof(struct keyed_row) + order->count * KEY_BYTES);
+
+    for (size_t i = 0; i < order->count; i++) {
+        const struct batch_column *column = batch_find(batch, order->fields[i].source->id);
+
+        if (column && value_form(order->fields[i].type) == FORM_BYTES)
+            bytes += 2 * column->size; /* a zero byte takes two */
+    }
+    return (int64_t)bytes;
+}
+
+static struct source source_of(struct arrangement *arrangement, const struct batch_column *batch, int id)
+{
+    const struct field *field = schema_field(arrangement->table->schema, id);
+    struct source source = {field ? batch_find(batch, id) : NULL, {.is_null = true}};
+
+    if (field && !source.column && !value_initial_default(&arrangement->scratch, field, &source.constant))
+        source.constant.is_null = true;
+    return source;
+}
+
+static struct value value_of(const struct source *source, size_t row)
+{
+    return source->column ? batch_value(source->column, row) : source->constant;
+}
+
+static uint32_t partition_of(struct arrangement *arrangement, size_t row)
+{
+    const struct partition_spec *spec = arrangement->spec;
+    struct buffer *key = arrangement->partition_key;
+
+    partition_key_begin(key, spec);
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const struct partition_field *field = &spec->fields[i];
+        struct value source = value_of(&arrangement->sources[i], row);
+        struct value value = transform_apply(&field->transform, field->source_type, &source);
+
+        partition_key_add(key, field->type, &value);
+    }
+    uint32_t *number = map_get(arrangement->numbers, buffer_bytes(key));
+
+    if (!number) {
+        number = ARENA_NEW(&arrangement->scratch, uint32_t);
+        *number = (uint32_t)arrangement->partition_count;
+        arrangement->budget->used_bytes +=
+            arrangement->budget->bytes_each + (int64_t)key->size * PARTITION_KEY_COPIES;
+        ARENA_PUSH(arrangement->arena, arrangement->partitions, arrangement->partition_count)->partition =
+            arena_copy(arrangement->arena, buffer_bytes(key));
+        map_put(&arrangement->scratch, arrangement->numbers, arrangement->partitions[*number].partition,
+                number);
+    }
+    buffer_resize(key, 0);
+    return *number;
+}
+
+static enum status check_budget(const struct arrangement *arrangement, struct error *err)
+{
+    if (arrangement->budget->used_bytes <= arrangement->budget->max_bytes)
+        return STATUS_OK;
+    return error_set(err, STATUS_OVERLOADED,
+                     "a flush has memory for only %zu of the rows' partitions, by the size of their values "
+                     "and of the table's metrics",
+                     arrangement->partition_count - 1);
+}
+
+static void find_sources(struct arrangement *arrangement, const struct batch_column *batch)
+{
+    const struct partition_spec *spec = arrangement->spec;
+
+    for (size_t i = 0; i < spec->field_count; i++)
+        arrangement->sources[i] = source_of(arrangement, batch, spec->fields[i].source_id);
+    for (size_t i = 0; i < arrangement->order->count; i++)
+        arrangement->sources[spec->field_count + i] =
+            source_of(arrangement, batch, arrangement->order->fields[i].source->id);
+}
+
+static enum status add_batch(struct arrangement *arrangement, const struct batch_column *batch,
+                             uint32_t index, struct error *err)
+{
+    const struct sort_order *order = arrangement->order;
+    struct source *sort_sources = arrangement->sources + arrangement->spec->field_count;
+    struct buffer *keys = arrangement->sort_keys;
+
+    find_sources(arrangement, batch);
+    for (uint32_t row = 0; row < batch->count; row++) {
+        uint32_t partition = partition_of(arrangement, row);
+        size_t start = keys->size;
+
+        TRY(check_budget(arrangement, err));
+        for (size_t i = 0; i < order->count; i++) {
+            struct value value = value_of(&sort_sources[i], row);
+
+            sort_key_add(keys, &order->fields[i], &value);
+        }
+        arrangement->rows[arrangement->row_count++] =
+            (struct keyed_row){partition, (uint32_t)(keys->size - start), start, {index, row}};
+        arrangement->partitions[partition].count++;
+    }
+    return STATUS_OK;
+}
+
+static int by_key(const void *left, const void *right, void *keys)
+{
+    const struct keyed_row *a = left, *b = right;
+
+    if (a->partition != b->partition)
+        return a->partition < b->partition ? -1 : 1;
+    int order = bytes_compare(bytes_of((char *)keys + a->key_start, a->key_size),
+                              bytes_of((char *)keys + b->key_start, b->key_size));
+
+    if (order)
+        return order;
+    return a->ref.batch != b->ref.batch ? (a->ref.batch < b->ref.batch ? -1 : 1)
+                                        : (a->ref.row < b->ref.row ? -1 : 1);
+}
+
+static enum status sort_rows(struct arrangement *arrangement, const struct batch_column *batches,
+                             size_t count, size_t row_count, struct row_ref *refs, struct error *err)
+{
+    arrangement->rows = ARENA_ARRAY(&arrangement->scratch, struct keyed_row, row_count);
+    for (size_t i = 0; i < count; i++)
+        TRY(add_batch(arrangement, &batches[i], (uint32_t)i, err));
+    if (arrangement->order->count > 0 || arrangement->partition_count > 1)
+        qsort_r(arrangement->rows, row_count, sizeof *arrangement->rows, by_key,
+                buffer_reserve(arrangement->sort_keys, 0) - arrangement->sort_keys->size);
+    for (size_t i = 0; i < row_count; i++)
+        refs[i] = arrangement->rows[i].ref;
+    return STATUS_OK;
+}
+
+static enum status list_rows(struct arrangement *arrangement, const struct batch_column *batches,
+                             size_t count, size_t row_count, struct row_ref *refs, struct error *err)
+{
+    uint32_t partition = partition_of(arrangement, 0);
+
+    arrangement->partitions[partition].count = row_count;
+    for (uint32_t batch = 0; batch < count; batch++) {
+        for (uint32_t row = 0; row < batches[batch].count; row++)
+            *refs++ = (struct row_ref){batch, row};
+    }
+    return check_budget(arrangement, err);
+}
+
+static void begin(struct arrangement *arrangement)
+{
+    struct arena *scratch = &arrangement->scratch;
+
+    arrangement->spec = table_default_spec(arrangement->table);
+    arrangement->sources =
+        ARENA_ARRAY(scratch, struct source, arrangement->spec->field_count + arrangement->order->count);
+    arrangement->numbers = map_in(scratch);
+    arrangement->partition_key = buffer_in(scratch);
+    arrangement->sort_keys = buffer_in(scratch);
+}
+
+enum status arrange_rows(struct arena *arena, const struct table *table, const struct sort_order *order,
+                         const struct batch_column *batches, size_t count, struct partition_budget *budget,
+                         struct arranged **partitions, size_t *partition_count, struct error *err)
+{
+    struct arrangement arrangement = {.arena = arena, .table = table, .order = order, .budget = budget};
+    size_t row_count = 0;
+
+    begin(&arrangement);
+    for (size_t i = 0; i < count; i++)
+        row_count += batches[i].count;
+    struct row_ref *refs = ARENA_ARRAY(arena, struct row_ref, row_count);
+    enum status status = keeps_order(arrangement.spec, order)
+                             ? list_rows(&arrangement, batches, count, row_count, refs, err)
+                             : sort_rows(&arrangement, batches, count, row_count, refs, err);
+
+    for (size_t i = 0; i < arrangement.partition_count; refs += arrangement.partitions[i++].count)
+        arrangement.partitions[i].rows = refs;
+    *partitions = arrangement.partitions;
+    *partition_count = arrangement.partition_count;
+    arena_release(&arrangement.scratch);
+    return status;
+}
+
+enum status arrange_check_partitions(const struct table *table, const struct batch_column *batch,
+                                     struct partition_budget *budget, struct error *err)
+{
+    struct arrangement arrangement = {.table = table, .order = &(struct sort_order){0}, .budget = budget};
+    enum status status = STATUS_OK;
+
+    arrangement.arena = &arrangement.scratch;
+    begin(&arrangement);
+    find_sources(&arrangement, batch);
+    for (size_t row = 0; row < batch->count && status == STATUS_OK; row++) {
+        partition_of(&arrangement, row);
+        status = check_budget(&arrangement, err);
+    }
+    arena_release(&arrangement.scratch);
+    return status;
+}
+
+int64_t arrange_max_partition_bytes(const struct table *table, const struct batch_column *batch,
+                                    int64_t bytes_each)
+{
+    const struct partition_spec *spec = table_default_spec(table);
+    size_t count = spec->field_count > 0 ? batch->count : 1;
+    size_t key_bytes = count * (spec->field_count + 1) * 2 * KEY_BYTES;
+
+    for (size_t i = 0; i < spec->field_count; i++) {
+        const struct batch_column *column = batch_find(batch, spec->fields[i].source_id);
+        const struct field *field = column ? NULL : schema_field(table->schema, spec->fields[i].source_id);
+        const char *constant =
+            field && field->initial_default ? json_scalar_text(field->initial_default) : NULL;
+
+        key_bytes += (column ? column->size : 0) + (constant ? count * strlen(constant) : 0);
+    }
+    return (int64_t)count * bytes_each + (int64_t)key_bytes * PARTITION_KEY_COPIES;
+}

@@ -1,0 +1,292 @@
+#include "engine/duckdb/instance.h"
+
+#include "base/text.h"
+#include "engine/duckdb/duck_version.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const char common_settings[] = "SET TimeZone = 'UTC'; SET enable_geoparquet_conversion = false;";
+
+/* Statistics propagation would let a file's wrong statistics change the rows that are written. */
+static const char rewrite_settings[] =
+    "SET disabled_optimizers = 'statistics_propagation," JOIN_OPTIMIZERS "'";
+
+static const char *settings_sql(struct arena *arena, const struct duck_options *options)
+{
+    struct buffer *sql = buffer_in(arena);
+
+    buffer_add_text(sql, common_settings);
+    if (!options->confined_to) {
+        buffer_add_text(sql, rewrite_settings);
+        return buffer_text(sql);
+    }
+    buffer_add_text(sql, "SET allowed_directories = [");
+    sql_add_text(sql, options->folder);
+    for (size_t i = 0; i < options->confined_to->count; i++) {
+        buffer_add_text(sql, ", ");
+        sql_add_text(sql, options->confined_to->items[i]);
+    }
+    buffer_add_text(sql, "]; SET enable_external_access = false");
+    return buffer_text(sql);
+}
+
+static void interrupt(void *connection)
+{
+    duckdb_interrupt(connection);
+}
+
+static enum status connect(struct duck *duck, const struct duck_options *options, struct error *err)
+{
+    struct arena arena = {0};
+    const char *const settings[][2] = {
+        {"autoinstall_known_extensions", "false"},
+        {"autoload_known_extensions", "false"},
+        {"enable_external_file_cache", "false"},
+        {"temp_directory", arena_printf(&arena, "%s/spill", options->folder)},
+        {"max_temp_directory_size", arena_printf(&arena, "%lldB", (long long)options->spill_bytes)},
+        {"memory_limit",
+         arena_printf(&arena, "%lldB", (long long)MAX(options->memory_bytes, MIN_DUCKDB_BYTES))},
+        {"threads", arena_printf(&arena, "%lld", (long long)options->threads)},
+    };
+    duckdb_config config = NULL;
+    char *problem = NULL;
+    bool works = duckdb_create_config(&config) == DuckDBSuccess;
+
+    for (size_t i = 0; works && i < COUNT_OF(settings); i++)
+        works = duckdb_set_config(config, settings[i][0], settings[i][1]) == DuckDBSuccess;
+    works = works && duckdb_open_ext(NULL, &duck->database, config, &problem) == DuckDBSuccess &&
+            duckdb_connect(duck->database, &duck->connection) == DuckDBSuccess;
+    if (!works)
+        error_set(err, STATUS_UNAVAILABLE, "cannot start DuckDB: %s",
+                  problem ? problem : "it refuses a setting");
+    duckdb_free(problem);
+    duckdb_destroy_config(&config);
+
+    enum status status =
+        works ? duck_run(duck, settings_sql(&arena, options), NULL, 0, err) : STATUS_UNAVAILABLE;
+    arena_release(&arena);
+    TRY(status);
+    duck->for_users = options->confined_to != NULL;
+    if (!duck->for_users) {
+        TRY(orderer_register(duck, err));
+        TRY(key_ranges_register(duck, err));
+        TRY(tally_register(duck, err));
+    }
+    TRY(vectors_register(duck, err));
+    return row_sources_register(duck, err);
+}
+
+enum status duck_open(const struct duck_options *options, struct duck **out, struct error *err)
+{
+    /* A query worker loads the library anew, and it may have been replaced since the server started. */
+    TRY(duck_check_version(err));
+
+    struct duck *duck = memory_zeroed(sizeof *duck);
+
+    duck->cancel = options->cancel;
+    duck->memory_bytes = MAX(options->memory_bytes, MIN_DUCKDB_BYTES);
+    if (connect(duck, options, err) != STATUS_OK) {
+        duck_close(duck);
+        return err->status;
+    }
+    *out = duck;
+    return STATUS_OK;
+}
+
+void duck_close(struct duck *duck)
+{
+    if (!duck)
+        return;
+    duckdb_disconnect(&duck->connection);
+    duckdb_close(&duck->database);
+    free(duck);
+}
+
+static enum status read_numbers(duckdb_result *result, double *numbers, size_t count, struct error *err)
+{
+    duckdb_data_chunk chunk = duckdb_fetch_chunk(*result);
+    bool fits = chunk && duckdb_data_chunk_get_size(chunk) > 0 && duckdb_column_count(result) >= count;
+
+    for (size_t i = 0; fits && i < count; i++) {
+        duckdb_vector vector = duckdb_data_chunk_get_vector(chunk, i);
+        const void *data = duckdb_vector_get_data(vector);
+        duckdb_type type = duckdb_column_type(result, i);
+
+        if (!duckdb_validity_row_is_valid(duckdb_vector_get_validity(vector), 0))
+            numbers[i] = NAN;
+        else if (type == DUCKDB_TYPE_DOUBLE)
+            numbers[i] = *(const double *)data;
+        else if ((fits = type == DUCKDB_TYPE_BIGINT))
+            numbers[i] = (double)*(const int64_t *)data;
+    }
+    duckdb_destroy_data_chunk(&chunk);
+    return fits ? STATUS_OK : error_set(err, STATUS_UNAVAILABLE, "DuckDB gave a result of the wrong shape");
+}
+
+enum status duck_failure(const struct duck *duck, const char *problem, struct error *err)
+{
+    bool memory = text_starts_with(problem, "Out of Memory");
+    const char *quote = strstr(problem, "\n\nLINE ");
+    /* Later lines quote the statement, or offer settings that Sinter's users do not have. */
+    size_t size = !duck->for_users || memory ? strcspn(problem, "\n")
+                  : quote                    ? (size_t)(quote - problem)
+                                             : strlen(problem);
+
+    return error_set(err,
+                     memory            ? STATUS_OVERLOADED
+                     : duck->for_users ? STATUS_INVALID
+                                       : STATUS_UNAVAILABLE,
+                     "%s%.*s", duck->for_users ? "" : "DuckDB: ", (int)MIN(size, 1000), problem);
+}
+
+/* The caller destroys the result, whatever the status. */
+static enum status run(struct duck *duck, const char *sql, duckdb_result *result, struct error *err)
+{
+    *result = (duckdb_result){0};
+    TRY(cancel_check(duck->cancel, err));
+    cancel_set_interrupt(duck->cancel, interrupt, duck->connection);
+    bool failed = duckdb_query(duck->connection, sql, result) != DuckDBSuccess;
+    cancel_set_interrupt(duck->cancel, NULL, NULL);
+    TRY(cancel_check(duck->cancel, err));
+    return failed ? duck_failure(duck, duckdb_result_error(result), err) : STATUS_OK;
+}
+
+enum status duck_run(struct duck *duck, const char *sql, double *numbers, size_t count, struct error *err)
+{
+    duckdb_result result;
+    enum status status = run(duck, sql, &result, err);
+
+    if (status == STATUS_OK && count > 0)
+        status = read_numbers(&result, numbers, count, err);
+    duckdb_destroy_result(&result);
+    return status;
+}
+
+enum status duck_register(struct duck *duck, const char *name, const duckdb_type *parameters,
+                          duckdb_type result, duckdb_scalar_function_t run_chunk, struct error *err)
+{
+    duckdb_scalar_function function = duckdb_create_scalar_function();
+    duckdb_logical_type type = duckdb_create_logical_type(result);
+
+    duckdb_scalar_function_set_name(function, name);
+    duckdb_scalar_function_set_return_type(function, type);
+    duckdb_destroy_logical_type(&type);
+    for (bool last = false; !last && *parameters != DUCKDB_TYPE_INVALID; parameters++) {
+        last = *parameters == DUCKDB_TYPE_ANY;
+        type = duckdb_create_logical_type(*parameters);
+        (last ? duckdb_scalar_function_set_varargs : duckdb_scalar_function_add_parameter)(function, type);
+        duckdb_destroy_logical_type(&type);
+    }
+    duckdb_scalar_function_set_special_handling(function);
+    duckdb_scalar_function_set_volatile(function);
+    duckdb_scalar_function_set_extra_info(function, duck, NULL);
+    duckdb_scalar_function_set_function(function, run_chunk);
+
+    bool registered = duckdb_register_scalar_function(duck->connection, function) == DuckDBSuccess;
+    duckdb_destroy_scalar_function(&function);
+    return registered ? STATUS_OK
+                      : error_set(err, STATUS_UNAVAILABLE, "DuckDB refuses the function %s", name);
+}
+
+struct bytes duck_string_at(duckdb_vector vector, size_t index)
+{
+    duckdb_string_t *string = (duckdb_string_t *)duckdb_vector_get_data(vector) + index;
+
+    return bytes_of(duckdb_string_t_data(string), duckdb_string_t_length(*string));
+}
+
+enum status duck_run_for_text(struct duck *duck, struct arena *arena, const char *sql, const char **text,
+                              struct error *err)
+{
+    duckdb_result result;
+    enum status status = run(duck, sql, &result, err);
+    duckdb_data_chunk chunk = status == STATUS_OK ? duckdb_fetch_chunk(result) : NULL;
+
+    *text = "";
+    if (chunk && duckdb_column_type(&result, 0) == DUCKDB_TYPE_VARCHAR)
+        *text =
+            (const char *)arena_copy(arena, duck_string_at(duckdb_data_chunk_get_vector(chunk, 0), 0)).data;
+    duckdb_destroy_data_chunk(&chunk);
+    duckdb_destroy_result(&result);
+    return status;
+}
+
+enum status duck_visit(struct duck *duck, const char *sql, void (*visit)(void *, duckdb_data_chunk),
+                       void *context, struct error *err)
+{
+    duckdb_prepared_statement statement = NULL;
+    duckdb_result result = {0};
+    const char *problem = NULL;
+
+    cancel_set_interrupt(duck->cancel, interrupt, duck->connection);
+    if (duckdb_prepare(duck->connection, sql, &statement) != DuckDBSuccess) {
+        problem = duckdb_prepare_error(statement);
+    } else {
+        bool started = duckdb_execute_prepared_streaming(statement, &result) == DuckDBSuccess;
+
+        for (duckdb_data_chunk chunk; started && (chunk = duckdb_fetch_chunk(result));
+             duckdb_destroy_data_chunk(&chunk))
+            visit(context, chunk);
+        problem = duckdb_result_error(&result);
+    }
+    cancel_set_interrupt(duck->cancel, NULL, NULL);
+
+    enum status status = cancel_check(duck->cancel, err);
+    if (status == STATUS_OK && problem)
+        status = duck_failure(duck, problem, err);
+    duckdb_destroy_result(&result);
+    duckdb_destroy_prepare(&statement);
+    return status;
+}
+
+static void add_quoted(struct buffer *sql, const char *text, uint8_t quote)
+{
+    buffer_add_byte(sql, quote);
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        if (*at == quote)
+            buffer_add_byte(sql, quote);
+        buffer_add_byte(sql, *at);
+    }
+    buffer_add_byte(sql, quote);
+}
+
+void sql_add_text(struct buffer *sql, const char *text)
+{
+    add_quoted(sql, text, '\'');
+}
+
+void sql_add_name(struct buffer *sql, const char *name)
+{
+    add_quoted(sql, name, '"');
+}
+
+/* DuckDB splits a pattern at every backslash, even in brackets. So one is matched as what is left when the
+ * rest of ASCII is ruled out; no other byte can stand alone in UTF-8. */
+void duck_add_pattern(struct buffer *pattern, const char *path)
+{
+    for (const char *at = path; *at; at++) {
+        if (*at == '\\')
+            buffer_add_text(pattern, "[!]\x01-[^-\x7f]");
+        else
+            buffer_printf(pattern, strchr("*?[", *at) ? "[%c]" : "%c", *at);
+    }
+}
+
+static void add_path(struct buffer *sql, const char *path)
+{
+    struct buffer pattern = {0};
+
+    duck_add_pattern(&pattern, path);
+    sql_add_text(sql, buffer_text(&pattern));
+    buffer_free(&pattern);
+}
+
+void sql_add_read(struct buffer *sql, const char *const *paths, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(sql, i ? ", " : "read_parquet([");
+        add_path(sql, paths[i]);
+    }
+    buffer_add_text(sql, "], hive_partitioning = false, can_have_nan = true)");
+}

@@ -1,0 +1,52 @@
+/* The instance's insides, for the files of this folder that use DuckDB's own API. */
+#pragma once
+
+#include "engine/duckdb/row_source.h"
+
+#include <duckdb.h>
+
+/* Without these a join holds its right side in memory, and streams its left. */
+#define JOIN_OPTIMIZERS "join_order,build_side_probe_side"
+
+struct duck {
+    duckdb_database database;
+    duckdb_connection connection;
+    struct cancel *cancel;
+    int64_t memory_bytes;
+    bool for_users;
+    const struct row_source *sources;
+    size_t source_count;
+    const struct orderer *orderer;
+    const struct vector_set *vectors;
+    _Atomic int64_t rows_read, rows_deleted;
+};
+
+/* Turns DuckDB's message into an error, as duck_run() describes. */
+enum status duck_failure(const struct duck *duck, const char *problem, struct error *err);
+
+/* Like duck_run(), and hands over the rows in their order, on the caller's thread. They are never held all at
+ * once. */
+enum status duck_visit(struct duck *duck, const char *sql,
+                       void (*visit)(void *context, duckdb_data_chunk chunk), void *context,
+                       struct error *err) MUST_CHECK;
+
+struct bytes duck_string_at(duckdb_vector vector, size_t index);
+
+enum status row_sources_register(struct duck *duck, struct error *err) MUST_CHECK;
+
+enum status orderer_register(struct duck *duck, struct error *err) MUST_CHECK;
+
+enum status key_ranges_register(struct duck *duck, struct error *err) MUST_CHECK;
+
+enum status tally_register(struct duck *duck, struct error *err) MUST_CHECK;
+
+enum status vectors_register(struct duck *duck, struct error *err) MUST_CHECK;
+
+/* A function that sees every row and its nulls, and has the instance as its extra info. `parameters` ends
+ * with DUCKDB_TYPE_INVALID, or with DUCKDB_TYPE_ANY for any number more. */
+enum status duck_register(struct duck *duck, const char *name, const duckdb_type *parameters,
+                          duckdb_type result, duckdb_scalar_function_t run_chunk,
+                          struct error *err) MUST_CHECK;
+
+/* A vector holds a UUID as a number whose top bit is flipped, so that it sorts as its bytes do. */
+#define UUID_FLIP ((uint128)1 << 127)

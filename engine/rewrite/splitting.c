@@ -1,0 +1,262 @@
+/* Cutting rows into files of the target size. DuckDB's own FILE_SIZE_BYTES reorders rows, so it is not used.
+ *
+ * Rows whose order is known beforehand are cut as they are written: each output is one COPY of a range,
+ * chosen by how the inputs' bytes have shrunk or grown so far. Others are written as one file, whose row
+ * groups are then dealt out. */
+#include "engine/rewrite/rewrite.h"
+
+#include "formats/parquet/join.h"
+
+#include <unistd.h>
+
+enum {
+    CUT_WITHIN_PARTS = 5, /* a cut may move back by one such part of a file */
+};
+
+static void name_file(struct rewrite *rewrite, const char *role)
+{
+    rewrite->path = arena_printf(rewrite->columns.arena, "%s/%s-%zu.parquet", rewrite->folder, role,
+                                 rewrite->result->count);
+}
+
+/* Moves a cut back to where the leading sort key changes, so that two files do not share a value of it. A
+ * value with more rows than that allows is cut through. */
+static enum status align_cut(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
+{
+    const struct orderer *orderer = &rewrite->orderer;
+    int64_t room = (*end - first) / CUT_WITHIN_PARTS;
+    double alike = 0;
+
+    if (!orderer->ordering || orderer->ordering->kind != ORDER_SORT || *end == rewrite->scan->row_count ||
+        room == 0)
+        return STATUS_OK;
+    const char *key = orderer_key(orderer, 1);
+
+    TRY(duck_run(rewrite->engine->duck,
+                 arena_printf(rewrite->columns.arena,
+                              "SELECT count(*) FROM (%s) WHERE %s = (SELECT %s FROM (%s))",
+                              scan_sql(rewrite->scan, *end - room, *end), key, key,
+                              scan_sql(rewrite->scan, *end, *end + 1)),
+                 &alike, 1, err));
+    *end -= (int64_t)alike < room ? (int64_t)alike : 0;
+    return STATUS_OK;
+}
+
+/* Writes the next output, from row `first` to *end, and again with another end while its size is off. */
+static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
+{
+    const struct scan *scan = rewrite->scan;
+    const struct settings *settings = &rewrite->task->configured->settings;
+    double least = (double)settings_min_bytes(settings), most = max_bytes(settings);
+    double aim = aimed_bytes(settings), *growth = &rewrite->engine->growth;
+    int64_t tried = first;
+
+    for (int tries = 0; tries < MAX_SIZING_TRIES; tries++) {
+        double size;
+
+        *end = scan_bytes(scan, first, scan->row_count) * *growth <= most
+                   ? scan->row_count
+                   : scan_end_after(scan, first, aim / *growth);
+        TRY(align_cut(rewrite, first, end, err));
+        if (*end == tried)
+            break;
+        tried = *end;
+        TRY(output_copy(rewrite,
+                        &(struct copy){.rows = scan_sql(scan, first, *end), .first = first, .end = *end},
+                        &size, err));
+        if (output_is_encoded_anew(rewrite)) {
+            TRY(output_conform(rewrite, err));
+            size = (double)rewrite->product->size;
+        }
+
+        bool last = *end == scan->row_count;
+        /* A small remainder is mostly footer, and says little of the next file. */
+        if (!last || size >= least)
+            *growth = size / scan_bytes(scan, first, *end);
+        if (size <= most && (last || size >= least))
+            break;
+    }
+    return STATUS_OK;
+}
+
+enum status output_split(struct rewrite *rewrite, struct error *err)
+{
+    for (int64_t first = 0, end = 0; first < rewrite->scan->row_count; first = end) {
+        name_file(rewrite, "output");
+        TRY(write_sized(rewrite, first, &end, err));
+        TRY(output_publish(rewrite, CONTENT_DATA, end - first, err));
+    }
+    return STATUS_OK;
+}
+
+/* What a file, and each of its row groups, will take in the outputs. */
+struct sizes {
+    double file_bytes;
+    double *group_bytes;
+};
+
+static struct sizes sizes_as_stored(struct arena *arena, const struct parquet_footer *footer)
+{
+    struct sizes sizes = {(double)footer->file_bytes, ARENA_ARRAY(arena, double, footer->row_group_count)};
+
+    for (size_t i = 0; i < footer->row_group_count; i++)
+        sizes.group_bytes[i] =
+            (double)footer->row_groups[i].stored_bytes + (double)footer->row_groups[i].encoded.size;
+    return sizes;
+}
+
+static double written_bytes(const struct parquet_writer *product, size_t group)
+{
+    double bytes = 0;
+
+    for (size_t i = 0; i < product->layout->column_count; i++)
+        bytes += (double)product->groups[group].chunks[i].stored_bytes;
+    return bytes;
+}
+
+/* Each row group of the product is one or more of the file's, which share its bytes and its part of the
+ * metadata. */
+static void take_sizes_of_product(const struct parquet_writer *product, const struct parquet_footer *footer,
+                                  struct sizes *sizes)
+{
+    double page_bytes = 0;
+
+    for (size_t i = 0; i < product->group_count; i++)
+        page_bytes += written_bytes(product, i);
+    sizes->file_bytes = (double)product->size;
+    for (size_t i = 0, first = 0, end = 0; i < product->group_count; i++) {
+        double before = 0, after = written_bytes(product, i) * sizes->file_bytes / page_bytes;
+
+        for (int64_t rows = 0; rows < product->groups[i].row_count; end++) {
+            rows += footer->row_groups[end].row_count;
+            before += sizes->group_bytes[end];
+        }
+        for (; first < end; first++)
+            sizes->group_bytes[first] *= after / before;
+    }
+}
+
+/* Whether a file that stops a row group short of the target is still large enough. */
+static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer,
+                           const struct sizes *sizes)
+{
+    double room = aimed_bytes(settings) - (double)settings_min_bytes(settings);
+
+    for (size_t i = 0; i < footer->row_group_count; i++) {
+        if (sizes->group_bytes[i] > room)
+            return false;
+    }
+    return true;
+}
+
+/* The end of the last row group that fits in a file which begins at row `first`. */
+static int64_t next_cut(const struct settings *settings, const struct parquet_footer *footer,
+                        const struct sizes *sizes, int64_t first)
+{
+    double bytes = (double)footer->encoded_schema.size;
+    int64_t end = 0, cut = 0;
+
+    for (size_t i = 0; i < footer->row_group_count && bytes <= max_bytes(settings); i++) {
+        const struct parquet_row_group *group = &footer->row_groups[i];
+
+        end += group->row_count;
+        if (end <= first)
+            continue;
+        bytes +=
+            sizes->group_bytes[i] * (double)MIN(end - first, group->row_count) / (double)group->row_count;
+        cut = bytes <= aimed_bytes(settings) || !cut ? end : cut;
+    }
+    return bytes <= max_bytes(settings) ? end : cut;
+}
+
+/* A part of a row group has to be encoded anew. */
+static enum status write_part(struct rewrite *rewrite, int64_t first, int64_t end,
+                              struct parquet_piece *piece, struct error *err)
+{
+    struct parquet_footer *footer = ARENA_NEW(rewrite->columns.arena, struct parquet_footer);
+    double bytes;
+
+    name_file(rewrite, arena_printf(rewrite->columns.arena, "part-%lld", (long long)first));
+    TRY(output_copy(rewrite,
+                    &(struct copy){.rows = scan_sql(rewrite->scan, first, end), .first = first, .end = end},
+                    &bytes, err));
+    TRY(parquet_read_footer(rewrite->columns.arena, rewrite->path, footer, err));
+    *piece = (struct parquet_piece){rewrite->path, footer, 0, footer->row_group_count};
+    return STATUS_OK;
+}
+
+static enum status join_range(struct rewrite *rewrite, const struct parquet_piece *whole, int64_t first,
+                              int64_t end, struct error *err)
+{
+    struct parquet_piece *pieces = NULL;
+    size_t count = 0;
+    int64_t start = 0;
+
+    for (size_t i = 0; start < end; start += whole->footer->row_groups[i++].row_count) {
+        int64_t stop = start + whole->footer->row_groups[i].row_count;
+
+        if (stop <= first)
+            continue;
+        struct parquet_piece *piece = ARENA_PUSH(rewrite->columns.arena, pieces, count);
+
+        *piece = (struct parquet_piece){whole->path, whole->footer, i, i + 1};
+        if (start < first || stop > end)
+            TRY(write_part(rewrite, MAX(start, first), MIN(stop, end), piece, err));
+    }
+    name_file(rewrite, "output");
+    TRY(parquet_join(rewrite->path, pieces, count, err));
+    for (size_t i = 0; i < count; i++) {
+        if (pieces[i].path != whole->path)
+            unlink(pieces[i].path);
+    }
+    return STATUS_OK;
+}
+
+/* Writes the scanned file's rows again. `growth` is the outputs' bytes for each of that file's, and says
+ * nothing of later inputs. */
+static enum status split_again(struct rewrite *rewrite, double growth, struct error *err)
+{
+    rewrite->engine->growth = growth;
+    enum status status = output_split(rewrite, err);
+
+    rewrite->engine->growth /= growth;
+    return status;
+}
+
+enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error *err)
+{
+    const struct settings *settings = &rewrite->task->configured->settings;
+    struct arena *arena = rewrite->columns.arena;
+    struct planned_file file = {
+        .path = rewrite->path, .partition = rewrite->task->partition, .record_count = row_count};
+    struct parquet_footer footer;
+    struct parquet_piece whole = {.path = rewrite->path, .footer = &footer};
+
+    TRY(parquet_read_footer(arena, whole.path, &footer, err));
+    struct sizes sizes = sizes_as_stored(arena, &footer);
+
+    if (output_is_encoded_anew(rewrite)) {
+        TRY(output_conform(rewrite, err));
+        take_sizes_of_product(rewrite->product, &footer, &sizes);
+    }
+    if (sizes.file_bytes <= max_bytes(settings))
+        return output_publish(rewrite, CONTENT_DATA, row_count, err);
+    output_discard_product(rewrite);
+    rewrite->scan = ARENA_NEW(arena, struct scan);
+    TRY(scan_open(rewrite->scan,
+                  &(struct scan_input){.columns = &rewrite->columns,
+                                       .table = rewrite->task->configured->table,
+                                       .files = &file,
+                                       .count = 1},
+                  err));
+    rewrite->engine->growth = 1;
+    if (!is_fine_enough(settings, &footer, &sizes))
+        return split_again(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);
+    for (int64_t first = 0, end; first < row_count; first = end) {
+        end = next_cut(settings, &footer, &sizes, first);
+        TRY(align_cut(rewrite, first, &end, err));
+        TRY(join_range(rewrite, &whole, first, end, err));
+        TRY(output_publish(rewrite, CONTENT_DATA, end - first, err));
+    }
+    return STATUS_OK;
+}

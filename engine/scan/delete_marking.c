@@ -1,0 +1,112 @@
+/* Applying more deletes than fit in memory. They are taken a part at a time, and the rows that each part
+ * removes are marked in vectors, which need a bit for a row at most. Each part of the equality deletes costs
+ * a scan of the key columns. */
+#include "engine/scan/live_scan.h"
+
+#include "engine/duckdb/instance.h"
+
+enum {
+    MEMORY_PER_PART = 6, /* a part is held in a grouping and in a join, beside the scans */
+    MIN_PART_ROWS = 16,
+};
+
+struct marking {
+    struct arena *arena;
+    struct deletion_vector **by_place;
+};
+
+static void mark(void *context, duckdb_data_chunk chunk)
+{
+    const struct marking *marking = context;
+    const int64_t *places = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
+    const int64_t *positions = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 1));
+
+    for (size_t row = 0, rows = duckdb_data_chunk_get_size(chunk); row < rows; row++) {
+        struct deletion_vector **vector = &marking->by_place[places[row]];
+
+        *vector = *vector ? *vector : deletion_vector_new(marking->arena);
+        deletion_vector_add(*vector, positions[row]);
+    }
+}
+
+enum status positions_collect(struct arena *arena, struct duck *duck, const char *sql,
+                              struct deletion_vector **by_place, struct error *err)
+{
+    return duck_visit(duck, sql, mark, &(struct marking){arena, by_place}, err);
+}
+
+/* A vector that is there has replaced its file's position deletes, so this comes before any other is made. */
+static enum status fold_positions(struct live_scan *scan, struct duck *duck, struct error *err)
+{
+    struct arena *arena = scan->data.columns->arena;
+    struct deletion_vector **found = ARENA_ARRAY(arena, struct deletion_vector *, scan->file_count);
+    struct deletion_vector **vectors = scan->vectors->by_place;
+
+    TRY(positions_collect(arena, duck, live_scan_places(scan), found, err));
+    for (size_t i = 0; i < scan->file_count; i++)
+        vectors[i] = vectors[i] ? vectors[i] : found[i];
+    return STATUS_OK;
+}
+
+/* Keys that were stored in a dictionary take more memory than the footers tell, so a part may have to shrink.
+ */
+static enum status fold_keys(struct live_scan *scan, size_t index, struct duck *duck, struct error *err)
+{
+    struct delete_scan *kind = &scan->deletes[index];
+    int64_t all = kind->scan.row_count;
+    double share = (double)duck->memory_bytes / MEMORY_PER_PART / MAX(kind->scan.memory_bytes, 1);
+    int64_t part = MAX((int64_t)((double)all * MIN(share, 1)), MIN_PART_ROWS);
+
+    while (kind->first < all) {
+        kind->end = MIN(kind->first + part, all);
+        enum status status = positions_collect(scan->data.columns->arena, duck,
+                                               live_scan_matches(scan, index), scan->vectors->by_place, err);
+
+        if (status == STATUS_OK)
+            kind->first = kind->end;
+        else if (status != STATUS_OVERLOADED || (part /= 4) < MIN_PART_ROWS)
+            return status;
+    }
+    return STATUS_OK;
+}
+
+static bool deletes_fit(const struct live_scan *scan, const struct duck *duck)
+{
+    double bytes = 0;
+
+    for (size_t i = 0; i < scan->delete_scan_count; i++)
+        bytes += scan->deletes[i].scan.memory_bytes;
+    return bytes * MEMORY_PER_PART <= (double)duck->memory_bytes;
+}
+
+static enum status fold(struct live_scan *scan, struct duck *duck, struct error *err)
+{
+    if (!scan->vectors)
+        duck_add_vectors(duck, scan->vectors = vector_set_new(scan->data.columns->arena, scan->file_count));
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (!*scan->deletes[i].signature)
+            TRY(fold_positions(scan, duck, err));
+    }
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (*scan->deletes[i].signature)
+            TRY(fold_keys(scan, i, duck, err));
+    }
+    scan->delete_scan_count = 0;
+    return STATUS_OK;
+}
+
+enum status live_scan_fold(struct live_scan *scan, struct duck *duck, struct error *err)
+{
+    struct error problem;
+
+    if (deletes_fit(scan, duck))
+        return STATUS_OK;
+    if (!duck->for_users)
+        return fold(scan, duck, err);
+    TRY(duck_run(duck, "SET disabled_optimizers = '" JOIN_OPTIMIZERS "'", NULL, 0, err));
+
+    enum status status = fold(scan, duck, err);
+    enum status reset =
+        duck_run(duck, "RESET disabled_optimizers", NULL, 0, status == STATUS_OK ? err : &problem);
+    return status == STATUS_OK ? reset : status;
+}

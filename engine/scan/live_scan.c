@@ -1,0 +1,374 @@
+#include "engine/scan/live_scan.h"
+
+#include "engine/scan/row_lineage.h"
+
+#include <stdlib.h>
+
+#define DELETED OWN_NAME "deleted\""
+
+static const char *signature_of(struct arena *arena, const struct delete_file *deletes)
+{
+    const struct metrics *ids = &deletes->equality_ids;
+    struct buffer *signature = buffer_in(arena);
+
+    if (deletes->content == CONTENT_POSITION_DELETES)
+        return "";
+    buffer_add_text(signature, deletes->global ? "global" : "partition");
+    for (size_t i = 0; i < ids->count; i++)
+        buffer_printf(signature, " %lld", (long long)ids->items[i].count);
+    return buffer_text(signature);
+}
+
+static enum status sort_out(struct live_scan *scan, const struct scan_input *input,
+                            const struct delete_set *deletes, struct delete_keys *all_keys, struct error *err)
+{
+    struct arena *arena = input->columns->arena;
+
+    for (size_t i = 0; i < deletes->count; i++) {
+        const struct delete_file *file = deletes->items[i];
+        const char *signature = signature_of(arena, file);
+        struct delete_scan *kind = scan->deletes;
+
+        if (file->offset.present)
+            continue;
+        while (kind && kind < scan->deletes + scan->delete_scan_count &&
+               strcmp(kind->signature, signature) != 0)
+            kind++;
+        if (!kind || kind == scan->deletes + scan->delete_scan_count) {
+            kind = ARENA_PUSH(arena, scan->deletes, scan->delete_scan_count);
+            kind->signature = signature;
+            if (*signature && (delete_keys_add(arena, input->table, file, &kind->keys, err) != STATUS_OK ||
+                               delete_keys_add(arena, input->table, file, all_keys, err) != STATUS_OK))
+                return scan_blame(&scan->data, file->file.path, err);
+        }
+        *ARENA_PUSH(arena, kind->files.items, kind->files.count) = file;
+    }
+    return STATUS_OK;
+}
+
+static enum status open_deletes(struct live_scan *scan, struct scan_input input, size_t index,
+                                struct error *err)
+{
+    struct arena *arena = input.columns->arena;
+    struct delete_scan *kind = &scan->deletes[index];
+    struct planned_file *files = ARENA_ARRAY(arena, struct planned_file, kind->files.count);
+
+    for (size_t i = 0; i < kind->files.count; i++)
+        files[i] = kind->files.items[i]->file;
+    kind->columns =
+        columns_of(arena, *kind->signature ? ARENA_NEW(arena, struct schema) : position_delete_schema(arena),
+                   NAMES_FOR_FILES);
+    input.columns = &kind->columns;
+    input.files = files;
+    input.count = kind->files.count;
+    input.prefix = arena_printf(arena, "deletes-%zu-", index);
+    input.keys = &kind->keys;
+    input.keys_are_stored = true;
+    input.keeps_values = false;
+
+    enum status status = scan_open(&kind->scan, &input, err);
+    scan->data.culprit = kind->scan.culprit;
+    kind->end = kind->scan.row_count;
+    return status;
+}
+
+static bool has_lineage(const struct columns *columns)
+{
+    const struct type *row = &columns->schema->root;
+
+    return row->fields[row->field_count - 1].id == ID_LAST_UPDATED_SEQUENCE_NUMBER;
+}
+
+enum status live_scan_open(struct live_scan *scan, struct scan_input input, const struct delete_set *deletes,
+                           bool positions_only, struct error *err)
+{
+    struct arena *arena = input.columns->arena;
+    struct delete_keys *keys = ARENA_NEW(arena, struct delete_keys);
+    const char *culprit = NULL;
+
+    *scan = (struct live_scan){.data.columns = input.columns,
+                               .files = input.files,
+                               .file_count = input.count,
+                               .partitions = map_in(arena)};
+    TRY(sort_out(scan, &input, deletes, keys, err));
+    for (size_t i = 0; i < scan->delete_scan_count; i++)
+        TRY(open_deletes(scan, input, i, err));
+    for (size_t i = 0; deletes->count > 0 && i < input.count; i++)
+        map_put(arena, scan->partitions, input.files[i].partition, &input.files[i]);
+    if (vector_set_read(arena, input.table->storage, input.files, input.count, deletes, &scan->vectors,
+                        &culprit, err) != STATUS_OK)
+        return culprit ? scan_blame(&scan->data, culprit, err) : err->status;
+    scan->joined = deletes->count > 0 || has_lineage(input.columns);
+    input.keys = scan->joined ? keys : NULL;
+    return positions_only ? STATUS_OK : scan_open(&scan->data, &input, err);
+}
+
+struct strings live_scan_paths(const struct live_scan *scan)
+{
+    struct strings paths = {0};
+
+    for (size_t i = 0; i <= scan->delete_scan_count; i++) {
+        const struct scan *part = i < scan->delete_scan_count ? &scan->deletes[i].scan : &scan->data;
+
+        for (size_t j = 0; j < part->file_count; j++) {
+            if (part->files[j].path)
+                strings_add(scan->data.columns->arena, &paths, part->files[j].path);
+        }
+    }
+    return paths;
+}
+
+/* A partition's number is the place of its first data file; -1 for one that has none. */
+static long long partition_number(const struct live_scan *scan, struct bytes key)
+{
+    const struct planned_file *first = map_get(scan->partitions, key);
+
+    return first ? first - scan->files : -1;
+}
+
+/* A list as one string, which DuckDB parses much faster than as many constants. */
+static void add_numbers(struct buffer *sql, const struct buffer *numbers, const char *name)
+{
+    buffer_printf(sql, ", unnest(CAST('[%s]' AS BIGINT[])) AS %s", buffer_text(numbers), name);
+}
+
+/* A row for each file: its place in the scan's input, its sequence number and its partition. */
+static void add_facts(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
+{
+    struct arena *arena = scan->data.columns->arena;
+    struct buffer *sequences = buffer_in(arena), *partitions = buffer_in(arena), *row_ids = buffer_in(arena);
+    size_t count = kind ? kind->files.count : scan->file_count;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct planned_file *file = kind ? &kind->files.items[i]->file : &scan->files[i];
+
+        buffer_printf(sequences, "%s%lld", i ? "," : "", (long long)file->sequence_number);
+        buffer_printf(partitions, "%s%lld", i ? "," : "", partition_number(scan, file->partition));
+        buffer_printf(row_ids, file->first_row_id.present ? "%s%lld" : "%sNULL", i ? "," : "",
+                      (long long)file->first_row_id.value);
+    }
+    buffer_printf(sql, "(SELECT unnest(range(%zu)) AS place", count);
+    add_numbers(sql, sequences, "sequence");
+    add_numbers(sql, partitions, "part");
+    add_numbers(sql, row_ids, "first_row_id");
+    if (kind && *kind->signature) {
+        buffer_add_byte(sql, ')');
+        return;
+    }
+    /* Positions have their one target's canonical path, or an empty one; data files have both spellings. */
+    for (int spelling = 0; spelling < (kind ? 1 : 2); spelling++) {
+        struct json *paths = json_new_array(arena);
+
+        for (size_t i = 0; i < count; i++) {
+            const char *target =
+                kind ? kind->files.items[i]->target : storage_canonical(arena, scan->files[i].path);
+
+            json_put_text(paths, NULL, spelling ? scan->files[i].path : target ? target : "");
+        }
+        buffer_add_text(sql, ", unnest(from_json(");
+        sql_add_text(sql, json_print(paths));
+        buffer_printf(sql, ", '[\"VARCHAR\"]')) AS %s", spelling ? "uri" : "canonical");
+    }
+    buffer_add_byte(sql, ')');
+}
+
+static const struct delete_scan *positions_of(const struct live_scan *scan)
+{
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (!*scan->deletes[i].signature)
+            return &scan->deletes[i];
+    }
+    return NULL;
+}
+
+/* The rows `d` of some delete files, with their files' facts `df`. */
+static void add_delete_rows(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
+{
+    buffer_printf(sql, " FROM (%s) AS d JOIN ", scan_sql(&kind->scan, kind->first, kind->end));
+    add_facts(scan, kind, sql);
+    buffer_add_text(sql, " AS df ON d." FILE_PLACE " = df.place");
+}
+
+static void add_positions(const struct live_scan *scan, const struct delete_scan *kind,
+                          const char *select_list, struct buffer *sql)
+{
+    buffer_printf(sql, "SELECT %s", select_list);
+    add_delete_rows(scan, kind, sql);
+    buffer_add_text(sql, " JOIN ");
+    add_facts(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON d.file_path = f.uri WHERE CASE WHEN f.sequence > df.sequence THEN false "
+                         "WHEN df.canonical = '' THEN df.part = f.part ELSE df.canonical = f.canonical END");
+}
+
+const char *live_scan_places(const struct live_scan *scan)
+{
+    struct buffer *sql = buffer_in(scan->data.columns->arena);
+
+    add_positions(scan, positions_of(scan), "f.place, d.pos", sql);
+    buffer_add_text(sql, " AND d.pos >= 0");
+    return buffer_text(sql);
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp((*(const struct planned_file *const *)left)->path,
+                  (*(const struct planned_file *const *)right)->path);
+}
+
+/* Until the rows are in order each path is only its rank, which takes a tenth of the memory. */
+const char *live_scan_positions(const struct live_scan *scan)
+{
+    struct arena *arena = scan->data.columns->arena;
+    const struct planned_file **sorted = ARENA_ARRAY(arena, const struct planned_file *, scan->file_count);
+    size_t *ranks = ARENA_ARRAY(arena, size_t, scan->file_count);
+    struct json *paths = json_new_array(arena);
+    struct buffer *sql = buffer_in(arena);
+
+    for (size_t i = 0; i < scan->file_count; i++)
+        sorted[i] = &scan->files[i];
+    qsort(sorted, scan->file_count, sizeof(struct planned_file *), by_path);
+    for (size_t i = 0; i < scan->file_count; i++) {
+        json_put_text(paths, NULL, sorted[i]->path);
+        ranks[sorted[i] - scan->files] = i + 1;
+    }
+    buffer_add_text(sql, "SELECT from_json(");
+    sql_add_text(sql, json_print(paths));
+    buffer_add_text(sql, ", '[\"VARCHAR\"]')[path_rank] AS file_path, pos FROM (SELECT DISTINCT CAST('[");
+    for (size_t i = 0; i < scan->file_count; i++)
+        buffer_printf(sql, "%s%zu", i ? "," : "", ranks[i]);
+    buffer_printf(sql, "]' AS BIGINT[])[place + 1] AS path_rank, pos FROM (%s) ORDER BY 1, 2)",
+                  live_scan_places(scan));
+    return buffer_text(sql);
+}
+
+enum status live_scan_check(struct live_scan *scan, struct duck *duck, struct error *err)
+{
+    const struct delete_scan *kind = positions_of(scan);
+    struct buffer *sql = buffer_in(scan->data.columns->arena);
+    double place = -1;
+
+    if (scan->vectors)
+        duck_add_vectors(duck, scan->vectors);
+    if (!kind)
+        return STATUS_OK;
+    buffer_printf(sql,
+                  "SELECT coalesce(min(d.place), -1) FROM (SELECT file_path, min(" FILE_PLACE
+                  ") AS place FROM (%s) GROUP BY 1) AS d JOIN ",
+                  scan_sql(&kind->scan, 0, kind->scan.row_count));
+    add_facts(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON regexp_replace(regexp_replace(d.file_path, '^(file:(//localhost)?)?/+', "
+                         "'/'), '^s3[an]://', 's3://') = f.canonical WHERE d.file_path <> f.uri");
+    TRY(duck_run(duck, buffer_text(sql), &place, 1, err));
+    if (place < 0)
+        return STATUS_OK;
+    error_set(err, STATUS_UNSUPPORTED,
+              "it spells a data file's path otherwise than the manifest does, so readers disagree on whether "
+              "its deletes apply");
+    return scan_blame(&scan->data, kind->files.items[(size_t)place]->file.path, err);
+}
+
+/* Each key comes once, with its highest sequence number, so that the join repeats no row. */
+static void add_equality_join(const struct live_scan *scan, size_t index, struct buffer *sql)
+{
+    const struct delete_scan *kind = &scan->deletes[index];
+    bool global = kind->files.items[0]->global;
+
+    buffer_printf(sql, " LEFT JOIN (SELECT max(df.sequence) AS sequence%s", global ? "" : ", df.part");
+    for (size_t i = 0; i < kind->keys.count; i++)
+        buffer_printf(sql, ", d." OWN_NAME "key %d\"", kind->keys.items[i].id);
+    add_delete_rows(scan, kind, sql);
+    buffer_printf(sql, " GROUP BY ALL) AS e%zu ON ", index);
+    if (!global)
+        buffer_printf(sql, "e%zu.part = f.part AND ", index);
+    for (size_t i = 0; i < kind->keys.count; i++)
+        buffer_printf(sql, "%se%zu." OWN_NAME "key %d\" IS NOT DISTINCT FROM r." OWN_NAME "key %d\"",
+                      i ? " AND " : "", index, kind->keys.items[i].id, kind->keys.items[i].id);
+}
+
+/* A row that has no lineage of its own takes it from its position before any delete, and from its file. In a
+ * table that has had no commit since its upgrade there is none yet. */
+static void add_lineage(const struct columns *columns, struct buffer *sql)
+{
+    const struct field *last = &columns->schema->root.fields[columns->schema->root.field_count - 1];
+    const char *id = column_quoted(columns, last - 1), *updated = column_quoted(columns, last);
+
+    buffer_printf(sql,
+                  " REPLACE (coalesce(r.%s, f.first_row_id + r." ROW_POSITION
+                  ") AS %s, coalesce(r.%s, CASE WHEN f.first_row_id IS NOT NULL THEN f.sequence END) AS %s)",
+                  id, id, updated, updated);
+}
+
+/* A deletion vector replaces its file's position deletes. */
+static void add_deleted(const struct live_scan *scan, struct buffer *sql)
+{
+    const struct delete_scan *positions = positions_of(scan);
+
+    buffer_add_text(sql, "coalesce(");
+    if (scan->vectors)
+        buffer_printf(sql, VECTOR_FUNCTION "(%d, r." FILE_PLACE ", r." ROW_POSITION "), ",
+                      scan->vectors->number);
+    if (positions)
+        buffer_printf(sql, "e%td.pos IS NOT NULL, ", positions - scan->deletes);
+    buffer_add_text(sql, "false)");
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (*scan->deletes[i].signature)
+            buffer_printf(sql, " OR coalesce(e%zu.sequence > f.sequence, false)", i);
+    }
+}
+
+/* The files' rows, each with whether it is deleted. */
+static void add_marked_rows(const struct live_scan *scan, struct buffer *sql)
+{
+    buffer_add_text(sql, "(SELECT r.*");
+    if (has_lineage(scan->data.columns))
+        add_lineage(scan->data.columns, sql);
+    buffer_add_text(sql, ", ");
+    add_deleted(scan, sql);
+    buffer_printf(sql, " AS " DELETED " FROM (%s) AS r LEFT JOIN ",
+                  scan_sql(&scan->data, 0, scan_file_rows(&scan->data)));
+    add_facts(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON r." FILE_PLACE " = f.place");
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (*scan->deletes[i].signature) {
+            add_equality_join(scan, i, sql);
+            continue;
+        }
+        buffer_add_text(sql, " LEFT JOIN (");
+        add_positions(scan, &scan->deletes[i], "DISTINCT f.place, d.pos", sql);
+        buffer_printf(sql, ") AS e%zu ON e%zu.place = r." FILE_PLACE " AND e%zu.pos = r." ROW_POSITION, i, i,
+                      i);
+    }
+    buffer_add_byte(sql, ')');
+}
+
+const char *live_scan_sql(const struct live_scan *scan, enum tallying tallying)
+{
+    const struct columns *columns = scan->data.columns;
+    const struct type *row = &columns->schema->root;
+    struct buffer *sql = buffer_in(columns->arena);
+    int64_t file_rows = scan_file_rows(&scan->data);
+
+    if (!scan->joined)
+        return scan_sql(&scan->data, 0, scan->data.row_count);
+    for (size_t i = 0; i < row->field_count; i++)
+        buffer_printf(sql, "%s%s", i ? ", " : "SELECT ", column_quoted(columns, &row->fields[i]));
+    buffer_add_text(sql, " FROM ");
+    add_marked_rows(scan, sql);
+    buffer_printf(sql, " WHERE NOT %s(" DELETED ")", tallying == TALLIED ? TALLY_FUNCTION : "");
+    if (file_rows < scan->data.row_count)
+        buffer_printf(sql, " UNION ALL %s", scan_sql(&scan->data, file_rows, scan->data.row_count));
+    return buffer_text(sql);
+}
+
+const char *live_scan_matches(const struct live_scan *scan, size_t index)
+{
+    struct buffer *sql = buffer_in(scan->data.columns->arena);
+
+    buffer_printf(sql, "SELECT r." FILE_PLACE ", r." ROW_POSITION " FROM (%s) AS r JOIN ",
+                  scan_sql(&scan->data, 0, scan_file_rows(&scan->data)));
+    add_facts(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON r." FILE_PLACE " = f.place");
+    add_equality_join(scan, index, sql);
+    buffer_printf(sql, " WHERE e%zu.sequence > f.sequence", index);
+    return buffer_text(sql);
+}

@@ -1,0 +1,69 @@
+/* A scan of data files without the rows that delete files remove. The deletes are joined in by DuckDB, or if
+ * they are many, turned into deletion vectors first. */
+#pragma once
+
+#include "engine/duckdb/row_counts.h"
+#include "engine/scan/scan.h"
+#include "engine/scan/vector_set.h"
+
+/* Delete files that can be joined in one go. */
+struct delete_scan {
+    const char *signature; /* empty for positions; else whether they are global, and their key columns' ids */
+    struct delete_set files;
+    struct delete_keys keys;
+    struct columns columns;
+    struct scan scan;
+    int64_t first, end; /* the rows of that scan which statements read */
+};
+
+struct live_scan {
+    struct scan data; /* its culprit may be a delete file */
+    const struct planned_file *files;
+    size_t file_count;
+    struct delete_scan *deletes; /* one for the positions, and one for each set of key columns */
+    size_t delete_scan_count;
+    struct vector_set *vectors; /* or NULL */
+    bool joined; /* each row meets its file's facts: there are deletes, or the columns include row lineage */
+    struct map *partitions; /* their numbers, by key */
+};
+
+/* With `positions_only` the data files are not opened, and only the deletes' positions can be selected. */
+enum status live_scan_open(struct live_scan *scan, struct scan_input input, const struct delete_set *deletes,
+                           bool positions_only, struct error *err) MUST_CHECK;
+
+/* The local paths of all the files that it reads. */
+struct strings live_scan_paths(const struct live_scan *scan);
+
+/* Readies the instance for the statements below. Fails where a position delete names one of the files under
+ * another spelling of its path. Readers would not apply it, and its writer meant them to, so no rewrite can
+ * be right. */
+enum status live_scan_check(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
+
+enum tallying {
+    UNTALLIED,
+    TALLIED, /* in a joined scan, each of the files' rows counts in duck_tally() */
+};
+
+/* A SELECT of the rows that are not deleted, in no certain order; rows that were added to the data's scan
+ * too. */
+const char *live_scan_sql(const struct live_scan *scan, enum tallying tallying);
+
+/* A SELECT of the distinct file_path and pos that apply to the files, in that order. */
+const char *live_scan_positions(const struct live_scan *scan);
+
+/* The same as two BIGINTs, unordered and perhaps repeated: a file's place in the input, and a position that
+ * is not negative. */
+const char *live_scan_places(const struct live_scan *scan);
+
+/* Likewise, the rows that one scan of equality deletes removes. */
+const char *live_scan_matches(const struct live_scan *scan, size_t index);
+
+/* delete_folding.c */
+
+/* After live_scan_check(): where the deletes would not fit in the instance's memory, replaces them with
+ * deletion vectors. */
+enum status live_scan_fold(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
+
+/* Adds the positions that such a SELECT gives to the vectors of their places, making those that are NULL. */
+enum status positions_collect(struct arena *arena, struct duck *duck, const char *sql,
+                              struct deletion_vector **by_place, struct error *err) MUST_CHECK;
