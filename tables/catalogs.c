@@ -39,12 +39,24 @@ static enum status no_such_catalog(const char *name, struct error *err)
 
 static struct catalog_report report_of(struct catalog_slot *slot, struct arena *arena)
 {
-    return (struct catalog_report){catalog_view_retain(slot->view, arena),
-                                   slot->pool,
-                                   slot->table_count,
-                                   slot->discovered_ms,
-                                   slot->discovery_error ? arena_strdup(arena, slot->discovery_error) : NULL,
-                                   slot->discovery_failed};
+    return (struct catalog_report){catalog_view_retain(slot->view, arena), slot->pool};
+}
+
+struct catalog_status catalog_status_get(struct registry *registry, struct arena *arena, const char *name)
+{
+    struct catalog_status status = {0};
+
+    pthread_mutex_lock(&registry->mutex);
+    const struct catalog_slot *slot = catalog_slot_find(registry, name);
+
+    if (slot) {
+        status.table_count = slot->table_count;
+        status.discovered_ms = slot->discovered_ms;
+        status.discovery_error = slot->discovery_error ? arena_strdup(arena, slot->discovery_error) : NULL;
+        status.discovery_failed = slot->discovery_failed;
+    }
+    pthread_mutex_unlock(&registry->mutex);
+    return status;
 }
 
 enum status catalogs_get(struct registry *registry, struct arena *arena, const char *name,

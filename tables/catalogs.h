@@ -10,10 +10,14 @@
 /* The embedded catalog's properties. The folder's path is absolute. */
 const struct json *catalogs_embedded(struct arena *arena, const char *data_dir);
 
-/* What is known of a catalog. It lasts as long as the arena that it was got with. */
+/* What a caller needs to use a catalog. It lasts as long as the arena that it was got with. */
 struct catalog_report {
     const struct catalog_view *view;
     struct pool *pool; /* for work that waits on this catalog */
+};
+
+/* What discovery has found in a catalog. */
+struct catalog_status {
     size_t table_count;
     int64_t discovered_ms; /* 0 before the first listing */
     const char *discovery_error;
@@ -26,6 +30,9 @@ enum status catalogs_get(struct registry *registry, struct arena *arena, const c
 
 /* In order of their names. */
 struct catalog_report *catalogs_list(struct registry *registry, struct arena *arena, size_t *count);
+
+/* Takes the registry's lock. All zero for an unknown name. */
+struct catalog_status catalog_status_get(struct registry *registry, struct arena *arena, const char *name);
 
 /* The functions below wait on state.db. */
 

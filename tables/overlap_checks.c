@@ -14,22 +14,21 @@ struct suspect {
 struct inquiry {
     struct arena arena;
     struct registry *registry;
-    const struct resident *resident;
+    const struct file_owner *owner;
     const char *location; /* canonical; NULL where only copies matter */
     struct suspect *suspects;
     size_t suspect_count;
 };
 
-bool resident_is(const struct resident *resident, const char *catalog, struct table_name name)
+bool file_owner_is(const struct file_owner *owner, const char *catalog, struct table_name name)
 {
-    return text_equal(catalog, resident->catalog->name) &&
-           text_equal(name.namespace, resident->name.namespace) &&
-           text_equal(name.table, resident->name.table);
+    return text_equal(catalog, owner->catalog->name) && text_equal(name.namespace, owner->name.namespace) &&
+           text_equal(name.table, owner->name.table);
 }
 
 static bool is_copy(const struct inquiry *inquiry, const char *uuid)
 {
-    return uuid && inquiry->resident->table->uuid && strcasecmp(uuid, inquiry->resident->table->uuid) == 0;
+    return uuid && inquiry->owner->table->uuid && strcasecmp(uuid, inquiry->owner->table->uuid) == 0;
 }
 
 /* Either may be NULL. A data folder is in the way from above too, since its partitions may lie here. */
@@ -67,7 +66,7 @@ static enum status examine(const struct inquiry *inquiry, struct arena *arena, c
                               overlaps(inquiry, location_of_metadata(arena, other, ""), NULL)
                         : overlaps(inquiry, json_get_text(other->json, "location"), NULL))
         return error_set(err, STATUS_UNSUPPORTED, "%s.%s keeps files in this table's location, %s",
-                         suspect->catalog, name, inquiry->resident->table->location);
+                         suspect->catalog, name, inquiry->owner->table->location);
     return STATUS_OK;
 }
 
@@ -93,33 +92,32 @@ static void suspect(struct inquiry *inquiry, const struct runtime *runtime)
     struct table_name name = runtime_name(runtime);
     struct arena *arena = &inquiry->arena;
 
-    if (!resident_is(inquiry->resident, runtime->key, name))
+    if (!file_owner_is(inquiry->owner, runtime->key, name))
         *ARENA_PUSH(arena, inquiry->suspects, inquiry->suspect_count) =
             (struct suspect){arena_strdup(arena, runtime->key),
                              {arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)}};
 }
 
-enum status overlap_check_copies(struct registry *registry, const struct resident *resident,
-                                 struct error *err)
+enum status overlap_check_copies(struct registry *registry, const struct file_owner *owner, struct error *err)
 {
-    struct inquiry inquiry = {.registry = registry, .resident = resident};
+    struct inquiry inquiry = {.registry = registry, .owner = owner};
 
-    if (!resident->table->uuid)
+    if (!owner->table->uuid)
         return STATUS_OK;
     pthread_mutex_lock(&registry->mutex);
-    for (struct map_entry *entry = map_find(&registry->by_uuid, bytes_of_text(resident->table->uuid)); entry;
+    for (struct map_entry *entry = map_find(&registry->by_uuid, bytes_of_text(owner->table->uuid)); entry;
          entry = map_find_next(entry))
         suspect(&inquiry, MAP_OWNER(entry, struct runtime, by_uuid));
     pthread_mutex_unlock(&registry->mutex);
     return examine_suspects(&inquiry, err);
 }
 
-enum status overlap_check_location(struct registry *registry, const struct resident *resident,
+enum status overlap_check_location(struct registry *registry, const struct file_owner *owner,
                                    struct error *err)
 {
-    struct inquiry inquiry = {.registry = registry, .resident = resident};
+    struct inquiry inquiry = {.registry = registry, .owner = owner};
 
-    inquiry.location = storage_canonical(&inquiry.arena, resident->table->location);
+    inquiry.location = storage_canonical(&inquiry.arena, owner->table->location);
     pthread_mutex_lock(&registry->mutex);
     FOR_EACH_RUNTIME(runtime, registry)
     {

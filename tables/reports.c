@@ -48,7 +48,7 @@ static struct table_report report_of(const struct runtime *runtime, struct arena
         .name = {copy_text(arena, name.namespace), copy_text(arena, name.table)},
         .record = table_record_copy(arena, &runtime->record),
         .status = status_of(runtime),
-        .hold = runtime_wait_reason(runtime, now_ms),
+        .wait_reason = runtime_wait_reason(runtime, now_ms),
         .refresh_error = refresh_error_of(runtime, arena),
     };
     const struct pause_row *pause = runtime_pause(runtime, now_ms);
@@ -60,8 +60,8 @@ static struct table_report report_of(const struct runtime *runtime, struct arena
             (struct wait_reason){WAIT_REASON_PAUSED, pause->until_ms, copy_text(arena, pause->reason)};
         report.pauses = pauses_find(runtime->catalog->registry, arena, scope);
     }
-    report.managed = report.hold.kind != WAIT_REASON_OBSERVED;
-    report.hold.detail = copy_text(arena, report.hold.detail);
+    report.managed = report.wait_reason.kind != WAIT_REASON_OBSERVED;
+    report.wait_reason.detail = copy_text(arena, report.wait_reason.detail);
     return report;
 }
 

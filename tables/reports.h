@@ -24,9 +24,9 @@ struct table_report {
     bool managed;
     struct wait_reason pause; /* the one of `pauses` that ends last */
     struct pauses pauses;
-    struct wait_reason hold;   /* the first that keeps an automatic job away */
-    const char *refresh_error; /* while the last refresh has failed */
-    struct bytes position;     /* in a listing */
+    struct wait_reason wait_reason; /* the first that keeps an automatic job away */
+    const char *refresh_error;      /* while the last refresh has failed */
+    struct bytes position;          /* in a listing */
 };
 
 struct table_report runtime_report(struct runtime *runtime, struct arena *arena);

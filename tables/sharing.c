@@ -17,7 +17,7 @@ struct sharer {
 struct sharers {
     struct arena *arena;
     struct registry *registry;
-    const struct resident *resident;
+    const struct file_owner *owner;
     struct map *found; /* by the runtime's key */
     struct sharer *items;
     size_t count;
@@ -31,13 +31,13 @@ enum lookup {
     LOOKUP_IMPORTS,
 };
 
-struct sharers *sharers_in(struct arena *arena, struct registry *registry, const struct resident *resident)
+struct sharers *sharers_in(struct arena *arena, struct registry *registry, const struct file_owner *owner)
 {
     struct sharers *sharers = ARENA_NEW(arena, struct sharers);
 
     sharers->arena = arena;
     sharers->registry = registry;
-    sharers->resident = resident;
+    sharers->owner = owner;
     sharers->found = map_in(arena);
     return sharers;
 }
@@ -61,7 +61,7 @@ static void add_sharer(struct sharers *sharers, struct runtime *runtime)
     struct bytes key = bytes_of(runtime->key, runtime->key_size);
     const char *uuid = runtime->record.uuid;
 
-    if (resident_is(sharers->resident, runtime->key, runtime_name(runtime)) || map_find(sharers->found, key))
+    if (file_owner_is(sharers->owner, runtime->key, runtime_name(runtime)) || map_find(sharers->found, key))
         return;
     runtime_retain_locked(runtime, sharers->arena);
     map_put(sharers->arena, sharers->found, arena_copy(sharers->arena, key), runtime);
@@ -120,7 +120,7 @@ void sharers_add_file(struct sharers *sharers, const char *uri)
     arena_release(&arena);
 }
 
-bool sharing_is_in_other_table(struct registry *registry, const struct resident *resident, const char *uri)
+bool sharing_is_in_other_table(struct registry *registry, const struct file_owner *owner, const char *uri)
 {
     struct arena arena = {0};
     const char *path = storage_canonical(&arena, uri);
@@ -133,7 +133,7 @@ bool sharing_is_in_other_table(struct registry *registry, const struct resident 
         for (; entry && !found; entry = map_find_next(entry)) {
             const struct runtime *runtime = MAP_OWNER(entry, struct runtime, by_location);
 
-            found = !resident_is(resident, runtime->key, runtime_name(runtime));
+            found = !file_owner_is(owner, runtime->key, runtime_name(runtime));
         }
     }
     pthread_mutex_unlock(&registry->mutex);

@@ -18,14 +18,14 @@ enum catch_up {
 
 /* Brings the index up to date with every change that Sinter can learn of. It fails where a table has changed
  * and cannot be read just now. */
-enum status sharing_catch_up(struct registry *registry, const struct resident *resident, enum catch_up depth,
+enum status sharing_catch_up(struct registry *registry, const struct file_owner *owner, enum catch_up depth,
                              struct cancel *cancel, struct error *err) MUST_CHECK;
 
-/* The other tables that may reach some files. It lasts as long as the arena, and borrows the resident. */
+/* The other tables that may reach some files. It lasts as long as the arena, and borrows the owner. */
 struct sharers;
 
 struct sharers *sharers_in(struct arena *arena, struct registry *registry,
-                           const struct resident *resident) NEVER_NULL;
+                           const struct file_owner *owner) NEVER_NULL;
 void sharers_add_file(struct sharers *sharers, const char *uri);
 size_t sharers_count(const struct sharers *sharers);
 
@@ -36,4 +36,4 @@ enum status sharers_visit_files(struct sharers *sharers, struct cancel *cancel, 
                                 void *context, struct error *err) MUST_CHECK;
 
 /* Whether the file lies in the location of another known table. Waits on nothing. */
-bool sharing_is_in_other_table(struct registry *registry, const struct resident *resident, const char *uri);
+bool sharing_is_in_other_table(struct registry *registry, const struct file_owner *owner, const char *uri);

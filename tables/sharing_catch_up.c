@@ -22,7 +22,7 @@ enum {
 struct catching_up {
     struct arena arena;
     struct registry *registry;
-    const struct resident *resident;
+    const struct file_owner *owner;
     enum catch_up depth;
     struct cancel *cancel;
     struct runtime **tables; /* to refresh */
@@ -42,7 +42,7 @@ enum status runtime_wrap_doubt(const struct runtime *runtime, struct error *err)
 
 static bool is_own(const struct catching_up *work, const struct catalog_slot *catalog)
 {
-    return strcmp(catalog->name, work->resident->catalog->name) == 0;
+    return strcmp(catalog->name, work->owner->catalog->name) == 0;
 }
 
 static bool must_be_whole(const struct catching_up *work, const struct catalog_slot *catalog)
@@ -100,7 +100,7 @@ static bool is_off_limits(const struct catching_up *work, const struct runtime *
 
 static void add_table(struct catching_up *work, struct runtime *runtime)
 {
-    if (resident_is(work->resident, runtime->key, runtime_name(runtime)) || is_off_limits(work, runtime))
+    if (file_owner_is(work->owner, runtime->key, runtime_name(runtime)) || is_off_limits(work, runtime))
         return;
     runtime_retain_locked(runtime, &work->arena);
     *ARENA_PUSH(&work->arena, work->tables, work->table_count) = runtime;
@@ -173,10 +173,10 @@ static bool owes_listing(struct registry *registry)
     return owed;
 }
 
-enum status sharing_catch_up(struct registry *registry, const struct resident *resident, enum catch_up depth,
+enum status sharing_catch_up(struct registry *registry, const struct file_owner *owner, enum catch_up depth,
                              struct cancel *cancel, struct error *err)
 {
-    struct catching_up work = {.registry = registry, .resident = resident, .depth = depth, .cancel = cancel};
+    struct catching_up work = {.registry = registry, .owner = owner, .depth = depth, .cancel = cancel};
 
     TRY(catch_up_once(work, err));
     /* One of those refreshes may have found that a table with imports has lost its name. */

@@ -31,8 +31,9 @@ static enum status check_allowed(struct step *step, const struct table_report *r
     if (!report->managed && !job->request.dry_run)
         return error_set(err, STATUS_CONFLICT, "the table is no longer managed");
     if (!job->row.request &&
-        (report->hold.kind == WAIT_REASON_PAUSED || report->hold.kind == WAIT_REASON_WINDOW))
-        return error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&step->arena, &report->hold));
+        (report->wait_reason.kind == WAIT_REASON_PAUSED || report->wait_reason.kind == WAIT_REASON_WINDOW))
+        return error_set(err, STATUS_CANCELLED, "%s",
+                         wait_reason_explain(&step->arena, &report->wait_reason));
     return STATUS_OK;
 }
 

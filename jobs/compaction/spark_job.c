@@ -67,8 +67,8 @@ static void pass_on_orders(struct step *step, const char *folder)
     if (stop_reason || !report.managed)
         ask(&step->arena, folder, "stop", stop_reason ? stop_reason : "the table is no longer managed");
     else if (!job->row.request &&
-             (report.hold.kind == WAIT_REASON_PAUSED || report.hold.kind == WAIT_REASON_WINDOW))
-        ask(&step->arena, folder, "hold", wait_reason_explain(&step->arena, &report.hold));
+             (report.wait_reason.kind == WAIT_REASON_PAUSED || report.wait_reason.kind == WAIT_REASON_WINDOW))
+        ask(&step->arena, folder, "hold", wait_reason_explain(&step->arena, &report.wait_reason));
 }
 
 /* Spark commits without asking, so the run is stopped as soon as a writer shows that its commit could hurt.

@@ -33,7 +33,7 @@ enum status deletion_keep_shared(struct step *step, struct arena *arena, const s
 {
     struct job *job = step->job;
     struct shared_files_check check = {.registry = job->context->registry,
-                                       .resident = {step->catalog, job->row.name, table},
+                                       .owner = {step->catalog, job->row.name, table},
                                        .depth = job->row.request ? CATCH_UP_QUICK : CATCH_UP_USUAL,
                                        .cancel = &job->cancel};
 

@@ -119,7 +119,7 @@ static enum status plan(struct step *step, struct arena *arena, const struct con
     job->row.note = NULL;
     TRY(catalog_check_shows_all(step->catalog->client, configured->table, err));
     TRY(overlap_check_copies(job->context->registry,
-                             &(struct resident){step->catalog, job->row.name, configured->table}, err));
+                             &(struct file_owner){step->catalog, job->row.name, configured->table}, err));
     TRY(judge(step, arena, configured, NULL, verdict, err));
     if (verdict->kept_for_upserts > 0)
         deletion_warn(job,

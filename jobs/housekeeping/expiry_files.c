@@ -79,7 +79,7 @@ enum status expiry_files_confirm(struct job *job, struct arena *arena, const str
 
 struct owning {
     struct registry *registry;
-    struct resident resident;
+    struct file_owner owner;
     bool deletes_imported;
     struct deletion_list list;
 };
@@ -88,10 +88,10 @@ static enum status sort_by_owner(void *context, const struct listed_file *file, 
 {
     const struct owning *owning = context;
 
-    if (location_is_own(owning->resident.table, file->uri))
+    if (location_is_own(owning->owner.table, file->uri))
         return candidates_add(owning->list.doomed, file, err);
     /* It is that table's to delete, even when it does not use it. */
-    if (sharing_is_in_other_table(owning->registry, &owning->resident, file->uri))
+    if (sharing_is_in_other_table(owning->registry, &owning->owner, file->uri))
         return candidates_add(owning->list.kept_shared, file, err);
     return candidates_add(owning->deletes_imported ? owning->list.doomed : owning->list.kept_imported, file,
                           err);

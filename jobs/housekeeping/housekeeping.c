@@ -149,8 +149,8 @@ enum status housekeeping_check_allowed(struct step *step, struct error *err)
 
     if (status == STATUS_OK && !report.managed && !job->housekeeping.dry_run)
         status = error_set(err, STATUS_INVALID, "the table is no longer managed");
-    else if (status == STATUS_OK && !job->row.request && wait_reason_stops_jobs(report.hold.kind))
-        status = error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&arena, &report.hold));
+    else if (status == STATUS_OK && !job->row.request && wait_reason_stops_jobs(report.wait_reason.kind))
+        status = error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&arena, &report.wait_reason));
     arena_release(&arena);
     return status;
 }

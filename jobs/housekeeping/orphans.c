@@ -242,10 +242,10 @@ static enum status find_orphans(struct search *search, struct error *err)
     TRY(loose_files_of_all(job->context->state, &step->arena, &search->pending, err));
     TRY(read_flink_manifests(search, err));
     TRY(load_in_place(search, err));
-    struct resident resident = {step->catalog, job->row.name, search->head};
+    struct file_owner owner = {step->catalog, job->row.name, search->head};
 
-    TRY(sharing_catch_up(registry, &resident, CATCH_UP_WHOLE, &job->cancel, err));
-    TRY(overlap_check_location(registry, &resident, err));
+    TRY(sharing_catch_up(registry, &owner, CATCH_UP_WHOLE, &job->cancel, err));
+    TRY(overlap_check_location(registry, &owner, err));
     TRY(follow_snapshots(search, err));
     return candidates_filter(search->listed, spare_live, note_unreached, search, err);
 }

@@ -42,10 +42,10 @@ static enum status split(struct splitting *splitting, struct arena *arena, struc
 
     splitting->unshared = files;
     splitting->shared = candidates_like(arena, files);
-    splitting->sharers = sharers_in(arena, check->registry, &check->resident);
+    splitting->sharers = sharers_in(arena, check->registry, &check->owner);
     if (candidates_count(files) == 0)
         return STATUS_OK;
-    TRY(sharing_catch_up(check->registry, &check->resident, check->depth, check->cancel, err));
+    TRY(sharing_catch_up(check->registry, &check->owner, check->depth, check->cancel, err));
     TRY(candidates_each(files, find_sharers, splitting->sharers, err));
     if (sharers_count(splitting->sharers) == 0)
         return STATUS_OK;

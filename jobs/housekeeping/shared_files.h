@@ -6,7 +6,7 @@
 
 struct shared_files_check {
     struct registry *registry;
-    struct resident resident;
+    struct file_owner owner;
     enum catch_up depth;
     struct cancel *cancel; /* or NULL */
 };

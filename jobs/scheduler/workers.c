@@ -36,7 +36,7 @@ static bool is_no_longer_wanted(const struct job *job)
     if (!job->table || job->row.number)
         return false;
     struct arena arena = {0};
-    bool is_held = wait_reason_stops_jobs(runtime_report(job->table, &arena).hold.kind);
+    bool is_held = wait_reason_stops_jobs(runtime_report(job->table, &arena).wait_reason.kind);
 
     arena_release(&arena);
     return is_held;

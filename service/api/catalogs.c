@@ -9,14 +9,15 @@
 
 static void render_catalog(struct request *request, struct json *object, const struct catalog_report *report)
 {
-    struct wait_reason pause =
-        pause_get(((const struct api *)request->context)->registry, &request->arena, report->view->name);
+    struct registry *registry = ((const struct api *)request->context)->registry;
+    struct wait_reason pause = pause_get(registry, &request->arena, report->view->name);
+    struct catalog_status status = catalog_status_get(registry, &request->arena, report->view->name);
 
     catalog_view_describe(report->view, object);
-    json_put_int64(object, "known-tables", (int64_t)report->table_count);
+    json_put_int64(object, "known-tables", (int64_t)status.table_count);
     render_pause(object, &pause);
-    render_time(object, "discovered-at", report->discovered_ms);
-    json_put_text(object, "discovery-error", report->discovery_error);
+    render_time(object, "discovered-at", status.discovered_ms);
+    json_put_text(object, "discovery-error", status.discovery_error);
 }
 
 static enum status reply_catalog(struct request *request, int code, const char *name, struct error *err)

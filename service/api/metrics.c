@@ -67,9 +67,12 @@ static void write_catalogs(const struct api *api, struct arena *arena, struct bu
 
     metrics_write_header(out, "sinter_catalog_up", "gauge",
                          "0 while the last call did not reach the catalog, or its last listing failed.");
-    for (const struct catalog_report *catalog = catalogs; catalog < catalogs + count; catalog++)
+    for (const struct catalog_report *catalog = catalogs; catalog < catalogs + count; catalog++) {
+        struct catalog_status status = catalog_status_get(api->registry, arena, catalog->view->name);
+
         metrics_write_sample(out, "sinter_catalog_up", LABELS("catalog", catalog->view->name),
-                             !catalog->discovery_failed && !catalog_is_down(catalog->view->client));
+                             !status.discovery_failed && !catalog_is_down(catalog->view->client));
+    }
 }
 
 static void write_peers(struct arena *arena, struct buffer *out)

@@ -152,15 +152,16 @@ void render_table(struct request *request, struct json *object, const struct tab
     render_evaluation(json_put_object(object, "evaluation"), &report->record);
     render_problems(arena, object, evaluation->problems);
     /* A manifest rewrite may wait for a branch while no compaction is pending. */
-    bool has_work = report->status == TABLE_PENDING || report->hold.kind == WAIT_REASON_BACK_OFF ||
-                    report->hold.kind == WAIT_REASON_BRANCH || report->hold.kind == WAIT_REASON_STAGED;
+    bool has_work = report->status == TABLE_PENDING || report->wait_reason.kind == WAIT_REASON_BACK_OFF ||
+                    report->wait_reason.kind == WAIT_REASON_BRANCH ||
+                    report->wait_reason.kind == WAIT_REASON_STAGED;
 
-    if (report->hold.kind != WAIT_REASON_NONE && has_work) {
+    if (report->wait_reason.kind != WAIT_REASON_NONE && has_work) {
         struct json *waiting = json_put_object(object, "waiting");
 
-        json_put_text(waiting, "reason-code", wait_reason_code(report->hold.kind));
-        json_put_text(waiting, "reason", wait_reason_explain(arena, &report->hold));
-        render_time(waiting, "until", report->hold.until_ms);
+        json_put_text(waiting, "reason-code", wait_reason_code(report->wait_reason.kind));
+        json_put_text(waiting, "reason", wait_reason_explain(arena, &report->wait_reason));
+        render_time(waiting, "until", report->wait_reason.until_ms);
     }
     render_housekeeping(json_put_object(object, "housekeeping"), &report->record);
     render_backlog(json_put_object(object, "wal"), &backlog);

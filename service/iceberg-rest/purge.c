@@ -69,12 +69,12 @@ static struct purged_files no_files(struct call *call)
 }
 
 /* Moves the files that another table reaches from `own` to `shared`. */
-static enum status find_shared(struct call *call, struct resident resident, struct purged_files *files,
+static enum status find_shared(struct call *call, struct file_owner owner, struct purged_files *files,
                                struct error *err)
 {
-    struct shared_files_check check = {call->rest->config.registry, resident, CATCH_UP_USUAL, NULL};
+    struct shared_files_check check = {call->rest->config.registry, owner, CATCH_UP_USUAL, NULL};
 
-    TRY(overlap_check_copies(check.registry, &resident, err));
+    TRY(overlap_check_copies(check.registry, &owner, err));
     return shared_files_take_out(&check, call->arena, &files->own, files->shared, err);
 }
 
@@ -86,7 +86,7 @@ static enum status purge(struct call *call, struct error *err)
 
     TRY(hosting_load(&call->hosting, call->name, NO_VERSION, &table, err));
     TRY_IN(purge_list_files(table, candidates_add_visited, files.own, err), NOT_PURGED);
-    TRY_IN(find_shared(call, (struct resident){call->catalog, call->name, table}, &files, err), NOT_PURGED);
+    TRY_IN(find_shared(call, (struct file_owner){call->catalog, call->name, table}, &files, err), NOT_PURGED);
     /* The files that go must be those of the table that went. */
     TRY(hosting_drop_version(&call->hosting, call->name, table, err));
     if (candidates_count(files.shared) > 0)
@@ -130,7 +130,7 @@ static enum status check_forwarded_purge(struct call *call, struct error *err)
     if (catalog_load(client, call->arena, name, NO_VERSION, &table, err) != STATUS_OK ||
         purge_list_reached(table, candidates_add_visited, files.own, err) != STATUS_OK)
         return reservation_was_refused(err) ? err->status : STATUS_OK;
-    TRY(find_shared(call, (struct resident){call->catalog, name, table}, &files, err));
+    TRY(find_shared(call, (struct file_owner){call->catalog, name, table}, &files, err));
     if (candidates_count(files.shared) > 0)
         return error_set(err, STATUS_INVALID,
                          "another table has some of its files, which catalog %s would delete",
