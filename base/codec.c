@@ -9,12 +9,23 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#define GZIP_MAGIC "\x1f\x8b"
+
 enum {
     STEP_BYTES = 64 * KIB,
     DEFLATE_LEVEL = 6,
     MAX_TRUSTED_RATIO = 32,         /* of a size that damaged input may state */
     AT_ONCE_BYTES = 2 * STEP_BYTES, /* twice what Java puts in an Avro block */
 };
+
+enum codec codec_detect(struct bytes input)
+{
+    if (bytes_start_with(input, GZIP_MAGIC))
+        return CODEC_GZIP;
+    if (input.size >= sizeof(uint32_t) && bytes_read_le(input.data, sizeof(uint32_t)) == ZSTD_MAGICNUMBER)
+        return CODEC_ZSTD;
+    return CODEC_NONE;
+}
 
 uint32_t codec_crc32(uint32_t crc, struct bytes input)
 {

@@ -11,6 +11,9 @@ enum codec {
     CODEC_ZSTD,
 };
 
+/* CODEC_GZIP or CODEC_ZSTD if the input begins with that format's magic number; otherwise CODEC_NONE. */
+enum codec codec_detect(struct bytes input);
+
 void codec_compress(enum codec codec, struct bytes input, struct buffer *out);
 
 /* STATUS_CORRUPT for damaged or cut input, STATUS_UNSUPPORTED for more than `max_bytes` of output. */

@@ -10,6 +10,9 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 
+/* -1, 0 or 1, as qsort() wants. Like the macros above, it evaluates its arguments twice. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define KIB 1024LL
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

@@ -227,9 +227,16 @@ enum status text_check_word(const char *kind, const char *word, const char *cons
 
 struct bytes text_without_bom(struct bytes text)
 {
-    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = bytes_of(text.data + 3, text.size - 3);
+    static const char bom[] = "\xef\xbb\xbf";
+
+    if (bytes_start_with(text, bom))
+        return bytes_of(text.data + strlen(bom), text.size - strlen(bom));
     return text;
+}
+
+bool text_has_utf16_bom(struct bytes text)
+{
+    return bytes_start_with(text, "\xff\xfe") || bytes_start_with(text, "\xfe\xff");
 }
 
 struct bytes text_trim(struct bytes text)

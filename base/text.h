@@ -41,6 +41,9 @@ struct bytes text_trim(struct bytes text);
 /* Without the byte order mark that UTF-8 may begin with. */
 struct bytes text_without_bom(struct bytes text);
 
+/* Whether it begins with the byte order mark of UTF-16, in either byte order. */
+bool text_has_utf16_bom(struct bytes text);
+
 /* Appends UTF-8 text as a JSON string. */
 void text_add_json(struct buffer *out, struct bytes text);
 

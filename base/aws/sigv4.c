@@ -27,7 +27,7 @@ static int by_name_and_position(const void *left, const void *right)
     const struct pair *a = left, *b = right;
     int order = strcmp(a->name, b->name);
 
-    return order ? order : (a->position > b->position) - (a->position < b->position);
+    return order ? order : COMPARE(a->position, b->position);
 }
 
 static const char *encode_anew(struct arena *arena, const char *text, const char *keep)
