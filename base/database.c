@@ -51,10 +51,11 @@ struct db_value db_blob(struct bytes bytes)
 static enum status failure(struct database *database, struct error *err)
 {
     int code = sqlite3_errcode(database->handle);
+    bool is_damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
 
-    return error_set(err,
-                     code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? STATUS_CORRUPT : STATUS_UNAVAILABLE,
-                     "%s: %s", database->path, sqlite3_errmsg(database->handle));
+    return error_set_cause(err, is_damaged ? STATUS_CORRUPT : STATUS_UNAVAILABLE,
+                           code == SQLITE_BUSY ? CAUSE_DATABASE_LOCKED : CAUSE_NONE, "%s: %s", database->path,
+                           sqlite3_errmsg(database->handle));
 }
 
 /* SQLite's own handler backs off to 100 ms, which a busy writer in another process can outrun for good. */

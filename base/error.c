@@ -8,31 +8,48 @@
 #include <stdio.h>
 #include <string.h>
 
-enum status error_set(struct error *err, enum status status, const char *format, ...)
+static enum status fill(struct error *err, enum status status, enum error_cause cause, const char *format,
+                        va_list args)
 {
     char message[sizeof err->message]; /* an argument may be the old message */
-    va_list args;
 
-    va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
-    va_end(args);
     memcpy(err->message, message, strlen(message) + 1);
     err->status = status;
+    err->cause = cause;
     err->denied = false;
-    err->too_large = false;
     return status;
 }
 
-static enum status prepend(struct error *err, enum status status, const char *format, va_list args)
+enum status error_set(struct error *err, enum status status, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    fill(err, status, CAUSE_NONE, format, args);
+    va_end(args);
+    return status;
+}
+
+enum status error_set_cause(struct error *err, enum status status, enum error_cause cause, const char *format,
+                            ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    fill(err, status, cause, format, args);
+    va_end(args);
+    return status;
+}
+
+static void prepend(struct error *err, enum status status, const char *format, va_list args)
 {
     char context[sizeof err->message / 2];
-    bool denied = err->denied, too_large = err->too_large;
+    bool denied = err->denied;
 
     vsnprintf(context, sizeof context, format, args);
-    error_set(err, status, "%s: %s", context, err->message);
+    error_set_cause(err, status, err->cause, "%s: %s", context, err->message);
     err->denied = denied;
-    err->too_large = too_large;
-    return status;
 }
 
 enum status error_wrap(struct error *err, const char *format, ...)
@@ -72,7 +89,6 @@ enum status error_from_errno(struct error *err, const char *format, ...)
 
 enum status error_too_large(struct error *err, const char *text, int64_t max_bytes)
 {
-    error_set(err, STATUS_UNSUPPORTED, "%s %s", text, units_size(max_bytes).text);
-    err->too_large = true;
-    return err->status;
+    return error_set_cause(err, STATUS_UNSUPPORTED, CAUSE_TOO_LARGE, "%s %s", text,
+                           units_size(max_bytes).text);
 }

@@ -21,15 +21,49 @@ enum status {
     STATUS_CANCELLED,
 };
 
+/* Says more than the status, for a caller that must treat one failure specially. Code decides by the status
+ * and the cause, never by the message. */
+enum error_cause {
+    CAUSE_NONE,
+
+    CAUSE_TOO_LARGE,         /* a file or reply is over a limit, and may well be sound */
+    CAUSE_MEMORY_BUSY,       /* other work holds the memory that this needs */
+    CAUSE_MEMORY_NEVER_FITS, /* this needs more memory than memory-limit can ever give it */
+    CAUSE_DATABASE_LOCKED,   /* another connection holds the lock of an SQLite database */
+
+    CAUSE_NO_STORAGE_BACKEND, /* a URI has a scheme that Sinter cannot reach */
+    CAUSE_OBJECT_STORE,       /* a request to an object store failed */
+
+    /* A hosted catalog's STATUS_NOT_FOUND or STATUS_CONFLICT that is not about a table or a commit. */
+    CAUSE_NO_NAMESPACE,
+    CAUSE_NO_METADATA_FILE,
+    CAUSE_EXISTS,
+    CAUSE_NOT_EMPTY,
+
+    /* A statement failed in DuckDB. */
+    CAUSE_DUCKDB,               /* for none of the reasons below */
+    CAUSE_DUCKDB_IO,            /* reading or writing a file failed */
+    CAUSE_DUCKDB_UNREADABLE,    /* the disk did not let it open or read an input */
+    CAUSE_DUCKDB_FILE_LIMIT,    /* a file that it wrote reached the limit on file sizes */
+    CAUSE_DUCKDB_DAMAGED_FILE,  /* a Parquet file could not be decoded */
+    CAUSE_DUCKDB_OUT_OF_RANGE,  /* a stored value does not fit DuckDB's type */
+    CAUSE_DUCKDB_NEGATIVE_ZERO, /* a dictionary would have turned -0.0 into 0.0 */
+};
+
+/* A plain value, which may be copied. error_set() clears `cause` and `denied`; adding context keeps them. */
 struct error {
     enum status status;
-    bool denied;    /* the cause is that Sinter has no right to it, which trying again will not change */
-    bool too_large; /* the cause is the size of a file or reply, which may well be sound */
+    enum error_cause cause;
+    bool denied; /* Sinter lacks a permission, which trying again will not change; goes with any cause */
     char message[1536];
 };
 
 /* Each of these returns the error's status, so that `return error_set(...)` works. */
 enum status error_set(struct error *err, enum status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Like error_set, with a cause. */
+enum status error_set_cause(struct error *err, enum status status, enum error_cause cause, const char *format,
+                            ...) PRINTF_LIKE(4);
 
 /* Puts "context: " before the message. */
 enum status error_wrap(struct error *err, const char *format, ...) PRINTF_LIKE(2);
@@ -37,7 +71,7 @@ enum status error_wrap(struct error *err, const char *format, ...) PRINTF_LIKE(2
 /* Like error_wrap, and changes the status. */
 enum status error_recast(struct error *err, enum status status, const char *format, ...) PRINTF_LIKE(3);
 
-/* STATUS_UNSUPPORTED, with `too_large` set. The message is the text and then the limit. */
+/* STATUS_UNSUPPORTED, with CAUSE_TOO_LARGE. The message is the text and then the limit. */
 enum status error_too_large(struct error *err, const char *text, int64_t max_bytes);
 
 /* Describes errno: STATUS_NOT_FOUND for a missing file, otherwise STATUS_UNAVAILABLE. */
@@ -52,6 +86,7 @@ static inline enum status error_assume_failure(enum status status)
     return status;
 }
 #define error_set(...) error_assume_failure(error_set(__VA_ARGS__))
+#define error_set_cause(...) error_assume_failure(error_set_cause(__VA_ARGS__))
 #define error_too_large(...) error_assume_failure(error_too_large(__VA_ARGS__))
 #define error_wrap(...) error_assume_failure(error_wrap(__VA_ARGS__))
 #define error_recast(...) error_assume_failure(error_recast(__VA_ARGS__))

@@ -10,10 +10,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define NO_ROOM_NOW "other work is using the memory that memory-limit allows"
-#define NO_ROOM_EVER "memory-limit is too low for this"
 
 enum {
     /* A commit holds a file's text, its tree, a copy of that, and the next text twice. */
@@ -215,8 +211,10 @@ static bool would_deadlock(const struct waiter *self)
 
 static enum status refuse(const struct waiter *waiter, struct error *err)
 {
-    return error_set(err, STATUS_UNAVAILABLE, "this needs %s, and " NO_ROOM_NOW "; try again shortly",
-                     units_size(waiter->task->held_bytes + waiter->bytes).text);
+    return error_set_cause(
+        err, STATUS_UNAVAILABLE, CAUSE_MEMORY_BUSY,
+        "this needs %s, and other work is using the memory that memory-limit allows; try again shortly",
+        units_size(waiter->task->held_bytes + waiter->bytes).text);
 }
 
 static enum status wait_in_line(const struct waiter *waiter, struct error *err)
@@ -240,9 +238,10 @@ static enum status take(struct waiter *waiter, bool may_wait, struct error *err)
     int64_t total_bytes = waiter->task->held_bytes + waiter->bytes;
 
     if (total_bytes > budget_share(BUDGET_METADATA))
-        return error_set(err, STATUS_UNAVAILABLE,
-                         NO_ROOM_EVER ": it needs %s or more, and metadata may use %s; raise memory-limit",
-                         units_size(total_bytes).text, units_size(budget_share(BUDGET_METADATA)).text);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_MEMORY_NEVER_FITS,
+                               "memory-limit is too low for this: it needs %s or more, and metadata may use "
+                               "%s; raise memory-limit",
+                               units_size(total_bytes).text, units_size(budget_share(BUDGET_METADATA)).text);
     if (try_take(waiter))
         return STATUS_OK;
     if (!may_wait)
@@ -321,12 +320,12 @@ void reservation_shrink_to(struct reservation *reservation, int64_t bytes)
 
 bool reservation_never_fits(const struct error *err)
 {
-    return strstr(err->message, NO_ROOM_EVER) != NULL;
+    return err->cause == CAUSE_MEMORY_NEVER_FITS;
 }
 
 bool reservation_was_refused(const struct error *err)
 {
-    return reservation_never_fits(err) || strstr(err->message, NO_ROOM_NOW);
+    return reservation_never_fits(err) || err->cause == CAUSE_MEMORY_BUSY;
 }
 
 bool reservation_holds_up_others(void)

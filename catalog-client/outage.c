@@ -37,7 +37,7 @@ enum status outage_enter(struct outage *outage, struct outage_call *call, uint64
     *call = (struct outage_call){.configured = configured, .start_us = clock_steady_us()};
     pthread_mutex_lock(&outage->mutex);
     if (outage->last == CONTACT_TIMED_OUT && is_probed(outage, call))
-        status = error_set(err, STATUS_UNAVAILABLE, "%s", outage->cause.message);
+        status = error_set_cause(err, STATUS_UNAVAILABLE, outage->cause.cause, "%s", outage->cause.message);
     else
         list_append(&outage->waiting, &call->link);
     pthread_mutex_unlock(&outage->mutex);

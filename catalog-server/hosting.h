@@ -7,21 +7,11 @@
 
 #include "catalog-client/catalog.h"
 
-/* What a STATUS_NOT_FOUND or a STATUS_CONFLICT is about, where it is not the table or a commit. */
-enum hosting_cause {
-    CAUSE_USUAL,
-    CAUSE_NO_NAMESPACE,
-    CAUSE_NO_METADATA_FILE,
-    CAUSE_EXISTS,
-    CAUSE_NOT_EMPTY,
-};
-
 /* One request's use of a catalog. Results are in the arena. */
 struct hosting {
     struct catalog *catalog;
     struct arena *arena;
     struct strings folders; /* in which clients may put tables; the first is where they go by default */
-    enum hosting_cause cause;
 };
 
 /* Namespaces */

@@ -36,8 +36,7 @@ enum status hosting_find_namespace(struct hosting *hosting, const char *namespac
     TRY(hosting_select(hosting, &find_sql, SQL_ARGS(dotted), &found, err));
     if (found.count > 0)
         return STATUS_OK;
-    error_set(err, STATUS_NOT_FOUND, "Namespace does not exist: %s", dotted);
-    return hosting_blame(hosting, CAUSE_NO_NAMESPACE, err);
+    return error_set_cause(err, STATUS_NOT_FOUND, CAUSE_NO_NAMESPACE, "Namespace does not exist: %s", dotted);
 }
 
 static enum status check_properties(const struct json *properties, struct error *err)
@@ -78,8 +77,7 @@ enum status hosting_create_namespace(struct hosting *hosting, const char *namesp
     TRY(check_properties(properties, err));
     TRY(hosting_change(hosting, &create_sql, SQL_ARGS(dotted), &created, err));
     if (!created) {
-        error_set(err, STATUS_CONFLICT, "Namespace already exists: %s", dotted);
-        return hosting_blame(hosting, CAUSE_EXISTS, err);
+        return error_set_cause(err, STATUS_CONFLICT, CAUSE_EXISTS, "Namespace already exists: %s", dotted);
     }
     if (set_properties(hosting, dotted, properties, err) != STATUS_OK)
         return error_recast(err, STATUS_OUTCOME_UNKNOWN, "the namespace may lack some of its properties");
@@ -95,9 +93,8 @@ enum status hosting_drop_namespace(struct hosting *hosting, const char *namespac
     if (dropped)
         return STATUS_OK;
     TRY(hosting_find_namespace(hosting, namespace, err));
-    error_set(err, STATUS_CONFLICT, "Namespace %s is not empty; drop its tables, views and namespaces first",
-              dotted);
-    return hosting_blame(hosting, CAUSE_NOT_EMPTY, err);
+    return error_set_cause(err, STATUS_CONFLICT, CAUSE_NOT_EMPTY,
+                           "Namespace %s is not empty; drop its tables, views and namespaces first", dotted);
 }
 
 enum status hosting_read_properties(struct hosting *hosting, const char *namespace, struct json *properties,

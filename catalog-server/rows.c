@@ -62,9 +62,3 @@ enum status hosting_check_name(const char *kind, const char *name, struct error 
                          kind, MAX_STORED_NAME_BYTES);
     return STATUS_OK;
 }
-
-enum status hosting_blame(struct hosting *hosting, enum hosting_cause cause, const struct error *err)
-{
-    hosting->cause = cause;
-    return err->status;
-}

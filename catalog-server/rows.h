@@ -37,6 +37,3 @@ const char *hosting_dotted(struct hosting *hosting, const char *namespace);
 
 /* Whether a new table or level of a namespace can have this name. */
 enum status hosting_check_name(const char *kind, const char *name, struct error *err) MUST_CHECK;
-
-/* Notes the cause of a failure that `err` describes, and returns its status. */
-enum status hosting_blame(struct hosting *hosting, enum hosting_cause cause, const struct error *err);

@@ -49,8 +49,8 @@ static enum status no_such_table(struct hosting *hosting, struct table_name name
 
 static enum status already_exists(struct hosting *hosting, struct table_name name, struct error *err)
 {
-    error_set(err, STATUS_CONFLICT, "Table already exists: %s", table_name_text(hosting->arena, name));
-    return hosting_blame(hosting, CAUSE_EXISTS, err);
+    return error_set_cause(err, STATUS_CONFLICT, CAUSE_EXISTS, "Table already exists: %s",
+                           table_name_text(hosting->arena, name));
 }
 
 /* Views have their names in the same rows. */
@@ -73,8 +73,8 @@ static enum status explain_unreadable(struct hosting *hosting, const char *uri, 
     if (storage_stat(catalog_storage(hosting->catalog), uri, &(struct file_stamp){0}, &missing) !=
         STATUS_NOT_FOUND)
         return err->status;
-    error_set(err, STATUS_NOT_FOUND, "Failed to open input stream for file: %s, which does not exist", uri);
-    return hosting_blame(hosting, CAUSE_NO_METADATA_FILE, err);
+    return error_set_cause(err, STATUS_NOT_FOUND, CAUSE_NO_METADATA_FILE,
+                           "Failed to open input stream for file: %s, which does not exist", uri);
 }
 
 static enum status load_in(struct hosting *hosting, struct arena *arena, struct table_name name,
@@ -233,12 +233,11 @@ enum status hosting_commit(struct hosting *hosting, struct table_name name, cons
         status = check_free(hosting, name, err);
         if (status == STATUS_OK)
             status = create(hosting, name, commit, table, err);
-        if (hosting->cause != CAUSE_EXISTS)
+        if (status == STATUS_OK || err->cause != CAUSE_EXISTS)
             return status;
         bool is_resent = load_in(hosting, hosting->arena, name, NO_VERSION, table, err) == STATUS_OK &&
                          commit_is_applied(commit, *table);
 
-        hosting->cause = CAUSE_USUAL;
         if (is_resent)
             return STATUS_OK;
         return error_set(err, STATUS_CONFLICT, "Requirement failed: table already exists");

@@ -211,7 +211,7 @@ static enum status look(struct refresh *refresh, struct error *err)
         status = evaluate_table(refresh, table, now_ms, err);
     else
         table = NULL;
-    bool is_too_large = status != STATUS_OK && (err->too_large || reservation_never_fits(err));
+    bool is_too_large = status != STATUS_OK && (err->cause == CAUSE_TOO_LARGE || reservation_never_fits(err));
 
     if (is_too_large && !table) {
         status = block_as_too_large(refresh, now_ms, err);

@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* SQLite's words for SQLITE_BUSY. */
-#define LOCKED_MESSAGE "database is locked"
-
 /* Of a database that Sinter made. Other programs leave user_version at 0, and their databases stay so. */
 enum {
     EMBEDDED_VERSION = 1
@@ -53,7 +50,7 @@ struct run {
 
 static bool is_locked(const struct error *err)
 {
-    return err->status == STATUS_UNAVAILABLE && strstr(err->message, LOCKED_MESSAGE);
+    return err->cause == CAUSE_DATABASE_LOCKED;
 }
 
 static void sqlite_close(struct sql_link *link)
@@ -140,7 +137,8 @@ static enum status enter(struct sqlite_link *sqlite, struct error *err)
 
     blocking_lock(&sqlite->mutex);
     if (sqlite->locked_out_us > start_us || (sqlite->locked_out_us && cutoff_has_come()))
-        return error_set(err, STATUS_UNAVAILABLE, "%s: " LOCKED_MESSAGE, sqlite->path);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_DATABASE_LOCKED, "%s: database is locked",
+                               sqlite->path);
     sqlite->locked_out_us = 0;
     return STATUS_OK;
 }

@@ -35,9 +35,10 @@ static const struct answer by_cause[] = {
     [CAUSE_NOT_EMPTY] = {409, "NamespaceNotEmptyException"},
 };
 
-enum status call_refuse(struct request *request, enum hosting_cause cause, const struct error *err)
+enum status call_refuse(struct request *request, const struct error *err)
 {
-    const struct answer *answer = cause ? &by_cause[cause] : &by_status[err->status];
+    bool has_own_answer = err->cause < COUNT_OF(by_cause) && by_cause[err->cause].type;
+    const struct answer *answer = has_own_answer ? &by_cause[err->cause] : &by_status[err->status];
 
     if (!request->error_type)
         return request_refuse(request, answer->code, answer->type, err);

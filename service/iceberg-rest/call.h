@@ -75,7 +75,7 @@ request_handler call_admit, call_start;
 /* call.c */
 
 /* Gives a failure the protocol's code and type, and returns its status. */
-enum status call_refuse(struct request *request, enum hosting_cause cause, const struct error *err);
+enum status call_refuse(struct request *request, const struct error *err);
 
 enum status call_body(struct call *call, struct json **body, struct error *err) MUST_CHECK;
 enum status call_reply_empty(struct call *call);

@@ -141,7 +141,7 @@ void adjust_dates_for_duckdb(struct call *call)
     /* Without memory for this, DuckDB would be given a version that lacks rows. */
     if (status != STATUS_OK && status != STATUS_INVALID) {
         request->headers.count = 0;
-        call_refuse(request, CAUSE_USUAL, &err);
+        call_refuse(request, &err);
         reply_error(request, &err);
     }
     if (status != STATUS_OK ||

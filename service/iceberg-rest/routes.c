@@ -226,7 +226,7 @@ enum status call_admit(struct request *request, struct error *err)
                           .started_ms = clock_now_ms(),
                           .ticket = NO_TICKET,
                           .fresh = text_starts_with(request->path, "/iceberg-fresh")};
-    return route(call, err) == STATUS_OK ? STATUS_OK : call_refuse(request, CAUSE_USUAL, err);
+    return route(call, err) == STATUS_OK ? STATUS_OK : call_refuse(request, err);
 }
 
 static void prepare_hosting(struct call *call)
@@ -250,7 +250,7 @@ static enum status run(struct request *request, struct error *err)
     if (!call->forwarded)
         prepare_hosting(call);
     if (property_check_request(call, err) != STATUS_OK)
-        return call_refuse(request, CAUSE_USUAL, err);
+        return call_refuse(request, err);
     enum status status = call->handle(call, err);
 
     if (call->endpoint)
@@ -259,7 +259,7 @@ static enum status run(struct request *request, struct error *err)
         announce(call, status);
     if (status == STATUS_OK && call->endpoint && call->endpoint->handle == table_load)
         adjust_dates_for_duckdb(call);
-    return status == STATUS_OK ? status : call_refuse(request, call->hosting.cause, err);
+    return status == STATUS_OK ? status : call_refuse(request, err);
 }
 
 enum status call_start(struct request *request, struct error *err)
