@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
-#include "base/metrics.h"
 #include "base/text.h"
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/markers.h"
@@ -80,10 +79,8 @@ enum status intent_record_snapshot(struct job *job, struct snapshot snapshot, bo
            "snapshot %lld is committed, but could not be recorded", (long long)snapshot.id);
     job->row = row;
     job_set_intent(job, NULL);
-    metrics_add(job->kind->bytes_written, added.bytes_written);
-    metrics_add(COUNT_COMPACTION_FILES_REMOVED, added.files_removed);
-    metrics_add(job->kind->files_added, added.files_added);
-    metrics_add(COUNT_ROWS_FLUSHED, job->kind == &flush_kind ? added.rows : 0);
+    if (job->kind->count_commit)
+        job->kind->count_commit(&added);
     return STATUS_OK;
 }
 
@@ -250,7 +247,7 @@ static enum status await_gap(struct job *job, struct attempts *attempts, struct 
 {
     bool waited;
 
-    if (job->row.request || job->kind == &flush_kind)
+    if (job->row.request || job->kind->awaits_statements_at_start)
         return STATUS_OK;
     TRY(statements_await_gap(job->context->statements, &attempts->rewrite, &job->cancel, &waited, err));
     if (waited)

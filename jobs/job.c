@@ -3,11 +3,16 @@
 #include "base/clock.h"
 #include "base/cutoff.h"
 #include "base/log.h"
-#include "base/map.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "jobs/compaction/idle_memory.h"
 #include "tables/pins.h"
+#include "tables/reports.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_REQUEST_DEPTH = 4
+};
 
 struct job *job_new(const struct job_context *context, const struct job_kind *kind, const char *catalog,
                     struct table_name name)
@@ -17,6 +22,7 @@ struct job *job_new(const struct job_context *context, const struct job_kind *ki
 
     job->context = context;
     job->kind = kind;
+    job->kind_state = arena_alloc(arena, kind->state_size);
     job->cancel = CANCEL_INIT;
     job->row = (struct job_row){
         .id = arena_strdup(arena, random_uuid().text),
@@ -27,6 +33,54 @@ struct job *job_new(const struct job_context *context, const struct job_kind *ki
         .anchor_id = NO_SNAPSHOT,
     };
     return job;
+}
+
+void job_free(struct job *job)
+{
+    if (job->kind->free_state)
+        job->kind->free_state(job);
+    arena_release(&job->arena);
+    free(job->intent);
+    free(job);
+}
+
+void job_set_table(struct job *job, struct runtime *table)
+{
+    runtime_retain(table, &job->arena);
+    job->table = table;
+    job->table_key = arena_printf(&job->arena, "%p", (void *)table);
+}
+
+struct job *job_new_on(const struct job_context *context, const struct job_kind *kind, struct runtime *table)
+{
+    struct arena arena = {0};
+    struct table_report report = runtime_report(table, &arena);
+    struct job *job = job_new(context, kind, report.catalog, report.name);
+
+    job_set_table(job, table);
+    arena_release(&arena);
+    return job;
+}
+
+enum status job_find_table(struct job *job, struct runtime **table, struct error *err)
+{
+    *table = registry_adopt(job->context->registry, &job->arena, job->row.catalog, job->row.name);
+    if (!*table)
+        return error_set(err, STATUS_NOT_FOUND, "catalog %s is no longer configured", job->row.catalog);
+    return STATUS_OK;
+}
+
+struct job_profile job_table_profile(const struct job *job, struct arena *arena)
+{
+    struct table_report report = runtime_report(job->table, arena);
+
+    return (struct job_profile){.location = table_record_data_location(&report.record),
+                                .table_has_failed = report.record.backoff.count > 0};
+}
+
+enum status job_parse_request(struct job *job, struct json **body, struct error *err)
+{
+    return json_parse(&job->arena, bytes_of_text(job->row.request), MAX_REQUEST_DEPTH, body, err);
 }
 
 static enum status record_loose(void *context, const char *uri, struct error *err)
@@ -49,35 +103,6 @@ enum status step_begin(struct step *step, struct job *job, struct error *err)
 const char *step_file_name(struct step *step)
 {
     return arena_printf(&step->arena, "%s-%.8s", step->job->row.id, random_uuid().text);
-}
-
-struct engine_options step_engine_options(struct step *step, enum budget_use use, int64_t memory_bytes)
-{
-    struct job *job = step->job;
-
-    return (struct engine_options){
-        .folder = arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
-        .use = use,
-        .memory_bytes = memory_bytes,
-        .spill_bytes = job->context->scratch_bytes,
-        .threads = job->context->threads,
-        .cancel = &job->cancel,
-    };
-}
-
-struct transfer_queue *step_transfer_queue(struct step *step, const struct engine_options *options,
-                                           const struct configured_table *configured,
-                                           struct configured_table *queued)
-{
-    struct transfer_queue *transfers = transfer_queue_new(configured->table->storage, options->folder,
-                                                          options->spill_bytes, options->cancel);
-    struct table *table = ARENA_NEW(&step->arena, struct table);
-
-    *table = *configured->table;
-    table->storage = idle_memory_storage(step, options, transfers);
-    *queued = *configured;
-    queued->table = table;
-    return transfers;
 }
 
 enum status job_save(struct job *job, struct error *err)
@@ -134,22 +159,17 @@ enum status job_check_ancestry(const struct job *job, const struct table *head, 
 struct configured_table job_configured_table(const struct step *step, struct arena *arena,
                                              const struct table *table)
 {
-    struct setting_layers layers = compact_request_layers(arena, &step->job->request, step->catalog->layers);
+    const struct job *job = step->job;
+    struct setting_layers layers = step->catalog->layers;
 
+    if (job->kind->amend_settings)
+        layers = job->kind->amend_settings(job, arena, layers);
     return configured_table_of(arena, table, &layers);
 }
 
-void job_plan_later(struct job *job, struct bytes partition)
+bool job_runs_elsewhere(const struct job *job)
 {
-    if (!job->unplanned)
-        job->unplanned = map_in(&job->arena);
-    map_put(&job->arena, job->unplanned, arena_copy(&job->arena, partition), job);
-}
-
-void job_note_conflict(struct job *job, const struct group *group, const char *why)
-{
-    job_plan_later(job, group->partition);
-    job->conflict = arena_strdup(&job->arena, why);
+    return job->kind->runs_elsewhere && job->kind->runs_elsewhere(job);
 }
 
 bool job_may_write(struct job *job)

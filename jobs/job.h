@@ -9,23 +9,13 @@
 #pragma once
 
 #include "base/cancel.h"
-#include "base/list.h"
-#include "base/map.h"
-#include "base/timers.h"
-#include "engine/engine.h"
-#include "evaluator/writer_wait.h"
+#include "evaluator/configured_table.h"
 #include "ingest/metadata_cache.h"
-#include "jobs/compaction/compact_request.h"
-#include "jobs/compaction/spark_job.h"
-#include "jobs/housekeeping/housekeeping_request.h"
 #include "jobs/kind.h"
 #include "jobs/scratch_room.h"
 #include "jobs/step_state.h"
-#include "state/job_rows.h"
-#include "storage/transfer_queue.h"
 #include "tables/catalogs.h"
-#include "tables/housekeeping_locks.h"
-#include "tables/job_locks.h"
+#include "wal/wal.h"
 
 /* What jobs run with. */
 struct job_context {
@@ -45,90 +35,32 @@ struct job_context {
     int64_t threads;                   /* likewise */
 };
 
-enum job_place {
-    PLACE_BEHIND, /* another job has its table */
-    PLACE_LANE,   /* it waits for a worker */
-    PLACE_WORKER,
-    PLACE_ASLEEP,
-    PLACE_OUTAGE_QUEUE,
-};
-
 struct job {
     struct arena arena;
     const struct job_context *context;
     const struct job_kind *kind;
+    void *kind_state; /* private to the files of that kind */
     struct job_row row;
-    const char *table_key; /* the same for jobs of one kind that have to take turns on a table */
+    char *intent; /* the memory of row.intent */
     struct cancel cancel;
-    bool interrupted; /* an earlier process began it, and may have left an intent or loose files */
-    char *intent;     /* row.intent's memory */
-    struct job_outcome outcome;
-    bool pins_history;   /* expiry keeps the snapshot that it began on, and all since */
-    int64_t wakes_ms;    /* unless 0, its next step waits until then, and without a worker */
-    bool awaits_catalog; /* its last step found the catalog down */
-    bool has_stalled;    /* a blocked step has had to give way to other work */
-    int outages;         /* how often either has cut a step short */
-
     struct step_state step;
 
-    /* The scheduler's, under its lock. */
-    const char *id, *catalog; /* as in the row, which a worker may be replacing */
-    struct table_name name;   /* likewise */
-    bool is_requested;        /* likewise */
-    enum job_place place;
-    struct map_entry by_id;
-    struct map_entry by_table; /* unless it is behind another job */
-    struct list behind;        /* the later jobs on its table, by their `in_queue` */
-    struct link in_queue;
-    struct timer timer; /* while it sleeps */
-    struct lane *lane;  /* NULL while it is behind another job or stands by */
-    bool has_table_lock;
-    bool is_slow;        /* its step no longer counts against its lane's limit */
-    bool stall_is_noted; /* of this step */
-    char *stall;         /* what it has been waiting for, if that takes too long */
-    int64_t cause_us;
-    int64_t began_us; /* 0 until its first step in this process */
-    int64_t probe_ms; /* while it stands by */
-    const char *cancel_reason;
-    bool backs_off; /* automatic jobs wait after its cancellation */
+    struct runtime *table; /* NULL for a flush, whose table may have no runtime */
+    const char *table_key; /* the same for all jobs of a worker group on one table */
+    bool dry_run;
+    bool pins_history; /* expiry keeps the snapshot that it began on, and all since */
+    int64_t cause_us;  /* when the event that caused it arrived, by the steady clock, or 0 */
 
-    /* For writer_check.c. */
-    struct {
-        struct writer_memory memory;
-        bool has_memory;
-        bool gave_way;
-        uint64_t checked_version;
-    } writers;
+    /* How it has fared. */
+    bool interrupted; /* it was cut short, and may have left an intent or loose files */
+    bool has_stalled; /* a blocked step has had to give way to other work */
+    int outages;      /* how often that, or a catalog that was down, has cut a step short */
 
-    /* A flush's: the last sequence number that was in the log when it began. */
-    int64_t flush_through;
-
-    /* A housekeeping job's. It also has a table, a plan_arena, and `request.dry_run`. */
-    struct housekeeping_request housekeeping;
-    struct housekeeping_outcome housekeeping_outcome;
-    struct expiry *expiry;
-    bool reads_other_tables; /* from now on, to see which of its files they share */
-
-    /* A compaction's. */
-    struct compact_request request;
-    struct runtime *table;
-    struct arena plan_arena;
-    struct plan plan;
-    size_t next_group;
-    bool short_of_memory;          /* with one worker's share */
-    int64_t awaited_scratch_bytes; /* its next step waits until so much is free */
-    int plans;
-    int lost_plans; /* to other writers, since the last that committed anything */
-    int64_t files_removed_at_plan;
-    uint64_t settings_hash; /* of the plan */
-    const char *left_out;   /* why a group was of no use, which fails the job once the others are done */
-    struct map *unplanned;  /* partitions that conflicted or were deferred, or NULL */
-    const char *conflict;   /* what last went wrong with them */
-    struct {
-        const char *message; /* unless NULL, it has met files of which a rewrite would lose values */
-        bool is_news;        /* to the evaluator, so that the next job will do otherwise */
-    } lossy;
-    struct spark_standing spark;
+    /* What a step tells the scheduler about the next. */
+    int64_t wakes_ms;              /* unless 0, it waits until then, and without a worker */
+    bool awaits_catalog;           /* it waits until the catalog is back */
+    int64_t awaited_scratch_bytes; /* it waits until so much is free */
+    bool reads_other_tables;       /* to see which of the job's files they share */
 };
 
 /* One step of a job. */
@@ -143,14 +75,6 @@ enum status step_begin(struct step *step, struct job *job, struct error *err) MU
 
 /* A new one each time, to begin the names of files with. */
 const char *step_file_name(struct step *step);
-
-struct engine_options step_engine_options(struct step *step, enum budget_use use, int64_t memory_bytes);
-
-/* A transfer queue in an open engine's folder, to be closed before that engine. *conveyed is the configured
- * table with the transfer queue's storage. */
-struct transfer_queue *step_transfer_queue(struct step *step, const struct engine_options *options,
-                                           const struct configured_table *configured,
-                                           struct configured_table *queued) NEVER_NULL;
 
 enum status job_save(struct job *job, struct error *err) MUST_CHECK;
 
@@ -172,27 +96,32 @@ enum status job_check_ancestry(const struct job *job, const struct table *head, 
 struct configured_table job_configured_table(const struct step *step, struct arena *arena,
                                              const struct table *table);
 
-/* Has the group's partition planned again once the present plan is worked off. */
-void job_plan_later(struct job *job, struct bytes partition);
-void job_note_conflict(struct job *job, const struct group *group, const char *why);
-
 /* Whether the table is managed by the configuration of this instant. */
 bool job_may_write(struct job *job);
 
 /* Removes the loose files, unless there is an intent. Failures are logged. */
 void job_remove_loose_files(struct job *job);
 
+/* Whether another process does the job's work, and goes on when this one stops. */
+bool job_runs_elsewhere(const struct job *job);
+
+/* Copies the names. */
 struct job *job_new(const struct job_context *context, const struct job_kind *kind, const char *catalog,
                     struct table_name name) NEVER_NULL;
+void job_free(struct job *job);
 
-/* An automatic compaction has no request, and a requested flush no reason. */
-struct job *compact_new(const struct job_context *context, struct runtime *table,
-                        const struct compact_request *request) NEVER_NULL;
-struct job *flush_new(const struct job_context *context, const struct stream_name *table,
-                      const char *reason) NEVER_NULL;
+/* The next four are for the kinds whose tables have a runtime. */
 
-const struct job_kind *housekeeping_kind(enum housekeeping_type housekeeping) NEVER_NULL;
+struct job *job_new_on(const struct job_context *context, const struct job_kind *kind,
+                       struct runtime *table) NEVER_NULL;
 
-/* `uuid` is that of the table which had the name when the job was asked for, or NULL. */
-struct job *housekeeping_new(const struct job_context *context, struct runtime *table, const char *uuid,
-                             const struct housekeeping_request *request) NEVER_NULL;
+/* Keeps the runtime until the job is freed. */
+void job_set_table(struct job *job, struct runtime *table);
+
+/* Finds the runtime for a job that has been read from state.db. STATUS_NOT_FOUND if its catalog is gone. */
+enum status job_find_table(struct job *job, struct runtime **table, struct error *err) MUST_CHECK;
+
+struct job_profile job_table_profile(const struct job *job, struct arena *arena);
+
+/* The request of a job that has been read from state.db, which must have one. */
+enum status job_parse_request(struct job *job, struct json **body, struct error *err) MUST_CHECK;

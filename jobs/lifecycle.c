@@ -5,12 +5,8 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/metrics.h"
-#include "base/text.h"
-#include "jobs/housekeeping/housekeeping.h"
 #include "jobs/intent.h"
 #include "tables/catalogs.h"
-
-#include <stdlib.h>
 
 /* A job that was running at so many crashes may be their cause. It is then only cleaned up after, and if even
  * that crashes, dropped. */
@@ -32,22 +28,12 @@ enum status job_restore(const struct job_context *context, const struct job_kind
     TRY(job_rows_find(context->state, &job->arena, &(struct job_query){.id = row->id}, &list, err));
     job->row = list.rows[0];
     job->interrupted = job->row.attempts > 0;
-    job->row.crashes += job->row.state == JOB_RUNNING && !spark_job_has_run(job);
+    job->row.crashes += job->row.state == JOB_RUNNING && !job_runs_elsewhere(job);
     job->row.state = JOB_QUEUED;
     if (job->interrupted)
         job_pin_history(job, job->row.anchor_id);
     TRY_IN(kind->restore(job, err), "job %s", row->id);
-    spark_job_restore(job);
     return job_save(job, err);
-}
-
-void job_free(struct job *job)
-{
-    arena_release(&job->plan_arena);
-    arena_release(&job->arena);
-    free(job->intent);
-    free(job->stall);
-    free(job);
 }
 
 static enum status begin(struct job *job, struct error *err)
@@ -56,8 +42,8 @@ static enum status begin(struct job *job, struct error *err)
     job->row.attempts++;
     if (!job->row.started_ms)
         job->row.started_ms = MAX(clock_now_ms(), job->row.created_ms);
-    if (job->kind == &compact_kind)
-        job_lock_begin(job->table);
+    if (job->kind->begin)
+        job->kind->begin(job);
     TRY(job_save(job, err));
     if (job->cause_us)
         metrics_observe(TIME_EVENT_TO_JOB, clock_steady_us() - job->cause_us);
@@ -73,8 +59,8 @@ static enum status work(struct job *job, struct step *step, bool *more, struct e
         TRY(intent_recover(step, err));
     if (job->row.work_done)
         return STATUS_OK;
-    if (spark_job_has_run(job))
-        return spark_job_follow(step, more, err);
+    if (job_runs_elsewhere(job))
+        return job->kind->follow(step, more, err);
     if (job->row.crashes >= MAX_CRASHES)
         return error_set(
             err, STATUS_UNAVAILABLE,
@@ -84,7 +70,7 @@ static enum status work(struct job *job, struct step *step, bool *more, struct e
     return job->kind->take_step(step, more, err);
 }
 
-static bool should_stand_by(struct job *job)
+static bool has_to_await_catalog(struct job *job)
 {
     struct catalog_report catalog;
     struct arena arena = {0};
@@ -105,9 +91,8 @@ static void interrupt(struct job *job, const char *awaited, const struct error *
     log_warning("job %s waits for %s: %s", job->row.id, awaited, cause->message);
     job->outages++;
     job->interrupted = true;
-    job->next_group = job->plan.group_count;
-    job->unplanned = NULL;
-    job->plans = 0;
+    if (job->kind->drop_plan)
+        job->kind->drop_plan(job);
     job->row.state = JOB_QUEUED;
     if (job_save(job, &err) != STATUS_OK)
         log_warning("job %s: %s", job->row.id, err.message);
@@ -124,7 +109,7 @@ enum status job_take_step(struct job *job, bool *more, struct error *err)
     struct step step = {0};
     LOG_SCOPE(table_log_scope(job->row.catalog, job->row.name, job->row.id));
 
-    *more = job->awaits_catalog = cutoff_has_come() || should_stand_by(job);
+    *more = job->awaits_catalog = cutoff_has_come() || has_to_await_catalog(job);
     if (job->awaits_catalog)
         return STATUS_OK;
     enum status status = work(job, &step, more, err);
@@ -134,7 +119,7 @@ enum status job_take_step(struct job *job, bool *more, struct error *err)
 
     arena_release(&step.arena);
     /* A failure that the cut-off may have caused is not the job's end. */
-    if ((status != STATUS_OK && cutoff_has_come()) || (got_no_answer && should_stand_by(job))) {
+    if ((status != STATUS_OK && cutoff_has_come()) || (got_no_answer && has_to_await_catalog(job))) {
         interrupt(job, cutoff_has_come() ? "the next start" : "its catalog", err);
         *more = job->awaits_catalog = true;
         return STATUS_OK;
@@ -154,44 +139,49 @@ enum status job_take_step(struct job *job, bool *more, struct error *err)
     return status;
 }
 
-bool job_end(struct job *job, const struct error *failure)
+static enum job_state final_state(const struct error *failure)
+{
+    if (!failure)
+        return JOB_SUCCEEDED;
+    return failure->status == STATUS_CANCELLED ? JOB_CANCELLED : JOB_FAILED;
+}
+
+static const char *explain_end(struct job *job, const struct error *failure, const char *cancel_reason)
+{
+    if (!failure)
+        return NULL;
+    if (failure->status != STATUS_CANCELLED || !cancel_reason)
+        return arena_strdup(&job->arena, failure->message);
+    if (job->row.intent)
+        return arena_printf(&job->arena, "%s, while the outcome of a commit was unknown", cancel_reason);
+    return cancel_reason;
+}
+
+bool job_end(struct job *job, const struct error *failure, const char *cancel_reason)
 {
     struct job_row *row = &job->row;
+    bool saved = false;
     struct error err;
     LOG_SCOPE(table_log_scope(row->catalog, row->name, row->id));
 
-    row->state = !failure ? JOB_SUCCEEDED : failure->status == STATUS_CANCELLED ? JOB_CANCELLED : JOB_FAILED;
-    row->error = failure ? arena_strdup(&job->arena, failure->message) : NULL;
-    if (row->state == JOB_CANCELLED && job->cancel_reason)
-        row->error = row->intent ? arena_printf(&job->arena, "%s, while the outcome of a commit was unknown",
-                                                job->cancel_reason)
-                                 : job->cancel_reason;
+    row->state = final_state(failure);
+    row->error = explain_end(job, failure, cancel_reason);
     row->intent = NULL;
+    /* The clock may have been set back. */
     row->ended_ms = MAX(clock_now_ms(), MAX(row->started_ms, row->created_ms));
-    if (!job->outcome.message)
-        job->outcome.message = row->error;
 
     metrics_add(job->kind->ended[row->state - JOB_SUCCEEDED], 1);
-    if (job->began_us)
-        metrics_observe(TIME_JOB, clock_steady_us() - job->began_us);
     if (failure)
         log_write(row->state == JOB_FAILED ? LOG_WARNING : LOG_INFO, "job %s %s: %s", row->id,
                   job_state_names[row->state], row->error);
-    else if (housekeeping_type_of(row->type) != HOUSEKEEPING_TYPE_COUNT)
-        log_info("job %s %s", row->id, housekeeping_summary(job));
-    else if (job->kind == &flush_kind)
-        log_info("job %s flushed %lld row%s", row->id, (long long)row->tally.rows,
-                 text_plural(row->tally.rows));
     else
-        log_info("job %s %s %lld file%s into %lld", row->id, job->request.dry_run ? "would merge" : "merged",
-                 (long long)row->tally.files_removed, text_plural(row->tally.files_removed),
-                 (long long)row->tally.files_added);
-    bool saved = false;
+        log_info("job %s %s", row->id, job->kind->summarize(job));
 
     for (int tries = 0; !saved && tries < SAVE_TRIES; tries++)
         saved = job_save(job, &err) == STATUS_OK;
     if (!saved)
         log_error("job %s will seem unfinished until state.db can be written: %s", row->id, err.message);
-    spark_job_end(job);
+    if (job->kind->end)
+        job->kind->end(job);
     return saved;
 }

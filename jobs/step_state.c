@@ -1,7 +1,10 @@
 #include "jobs/step_state.h"
 
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/memory.h"
+
+#define MIN_WAITED_US 1000000
 
 bool slots_have_room(const struct slots *slots)
 {
@@ -54,4 +57,13 @@ void step_state_end(struct step_state *state)
 {
     blocking_attach(NULL);
     leave_slot(state);
+}
+
+void step_state_reclaim_memory(struct step_state *state, int64_t now_us)
+{
+    int64_t waited_us = state->blocked_us + 1000 * blocking_duration_ms(&state->blocking);
+    bool mostly_waits = waited_us >= MAX(MIN_WAITED_US, (now_us - state->began_us) / 2);
+
+    if (mostly_waits && state->idle_bytes > 0)
+        budget_release(BUDGET_JOBS, atomic_exchange(&state->idle_bytes, 0));
 }

@@ -21,7 +21,7 @@ struct step_state {
     atomic_bool holds_slot;
     int64_t began_us, block_began_us; /* by the steady clock */
     _Atomic int64_t blocked_us;       /* in all, but for the present time */
-    _Atomic int64_t idle_bytes;       /* see idle_memory.h */
+    _Atomic int64_t idle_bytes;       /* see compaction/idle_memory.h */
     _Atomic int64_t scratch_bytes;    /* reserved; see scratch_room.h */
 };
 
@@ -33,3 +33,6 @@ void step_state_end(struct step_state *state);
 
 /* Does nothing if the step holds no slot. */
 void step_state_give_up_slot(struct step_state *state);
+
+/* For the watchdog: returns `idle_bytes` to the budget, if the step has done little else than wait. */
+void step_state_reclaim_memory(struct step_state *state, int64_t now_us);

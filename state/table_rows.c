@@ -90,6 +90,11 @@ int64_t table_record_due_ms(const struct table_record *record)
     return MIN(record->evaluation.due_ms, record->writer_wait.until_ms);
 }
 
+const char *table_record_data_location(const struct table_record *record)
+{
+    return record->data_folder ? record->data_folder : record->location;
+}
+
 struct table_record table_record_copy(struct arena *arena, const struct table_record *record)
 {
     struct table_record copy = *record;

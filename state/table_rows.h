@@ -43,6 +43,9 @@ struct table_row {
 /* When time alone calls for another refresh, or NEVER. */
 int64_t table_record_due_ms(const struct table_record *record);
 
+/* Where the table's data files go, or NULL if that is not known. */
+const char *table_record_data_location(const struct table_record *record);
+
 /* A copy whose text and bytes are in the arena. */
 struct table_record table_record_copy(struct arena *arena, const struct table_record *record);
 

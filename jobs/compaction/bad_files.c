@@ -5,15 +5,19 @@
 #include "base/text.h"
 #include "engine/input_check.h"
 #include "formats/iceberg/name_mapping.h"
+#include "jobs/compaction/compaction.h"
 
 void bad_files_begin(const struct job *job, const struct table *table)
 {
-    if (job->row.request && !job->request.dry_run && job->plans == 0)
+    struct compaction *compaction = compaction_of(job);
+
+    if (job->row.request && !job->dry_run && compaction->plans == 0)
         left_alone_forget(table);
 }
 
 void bad_files_note(struct job *job, const struct table *table, const struct bad_files *files)
 {
+    struct compaction *compaction = compaction_of(job);
     struct arena scratch = {0};
 
     if (files->count == 0)
@@ -22,12 +26,12 @@ void bad_files_note(struct job *job, const struct table *table, const struct bad
     const struct left_alone *set = left_alone_of(&scratch, table);
 
     /* An evaluation may have dropped the set at once, if some of its files are gone. */
-    job->lossy.message =
+    compaction->left_alone.message =
         set ? left_alone_explain(&job->arena, set)
             : arena_printf(&job->arena, "file %s: %s", files->items->path, files->items->reason);
-    job->lossy.is_news |= is_news;
+    compaction->left_alone.is_news |= is_news;
     if (is_news)
-        log_warning("%s", job->lossy.message);
+        log_warning("%s", compaction->left_alone.message);
     arena_release(&scratch);
 }
 
@@ -196,7 +200,7 @@ enum status bad_files_rewrite_around(struct step *step, struct engine *engine, s
         TRY(check_live(step, task.group, &files, &all_live, err));
         if (!all_live) {
             rewritten->conflicted = true;
-            job_note_conflict(
+            compaction_note_conflict(
                 step->job, task.group,
                 arena_printf(&step->arena, "file %s: %s", files.items->path, files.items->reason));
             return STATUS_OK;
@@ -206,7 +210,7 @@ enum status bad_files_rewrite_around(struct step *step, struct engine *engine, s
         task.group = rest_of(&step->arena, task.group, &files);
         if (!task.group) {
             rewritten->conflicted = true;
-            job_plan_later(step->job, task.partition);
+            compaction_plan_later(step->job, task.partition);
             return STATUS_OK;
         }
         rewritten->group = task.group;
@@ -216,6 +220,7 @@ enum status bad_files_rewrite_around(struct step *step, struct engine *engine, s
 
 void bad_files_note_spark(struct job *job, const struct table *table, const struct json *report)
 {
+    struct compaction *compaction = compaction_of(job);
     const struct json *listed = json_get(report, "left-alone");
     const char *skipped = json_get_text(report, "skipped");
     struct arena scratch = {0};
@@ -223,7 +228,7 @@ void bad_files_note_spark(struct job *job, const struct table *table, const stru
 
     if (!skipped)
         return;
-    job->lossy.message = arena_printf(&job->arena, "%.1000s", skipped);
+    compaction->left_alone.message = arena_printf(&job->arena, "%.1000s", skipped);
     /* Under a mapping that has changed since, the files may be fine. */
     if (text_equal(json_get_text(report, "mapping"), table_property(table, NAME_MAPPING_PROPERTY, NULL))) {
         for (size_t i = 0; i < json_length(listed); i++) {
@@ -234,20 +239,22 @@ void bad_files_note_spark(struct job *job, const struct table *table, const stru
             if (file.path && file.reason)
                 *ARENA_PUSH(&scratch, files.items, files.count) = file;
         }
-        job->lossy.is_news |= left_alone_note_spark_skipped(table);
+        compaction->left_alone.is_news |= left_alone_note_spark_skipped(table);
         bad_files_note(job, table, &files);
     }
-    job->lossy.message = arena_printf(
+    compaction->left_alone.message = arena_printf(
         &job->arena, "%s; Spark has skipped whole partitions, and the engine auto takes their other files",
-        job->lossy.message);
+        compaction->left_alone.message);
     if (files.count == 0)
-        log_warning("%s", job->lossy.message);
+        log_warning("%s", compaction->left_alone.message);
     arena_release(&scratch);
 }
 
 enum status bad_files_conclude(const struct job *job, struct error *err)
 {
-    if (!job->row.request || !job->lossy.message)
+    struct compaction *compaction = compaction_of(job);
+
+    if (!job->row.request || !compaction->left_alone.message)
         return STATUS_OK;
-    return error_set(err, STATUS_UNSUPPORTED, "%s", job->lossy.message);
+    return error_set(err, STATUS_UNSUPPORTED, "%s", compaction->left_alone.message);
 }

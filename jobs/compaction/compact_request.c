@@ -5,9 +5,6 @@
 #include "base/units.h"
 #include "engine/engine.h"
 #include "engine/spark/spark.h"
-#include "evaluator/housekeeping.h"
-
-const char *const job_types[] = {COMPACT_TYPE, FLUSH_TYPE, EXPIRY_TYPE, ORPHANS_TYPE, MANIFESTS_TYPE, NULL};
 
 static enum status read_target(const struct json *body, int64_t *bytes, struct error *err)
 {

@@ -3,12 +3,7 @@
 
 #include "base/json.h"
 #include "evaluator/settings.h"
-
-#define COMPACT_TYPE "compact"
-#define FLUSH_TYPE "flush"
-
-/* Of every kind of job. Ends with NULL. */
-extern const char *const job_types[];
+#include "jobs/types.h"
 
 struct compact_request {
     const char

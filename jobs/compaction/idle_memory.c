@@ -2,8 +2,6 @@
 
 #include "storage/backend.h"
 
-#define MIN_WAITED_US 1000000
-
 struct watched_storage {
     struct storage storage;
     struct storage_backend remote;
@@ -77,13 +75,4 @@ enum status idle_memory_finish(struct step *step, const struct engine_options *o
 {
     step->job->step.idle_bytes = options->memory_bytes;
     return end_wait(step->job, options->memory_bytes, transfer_queue_finish(transfers, err), err);
-}
-
-void idle_memory_reclaim(struct step_state *state, int64_t now_us)
-{
-    int64_t waited_us = state->blocked_us + 1000 * blocking_duration_ms(&state->blocking);
-    bool mostly_waits = waited_us >= MAX(MIN_WAITED_US, (now_us - state->began_us) / 2);
-
-    if (mostly_waits && state->idle_bytes > 0)
-        budget_release(BUDGET_JOBS, atomic_exchange(&state->idle_bytes, 0));
 }

@@ -3,7 +3,9 @@
  * a slow or silent storage keeps no memory from other tables' jobs. */
 #pragma once
 
+#include "engine/engine.h"
 #include "jobs/job.h"
+#include "storage/transfer_queue.h"
 
 /* The transfer queue's storage, whose transfers count as such waits for an engine with these options. */
 const struct storage *idle_memory_storage(struct step *step, const struct engine_options *options,
@@ -12,6 +14,3 @@ const struct storage *idle_memory_storage(struct step *step, const struct engine
 /* transfer_queue_finish(), as such a wait. */
 enum status idle_memory_finish(struct step *step, const struct engine_options *options,
                                struct transfer_queue *transfers, struct error *err) MUST_CHECK;
-
-/* For the watchdog: takes the reservation of a step that mostly waits. */
-void idle_memory_reclaim(struct step_state *state, int64_t now_us);

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "jobs/compaction/compaction.h"
 #include "jobs/intent.h"
-#include "jobs/writer_check.h"
 
 struct rebase {
     struct step *step;
@@ -27,8 +27,7 @@ static const struct map *named_by(void *context, struct arena *arena, const stru
 {
     const struct rebase *rebase = context;
     const struct job *job = rebase->step->job;
-    struct engine_options options =
-        step_engine_options(rebase->step, BUDGET_JOBS, job->context->memory_bytes);
+    struct engine_options options = compaction_engine_options(rebase->step, job->context->memory_bytes);
     struct engine *engine = NULL;
     struct map *paths = NULL;
     struct error err;
@@ -56,6 +55,7 @@ static void begin_draft(struct rebase *rebase)
 {
     struct arena *arena = &rebase->step->arena;
     const struct job *job = rebase->step->job;
+    struct compaction *compaction = compaction_of(job);
     struct json *summary = json_new_object(arena);
     struct file_change *change = &rebase->change;
     struct planned_file *removed = NULL, *covered = NULL;
@@ -66,7 +66,7 @@ static void begin_draft(struct rebase *rebase)
     json_put_text(summary, JOB_ID_PROPERTY, job->row.id);
     *change = (struct file_change){.operation = "replace",
                                    .summary = summary,
-                                   .added_sequence_number = job->plan.sequence_number,
+                                   .added_sequence_number = compaction->plan.sequence_number,
                                    .added_schema = rebase->written_with->schema,
                                    .may_hold = may_hold,
                                    .named_by = named_by,
@@ -127,7 +127,7 @@ static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
         for (size_t i = 0; i < group->deletes.count; i++)
             done->conflicted |= draft_lacks(rebase->draft, group->deletes.items[i]);
         if (done->conflicted)
-            job_note_conflict(rebase->step->job, group, why);
+            compaction_note_conflict(rebase->step->job, group, why);
         any |= done->conflicted;
     }
     if (any)
@@ -155,15 +155,16 @@ static const struct field *revived_column(const struct table *written_with, cons
  * outputs would be written only to be refused. */
 static void plan_again_for_row_ids(struct job *job, const struct table *head)
 {
-    const struct group *end = job->plan.groups + job->plan.group_count,
-                       *group = job->plan.groups + job->next_group;
+    struct compaction *compaction = compaction_of(job);
+    const struct group *end = compaction->plan.groups + compaction->plan.group_count,
+                       *group = compaction->plan.groups + compaction->next_group;
 
     while (group < end && (group->kind != GROUP_REWRITE || group->files->first_row_id.present))
         group++;
     if (head->format_version < FIRST_VERSION_WITH_LINEAGE || group == end)
         return;
-    while (job->next_group < job->plan.group_count)
-        job_plan_later(job, job->plan.groups[job->next_group++].partition);
+    while (compaction->next_group < compaction->plan.group_count)
+        compaction_plan_later(job, compaction->plan.groups[compaction->next_group++].partition);
 }
 
 /* Builds the commit on the head, without the groups that no longer fit it. With none left, *intent has no
@@ -173,12 +174,13 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
 {
     struct rebase *rebase = context;
     const struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     struct configured_table configured = job_configured_table(step, arena, head);
 
     TRY(job_check_ancestry(job, head, err));
     if (configured.block.reason)
         return error_set(err, STATUS_UNSUPPORTED, "%s", configured.block.message);
-    TRY(writer_check(step, &configured, err));
+    TRY(writer_check(step, &compaction->writers, &configured, err));
     const struct field *revived = revived_column(rebase->written_with, head);
 
     if (revived)
@@ -196,8 +198,8 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
             plan_again_for_row_ids(step->job, head);
         intent->commit = commit;
         intent->change = &rebase->change;
-        intent->last = job->next_group == job->plan.group_count && !job->unplanned && !job->left_out &&
-                       !job->lossy.message;
+        intent->last = compaction->next_group == compaction->plan.group_count && !compaction->unplanned &&
+                       !compaction->left_out && !compaction->left_alone.message;
         break;
     }
     return STATUS_OK;
@@ -206,11 +208,12 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
 enum status rewrite_commit(struct step *step, const struct table *written_with, struct rewritten *groups,
                            size_t count, struct error *err)
 {
+    struct compaction *compaction = compaction_of(step->job);
     struct rebase *rebase = ARENA_NEW(&step->arena, struct rebase);
 
     *rebase =
         (struct rebase){.step = step, .written_with = written_with, .groups = groups, .group_count = count};
     begin_draft(rebase);
-    TRY(writer_check_await_moment(step, err));
+    TRY(writer_check_await_moment(step, &compaction->writers, err));
     return intent_commit(step, written_with, build, rebase, err);
 }

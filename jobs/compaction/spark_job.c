@@ -1,5 +1,5 @@
 /* Following a job's Spark run to its end. */
-#include "jobs/job.h"
+#include "jobs/compaction/spark_job.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -8,34 +8,28 @@
 #include "engine/spark/run.h"
 #include "evaluator/survey.h"
 #include "jobs/compaction/bad_files.h"
+#include "jobs/compaction/compaction.h"
 #include "jobs/compaction/rewrite_commit.h"
 #include "jobs/compaction/spark_commits.h"
-#include "jobs/writer_check.h"
 #include "tables/reports.h"
 
-#include <dirent.h>
 #include <sys/wait.h>
 
 enum {
-    LOOK_MS = 250,
+    POLL_MS = 250,
     WRITERS_CHECK_MS = 1000,
-    MAX_FAILED_LOOKS = 10, /* at the table, after the run; they take about half a minute */
+    MAX_FAILED_LOADS = 10, /* at the table, after the run; they take about half a minute */
     FIRST_WAIT_MS = 50,
 };
 
 bool spark_job_has_run(const struct job *job)
 {
-    return text_equal(job->row.engine, SPARK_ENGINE_NAME) && !job->request.dry_run;
-}
-
-const char *spark_job_folder(const struct job *job, struct arena *arena)
-{
-    return arena_printf(arena, "%s/%s", job->context->spark->folder, job->id ? job->id : job->row.id);
+    return text_equal(job->row.engine, SPARK_ENGINE_NAME) && !job->dry_run;
 }
 
 void spark_job_sleep(struct job *job)
 {
-    job->wakes_ms = clock_now_ms() + LOOK_MS;
+    job->wakes_ms = clock_now_ms() + POLL_MS;
 }
 
 /* The first reason stays. */
@@ -50,24 +44,25 @@ static void ask(struct arena *arena, const char *folder, const char *name, const
 
 void spark_job_stop(struct job *job, const char *reason)
 {
+    struct compaction *compaction = compaction_of(job);
     struct arena arena = {0};
 
-    job->spark.stop_reason = reason;
-    ask(&arena, spark_job_folder(job, &arena), "stop", reason);
+    compaction->spark.stop_reason = reason;
+    ask(&arena, compaction->spark.folder, "stop", reason);
     arena_release(&arena);
 }
 
 /* As with a local engine, an automatic job stops after its next commit when it could not start now. */
-static void pass_on_orders(struct step *step, const char *folder)
+static void pass_on_stop_requests(struct step *step, const char *folder)
 {
     const struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     struct table_report report = runtime_report(job->table, &step->arena);
-    const char *stop_reason = job->spark.stop_reason;
+    const char *stop_reason = compaction->spark.stop_reason;
 
     if (stop_reason || !report.managed)
         ask(&step->arena, folder, "stop", stop_reason ? stop_reason : "the table is no longer managed");
-    else if (!job->row.request &&
-             (report.wait_reason.kind == WAIT_REASON_PAUSED || report.wait_reason.kind == WAIT_REASON_WINDOW))
+    else if (compaction_is_paused(job, &report.wait_reason))
         ask(&step->arena, folder, "hold", wait_reason_explain(&step->arena, &report.wait_reason));
 }
 
@@ -76,16 +71,17 @@ static void pass_on_orders(struct step *step, const char *folder)
 static void watch_writers(struct step *step, const char *folder)
 {
     struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     struct error err;
 
-    if (job->writers.gave_way || clock_now_ms() < job->spark.writers_check_ms)
+    if (compaction->writers.gave_way || clock_now_ms() < compaction->spark.writers_check_ms)
         return;
-    job->spark.writers_check_ms = clock_now_ms() + WRITERS_CHECK_MS;
-    if (writer_check_latest(step, &err) != STATUS_OK && job->writers.gave_way)
+    compaction->spark.writers_check_ms = clock_now_ms() + WRITERS_CHECK_MS;
+    if (writer_check_latest(step, &compaction->writers, &err) != STATUS_OK && compaction->writers.gave_way)
         ask(&step->arena, folder, "stop", err.message);
 }
 
-static enum status look_at_table(struct step *step, struct table **head, struct error *err)
+static enum status record_commits(struct step *step, struct table **head, struct error *err)
 {
     TRY(step_load_head(step, &step->arena, head, err));
     return spark_commits_record(step->job, *head, err);
@@ -95,14 +91,15 @@ static enum status look_at_table(struct step *step, struct table **head, struct 
 static void note_progress(struct step *step, const char *folder)
 {
     struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     int64_t commits = json_get_int64(spark_run_json(&step->arena, folder, "report.json"), "commits", 0);
     struct table *head;
     struct error err;
 
-    if (commits == job->spark.commits_seen)
+    if (commits == compaction->spark.commits_seen)
         return;
-    job->spark.commits_seen = commits;
-    enum status status = look_at_table(step, &head, &err);
+    compaction->spark.commits_seen = commits;
+    enum status status = record_commits(step, &head, &err);
 
     job->row.files_rewritten = job->row.tally.files_removed;
     if (status != STATUS_OK || job_save(job, &err) != STATUS_OK)
@@ -137,6 +134,7 @@ static enum status judge(struct step *step, const char *folder, struct error *er
 {
     struct arena *arena = &step->arena;
     const struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     const struct json *notes = spark_run_json(arena, folder, "run.json"),
                       *report = spark_run_json(arena, folder, "report.json");
     int64_t commits = spark_commits_count(job) - json_get_int64(notes, "commits-before", 0),
@@ -157,12 +155,13 @@ static enum status judge(struct step *step, const char *folder, struct error *er
             "catalog, or the snapshots have expired",
             (long long)claimed, text_plural(claimed), (long long)commits);
     /* Without the back-off that a failure brings, the same trigger would start one run after another. */
-    if (commits == 0 && job->lossy.is_news)
+    if (commits == 0 && compaction->left_alone.is_news)
         return STATUS_OK;
     if (!job->row.request && commits == 0)
         return error_set(err, STATUS_CONFLICT, "%s",
-                         job->lossy.message ? job->lossy.message
-                                            : "Spark found nothing to rewrite in the planned partitions");
+                         compaction->left_alone.message
+                             ? compaction->left_alone.message
+                             : "Spark found nothing to rewrite in the planned partitions");
     if (!job->row.request && json_is_true(json_get(notes, "only-merges")) &&
         job->row.tally.files_added >= job->row.tally.files_removed)
         return error_set(
@@ -176,6 +175,7 @@ static enum status judge(struct step *step, const char *folder, struct error *er
  * snapshot that does not name the job. */
 static enum status sweep_deletes(struct step *step, const struct table *head, struct error *err)
 {
+    struct compaction *compaction = compaction_of(step->job);
     struct configured_table configured = job_configured_table(step, &step->arena, head);
     struct manifest_reader reader = manifest_reader_in(&step->arena, configured.table);
     struct rewritten *sweeps = NULL;
@@ -183,7 +183,7 @@ static enum status sweep_deletes(struct step *step, const struct table *head, st
     size_t count = 0;
 
     if (configured.block.reason || !head->current ||
-        snapshot_counter(head->current, "total-delete-files", 0) == 0 || step->job->spark.stop_reason ||
+        snapshot_counter(head->current, "total-delete-files", 0) == 0 || compaction->spark.stop_reason ||
         !job_may_write(step->job))
         return STATUS_OK;
     TRY(survey_take(&reader, &configured, USE_CACHE, clock_now_ms(), &survey, err));
@@ -198,27 +198,30 @@ static enum status sweep_deletes(struct step *step, const struct table *head, st
     return count > 0 ? rewrite_commit(step, configured.table, sweeps, count, err) : STATUS_OK;
 }
 
-static void give_up_place(struct job *job)
+static void give_up_slot(struct job *job)
 {
-    job->context->spark->running -= job->spark.runs;
-    job->context->spark->waiting -= job->spark.waits;
-    job->spark.runs = job->spark.waits = false;
+    struct compaction *compaction = compaction_of(job);
+
+    job->context->spark->running -= compaction->spark.runs;
+    job->context->spark->waiting -= compaction->spark.waits;
+    compaction->spark.runs = compaction->spark.waits = false;
 }
 
 static enum status conclude(struct step *step, const char *folder, bool *more, struct error *err)
 {
     struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     struct table *head;
 
-    if (job->spark.supervisor)
-        waitpid(job->spark.supervisor, NULL, 0);
-    job->spark.supervisor = 0;
-    give_up_place(job);
+    if (compaction->spark.supervisor)
+        waitpid(compaction->spark.supervisor, NULL, 0);
+    compaction->spark.supervisor = 0;
+    give_up_slot(job);
 
-    enum status status = look_at_table(step, &head, err);
+    enum status status = record_commits(step, &head, err);
     if (status == STATUS_UNAVAILABLE && !catalog_is_down(step->catalog->client) &&
-        ++job->spark.failed_looks < MAX_FAILED_LOOKS) {
-        job->wakes_ms = clock_now_ms() + ((int64_t)FIRST_WAIT_MS << job->spark.failed_looks);
+        ++compaction->spark.failed_loads < MAX_FAILED_LOADS) {
+        job->wakes_ms = clock_now_ms() + ((int64_t)FIRST_WAIT_MS << compaction->spark.failed_loads);
         *more = true;
         return STATUS_OK;
     }
@@ -233,16 +236,17 @@ static enum status conclude(struct step *step, const char *folder, bool *more, s
 enum status spark_job_follow(struct step *step, bool *more, struct error *err)
 {
     struct job *job = step->job;
-    const char *folder = spark_job_folder(job, &step->arena);
+    struct compaction *compaction = compaction_of(job);
+    const char *folder = compaction->spark.folder;
     enum spark_phase phase = spark_run_phase(&step->arena, folder);
 
-    if (phase != SPARK_RUNNING && (phase != SPARK_READY || job->spark.launched))
+    if (phase != SPARK_RUNNING && (phase != SPARK_READY || compaction->spark.launched))
         return conclude(step, folder, more, err);
-    pass_on_orders(step, folder);
+    pass_on_stop_requests(step, folder);
     watch_writers(step, folder);
     if (phase == SPARK_READY) {
-        job->spark.launched = true;
-        TRY(spark_run_launch(&step->arena, folder, &job->spark.supervisor, err));
+        compaction->spark.launched = true;
+        TRY(spark_run_launch(&step->arena, folder, &compaction->spark.supervisor, err));
     }
     note_progress(step, folder);
     spark_job_sleep(job);
@@ -252,46 +256,17 @@ enum status spark_job_follow(struct step *step, bool *more, struct error *err)
 
 void spark_job_restore(struct job *job)
 {
-    job->spark.runs = spark_job_has_run(job);
-    job->context->spark->running += job->spark.runs;
+    struct compaction *compaction = compaction_of(job);
+
+    compaction->spark.runs = spark_job_has_run(job);
+    job->context->spark->running += compaction->spark.runs;
 }
 
 void spark_job_end(struct job *job)
 {
-    if (job->spark.runs || spark_job_has_run(job))
-        spark_run_remove(&job->arena, spark_job_folder(job, &job->arena), job->row.state == JOB_FAILED);
-    give_up_place(job);
-}
+    struct compaction *compaction = compaction_of(job);
 
-static enum status tidy(const struct spark_runs *site, struct database *state, struct arena *arena, DIR *runs,
-                        struct error *err)
-{
-    for (const struct dirent *entry; (entry = readdir(runs));) {
-        struct job_list jobs;
-
-        /* The folder may have been there before Sinter, with someone else's files. */
-        if (!text_is_uuid(entry->d_name))
-            continue;
-        TRY(job_rows_find(state, arena, &(struct job_query){.id = entry->d_name, .unfinished = true}, &jobs,
-                          err));
-        const char *folder = arena_printf(arena, "%s/%s", site->folder, entry->d_name);
-
-        /* One that was prepared and never recorded holds secrets, and is made again if need be. */
-        if (jobs.count == 0 || (!text_equal(jobs.rows[0].engine, SPARK_ENGINE_NAME) &&
-                                spark_run_phase(arena, folder) < SPARK_RUNNING))
-            spark_run_remove(arena, folder, true);
-    }
-    return STATUS_OK;
-}
-
-enum status spark_runs_remove_stale(const struct spark_runs *site, struct database *state, struct error *err)
-{
-    DIR *runs = opendir(site->folder);
-    struct arena arena = {0};
-    enum status status = runs ? tidy(site, state, &arena, runs, err) : STATUS_OK;
-
-    if (runs)
-        closedir(runs);
-    arena_release(&arena);
-    return status;
+    if (compaction->spark.runs || spark_job_has_run(job))
+        spark_run_remove(&job->arena, compaction->spark.folder, job->row.state == JOB_FAILED);
+    give_up_slot(job);
 }

@@ -1,6 +1,7 @@
 /* Whether a plan goes to Spark, and handing it over. */
-#include "jobs/job.h"
+#include "jobs/compaction/spark_job.h"
 
+#include "base/atomic.h"
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -11,6 +12,7 @@
 #include "engine/spark/run.h"
 #include "formats/iceberg/markers.h"
 #include "formats/iceberg/snapshot_draft.h"
+#include "jobs/compaction/compaction.h"
 #include "jobs/compaction/spark_commits.h"
 
 /* Well below the scheduler's bound on jobs between steps, so that local compactions go on. */
@@ -22,9 +24,12 @@ enum {
 static enum status choose(struct job *job, const struct configured_table *configured, const char **reason,
                           struct error *err)
 {
+    struct compaction *compaction = compaction_of(job);
     const struct spark_config *config = job->context->spark->config;
-    const char *asked = job->request.engine,
-               *obstacle = config->master ? spark_obstacle(&job->plan_arena, configured, &job->plan) : NULL;
+    const char *asked = compaction->request.engine,
+               *obstacle = config->master
+                               ? spark_obstacle(&compaction->plan_arena, configured, &compaction->plan)
+                               : NULL;
     const struct planned_file *foreign = NULL;
     const struct partition_spec *spec = table_default_spec(configured->table);
     bool of_older_spec = false; /* a filter for such a partition can match many that are not planned */
@@ -33,10 +38,10 @@ static enum status choose(struct job *job, const struct configured_table *config
     int64_t bytes = 0;
 
     *reason = NULL;
-    for (size_t i = 0; i < job->plan.group_count; i++) {
-        foreign = foreign ? foreign : spark_foreign_file(&job->plan.groups[i]);
-        of_older_spec |= !spec || partition_key_spec_id(job->plan.groups[i].partition) != spec->id;
-        bytes += job->plan.groups[i].bytes;
+    for (size_t i = 0; i < compaction->plan.group_count; i++) {
+        foreign = foreign ? foreign : spark_foreign_file(&compaction->plan.groups[i]);
+        of_older_spec |= !spec || partition_key_spec_id(compaction->plan.groups[i].partition) != spec->id;
+        bytes += compaction->plan.groups[i].bytes;
     }
     if (text_equal(asked, SPARK_ENGINE_NAME))
         *reason = "the request asked for Spark";
@@ -110,7 +115,8 @@ static enum status prepare(struct step *step, const struct configured_table *con
 {
     struct arena *arena = &step->arena;
     const struct job *job = step->job;
-    const char *folder = spark_job_folder(job, arena);
+    struct compaction *compaction = compaction_of(job);
+    const char *folder = compaction->spark.folder;
     struct json *input = json_new_object(arena), *notes = json_new_object(arena);
 
     /* A state.db from a backup may not know of the job's run. */
@@ -124,27 +130,28 @@ static enum status prepare(struct step *step, const struct configured_table *con
     return spark_run_prepare(arena, folder, job->context->spark->config, input, notes, err);
 }
 
-static bool take_place(struct job *job)
+static bool take_slot(struct job *job)
 {
-    struct spark_runs *site = job->context->spark;
-    int64_t running = site->running;
+    struct compaction *compaction = compaction_of(job);
+    struct spark_runs *runs = job->context->spark;
 
-    while (!job->spark.runs && running < site->config->max_runs)
-        job->spark.runs = atomic_compare_exchange_weak(&site->running, &running, running + 1);
-    return job->spark.runs;
+    if (!compaction->spark.runs)
+        compaction->spark.runs = atomic_try_add(&runs->running, 1, runs->config->max_runs);
+    return compaction->spark.runs;
 }
 
 /* The job plans again once a place is free. */
-static enum status wait_for_place(struct job *job, struct error *err)
+static enum status wait_for_slot(struct job *job, struct error *err)
 {
-    struct spark_runs *site = job->context->spark;
+    struct compaction *compaction = compaction_of(job);
+    struct spark_runs *runs = job->context->spark;
 
-    if (!job->row.request && site->waiting >= MAX_WAITING)
+    if (!job->row.request && runs->waiting >= MAX_WAITING)
         return error_set(err, STATUS_OVERLOADED, "%d jobs wait for Spark already; see spark.max-runs",
                          MAX_WAITING);
     log_info("job %s waits for another Spark run to end", job->row.id);
-    site->waiting++;
-    job->spark.waits = true;
+    runs->waiting++;
+    compaction->spark.waits = true;
     return STATUS_OK;
 }
 
@@ -168,40 +175,43 @@ enum status spark_job_offer(struct step *step, const struct configured_table *co
                             struct error *err)
 {
     struct job *job = step->job;
+    struct compaction *compaction = compaction_of(job);
     bool ordered = configured->ordering.kind == ORDER_SORT ||
-                   (configured->ordering.kind == ORDER_Z && job->request.strategy);
-    struct spark_scope scope = {job->row.request != NULL, job->request.full || (job->row.request && ordered)};
+                   (configured->ordering.kind == ORDER_Z && compaction->request.strategy);
+    struct spark_scope scope = {job->row.request != NULL,
+                                compaction->request.full || (job->row.request && ordered)};
     const char *reason;
 
     TRY(choose(job, configured, &reason, err));
     if (!reason)
         return STATUS_OK;
-    struct spark_passes passes = spark_passes_of(&step->arena, configured, &job->plan, scope);
+    struct spark_passes passes = spark_passes_of(&step->arena, configured, &compaction->plan, scope);
 
     if (json_length(passes.list) == 0)
         return STATUS_OK;
-    if (job->request.dry_run) {
+    if (job->dry_run) {
         job->row.engine = SPARK_ENGINE_NAME;
         job->row.engine_reason = reason;
         return STATUS_OK;
     }
-    TRY(take_place(job) ? hand_over(step, configured, passes, reason, err) : wait_for_place(job, err));
-    job->plan = (struct plan){.snapshot_id = job->plan.snapshot_id};
-    job->unplanned = NULL;
-    arena_release(&job->plan_arena);
+    TRY(take_slot(job) ? hand_over(step, configured, passes, reason, err) : wait_for_slot(job, err));
+    compaction->plan = (struct plan){.snapshot_id = compaction->plan.snapshot_id};
+    compaction->unplanned = NULL;
+    arena_release(&compaction->plan_arena);
     *more = true;
     return STATUS_OK;
 }
 
 bool spark_job_keeps_waiting(struct job *job)
 {
-    struct spark_runs *site = job->context->spark;
+    struct compaction *compaction = compaction_of(job);
+    struct spark_runs *runs = job->context->spark;
 
-    if (job->spark.waits && site->running >= site->config->max_runs) {
+    if (compaction->spark.waits && runs->running >= runs->config->max_runs) {
         spark_job_sleep(job);
         return true;
     }
-    site->waiting -= job->spark.waits;
-    job->spark.waits = false;
+    runs->waiting -= compaction->spark.waits;
+    compaction->spark.waits = false;
     return false;
 }

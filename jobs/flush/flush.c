@@ -1,7 +1,4 @@
-/* A flush: the oldest batches of a table's stream become data files, and one commit adds them and moves the
- * table's marks. The marks alone decide what has been flushed: they are checked at every attempt, and read
- * back before the log is trimmed. */
-#include "jobs/intent.h"
+#include "jobs/flush/flush.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
@@ -10,10 +7,27 @@
 #include "base/text.h"
 #include "engine/batch_writer.h"
 #include "formats/iceberg/commit.h"
+#include "jobs/intent.h"
+#include "jobs/types.h"
+#include "storage/transfer_queue.h"
 #include "tables/intake.h"
 #include "tables/reports.h"
+#include "wal/stalls.h"
 
-struct flush {
+enum {
+    LARGE_FLUSH_DIVISOR = 32 /* a flush is large from this fraction of the flushes' memory on */
+};
+
+struct flush_job {
+    int64_t through; /* the last sequence number that was in the log when the job began */
+};
+
+static struct flush_job *flush_of(const struct job *job)
+{
+    return job->kind_state;
+}
+
+struct flush_step {
     struct step *step;
     struct wal_pin pin; /* cut down to the batches of this step, once they are chosen */
     struct sort_order order;
@@ -28,7 +42,7 @@ static enum status hold(struct job *job, struct wal_hold why, struct error *err)
     return error_set(err, STATUS_CONFLICT, "the rows are held, since %s", why.reason);
 }
 
-static enum status hold_all(struct flush *flush, const char *code, const char *reason, struct error *err)
+static enum status hold_all(struct flush_step *flush, const char *code, const char *reason, struct error *err)
 {
     return hold(flush->step->job,
                 (struct wal_hold){code, arena_strdup(&flush->step->arena, reason), EVERY_ROW}, err);
@@ -100,7 +114,7 @@ static enum status set_aside(struct step *step, const struct wal_pin *pin, size_
     log_warning("holding %lld row%s %s%s; export and discard at /api/v1/wal/%s/rows", (long long)rows,
                 text_plural(rows), reason ? "that cannot be flushed: " : "from before the table was replaced",
                 reason ? reason : "", job->row.uuid);
-    *more = through < job->flush_through;
+    *more = through < flush_of(job)->through;
     return STATUS_OK;
 }
 
@@ -130,7 +144,7 @@ static size_t within_epochs(const struct wal_batch *batches, size_t count)
     return end;
 }
 
-static enum status publish_files(struct flush *flush, const struct storage *storage, struct error *err)
+static enum status publish_files(struct flush_step *flush, const struct storage *storage, struct error *err)
 {
     struct job *job = flush->step->job;
     struct transfer_queue *transfers =
@@ -145,7 +159,7 @@ static enum status publish_files(struct flush *flush, const struct storage *stor
 }
 
 /* Cuts the pin down to the batches that it has written. */
-static enum status write_files(struct flush *flush, const struct configured_table *configured,
+static enum status write_files(struct flush_step *flush, const struct configured_table *configured,
                                struct error *err)
 {
     struct step *step = flush->step;
@@ -175,7 +189,7 @@ static enum status write_files(struct flush *flush, const struct configured_tabl
 static enum status attempt(struct step *step, void *context, struct arena *arena, const struct table *head,
                            struct intent *intent, struct error *err)
 {
-    struct flush *flush = context;
+    struct flush_step *flush = context;
     struct configured_table configured = job_configured_table(step, arena, head);
     const char *refusal = flush_refusal(arena, &configured);
     struct backlog backlog;
@@ -200,7 +214,7 @@ static enum status attempt(struct step *step, void *context, struct arena *arena
     return STATUS_OK;
 }
 
-static enum status flush_batches(struct flush *flush, const struct configured_table *configured,
+static enum status flush_batches(struct flush_step *flush, const struct configured_table *configured,
                                  struct error *err)
 {
     struct step *step = flush->step;
@@ -220,7 +234,8 @@ static enum status flush_batches(struct flush *flush, const struct configured_ta
 }
 
 /* Finds the table, or holds the rows for want of one that can take them. */
-static enum status find_subject(struct flush *flush, struct configured_table *configured, struct error *err)
+static enum status find_target(struct flush_step *flush, struct configured_table *configured,
+                               struct error *err)
 {
     struct step *step = flush->step;
     struct table *head;
@@ -241,7 +256,7 @@ static enum status find_subject(struct flush *flush, struct configured_table *co
 static enum status take_step(struct step *step, bool *more, struct error *err)
 {
     struct job *job = step->job;
-    struct flush flush = {.step = step, .pin = wal_pin(job->context->wal, &step->arena, job->row.uuid)};
+    struct flush_step flush = {.step = step, .pin = wal_pin(job->context->wal, &step->arena, job->row.uuid)};
     struct wal_pin *pin = &flush.pin;
     struct configured_table configured = {0};
     struct backlog backlog;
@@ -250,9 +265,9 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
         lift_hold(job);
         return STATUS_OK;
     }
-    if (!job->flush_through)
-        job->flush_through = pin->batches[pin->count - 1].position.sequence;
-    TRY(find_subject(&flush, &configured, err));
+    if (!flush_of(job)->through)
+        flush_of(job)->through = pin->batches[pin->count - 1].position.sequence;
+    TRY(find_target(&flush, &configured, err));
     TRY(backlog_assess(&step->arena, pin, configured.table, incarnation_of(configured.table), &backlog, err));
     if (backlog.flushed == 0 && backlog.old_table_end > 0)
         return set_aside(step, pin, backlog.old_table_end, NULL, more, err);
@@ -265,7 +280,7 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     lift_hold(job);
     if (backlog.flushed > 0) {
         TRY(trim_flushed(step, pin, backlog.flushed, err));
-        *more = pin->batches[backlog.flushed - 1].position.sequence < job->flush_through;
+        *more = pin->batches[backlog.flushed - 1].position.sequence < flush_of(job)->through;
         return STATUS_OK;
     }
     TRY(sort_order_read(&step->arena, configured.table, &flush.order, err));
@@ -280,7 +295,7 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
                                       (long long)pin->batches[0].position.sequence, err->message),
                          more, err);
     TRY(status);
-    *more = pin->batches[pin->count - 1].position.sequence < job->flush_through;
+    *more = pin->batches[pin->count - 1].position.sequence < flush_of(job)->through;
     return STATUS_OK;
 }
 
@@ -331,7 +346,7 @@ struct job *flush_new(const struct job_context *context, const struct stream_nam
     return job;
 }
 
-static struct job *take_due(const struct job_context *context)
+struct job *flush_take_due(const struct job_context *context)
 {
     struct arena arena = {0};
     struct stream_name table;
@@ -349,26 +364,83 @@ static enum status restore(struct job *job, struct error *err)
     return job->row.uuid ? STATUS_OK : error_set(err, STATUS_NOT_FOUND, "the flush names no table");
 }
 
-static bool claim(struct job *job)
+static bool lock_table(struct job *job)
 {
     return wal_lock_stream(job->context->wal, job->table_key);
 }
 
-static void release(struct job *job, bool hand_over)
+static void unlock_table(struct job *job, bool backs_off, bool hand_over)
 {
+    (void)backs_off;
     wal_release(job->context->wal, job->table_key, job->row.error, hand_over);
+}
+
+/* A table that has only taken rows so far is in the metadata cache, and has no runtime yet. */
+static const char *find_location(const struct job *job, struct arena *arena)
+{
+    const struct job_context *context = job->context;
+    struct runtime *table = registry_find(context->registry, arena, job->row.catalog, job->row.name);
+    struct catalog_report catalog;
+    struct error err;
+
+    if (table) {
+        struct table_report report = runtime_report(table, arena);
+
+        if (report.record.location)
+            return table_record_data_location(&report.record);
+    }
+    if (catalogs_get(context->registry, arena, job->row.catalog, &catalog, &err) != STATUS_OK)
+        return NULL;
+    const struct cached_metadata *head =
+        metadata_cache_last(context->metadata_cache, arena, catalog.view, job->row.name);
+
+    return head ? head->configured.table->location : NULL;
+}
+
+static struct job_profile profile(const struct job *job, struct arena *arena)
+{
+    struct stream_report stream = wal_report(job->context->wal, arena, job->table_key);
+
+    return (struct job_profile){.location = find_location(job, arena),
+                                .table_has_failed = stream.failure != NULL,
+                                .is_large =
+                                    stream.bytes >= budget_share(BUDGET_FLUSHES) / LARGE_FLUSH_DIVISOR};
+}
+
+static void show_stall(struct job *job, const char *stall)
+{
+    wal_set_stall(job->context->wal, job->table_key, stall);
+}
+
+static void count_commit(const struct job_tally *added)
+{
+    metrics_add(COUNT_FLUSH_BYTES, added->bytes_written);
+    metrics_add(COUNT_FLUSH_FILES_ADDED, added->files_added);
+    metrics_add(COUNT_ROWS_FLUSHED, added->rows);
+}
+
+static const char *summarize(struct job *job)
+{
+    int64_t rows = job->row.tally.rows;
+
+    return arena_printf(&job->arena, "flushed %lld row%s", (long long)rows, text_plural(rows));
 }
 
 const struct job_kind flush_kind = {
     .type = FLUSH_TYPE,
+    .workers = FLUSH_WORKERS,
+    .is_urgent = true,
+    .awaits_statements_at_start = true,
     .ended = {COUNT_FLUSHES_SUCCEEDED, COUNT_FLUSHES_FAILED, COUNT_FLUSHES_CANCELLED},
-    .bytes_written = COUNT_FLUSH_BYTES,
-    .files_added = COUNT_FLUSH_FILES_ADDED,
-    .take_due = take_due,
+    .state_size = sizeof(struct flush_job),
     .restore = restore,
-    .claim = claim,
-    .release = release,
+    .profile = profile,
+    .lock_table = lock_table,
+    .unlock_table = unlock_table,
+    .summarize = summarize,
+    .show_stall = show_stall,
     .take_step = take_step,
     .has_landed = has_landed,
+    .count_commit = count_commit,
     .review = review,
 };

@@ -7,8 +7,9 @@
 #include "base/parallel.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "formats/iceberg/locations.h"
-#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/housekeeping/housekeeping_job.h"
 #include "jobs/housekeeping/shared_files.h"
 #include "state/deletion_rows.h"
 
@@ -17,10 +18,10 @@ enum {
     SLICE_FILES = 1000, /* in one request to S3 */
 };
 
-struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena)
+struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena,
+                                                    enum candidates_source source)
 {
-    return candidates_in(arena, job->kind == &orphans_kind ? FROM_LISTING : FROM_METADATA,
-                         job->context->scratch_dir, job->context->housekeeping_memory_bytes);
+    return candidates_in(arena, source, job->context->scratch_dir, job->context->housekeeping_memory_bytes);
 }
 
 void deletion_warn(struct job *job, const char *text)
@@ -38,7 +39,7 @@ enum status deletion_keep_shared(struct step *step, struct arena *arena, const s
                                        .cancel = &job->cancel};
 
     if (!list->kept_shared)
-        list->kept_shared = deletion_candidates_new(job, arena);
+        list->kept_shared = candidates_like(arena, list->doomed);
     return shared_files_take_out(&check, arena, &list->doomed, list->kept_shared, err);
 }
 
@@ -154,19 +155,19 @@ static enum status store(struct storing *storing, struct deletion_list list, str
     int64_t *numbers = &job->row.number, last_number;
     size_t count = 1;
 
-    if (!job->housekeeping.dry_run)
+    if (!job->dry_run)
         TRY(deletion_jobs_find(state, &job->arena, &job->row, &numbers, &count, err));
     TRY(deletion_last_number(state, &last_number, err));
     TRY(store_part(storing, list.kept_imported, FILE_KEPT_IMPORTED, err));
     TRY(store_part(storing, list.kept_shared, FILE_KEPT_SHARED, err));
-    TRY(store_part(storing, files, job->housekeeping.dry_run ? FILE_WOULD_DELETE : FILE_TO_DELETE, err));
+    TRY(store_part(storing, files, job->dry_run ? FILE_WOULD_DELETE : FILE_TO_DELETE, err));
     TRY(store_batch(storing, err));
     for (size_t i = 0; i < count; i++)
-        TRY(deletion_withdraw(state, numbers[i], last_number, job->housekeeping.dry_run, err));
+        TRY(deletion_withdraw(state, numbers[i], last_number, job->dry_run, err));
     warn_of_kept(job, list.kept_imported ? candidates_count(list.kept_imported) : 0,
                  "outside the table's folders, since sinter.expire.delete-imported is false");
     warn_of_kept(job, list.kept_shared ? candidates_count(list.kept_shared) : 0, "that another table has");
-    if (job->housekeeping.dry_run) {
+    if (job->dry_run) {
         job->row.tally.files_deleted = candidates_count(files);
         job->row.tally.bytes_deleted = storing->bytes;
         job->row.work_done = true;
@@ -319,4 +320,12 @@ enum status deletion_run(struct step *step, const struct table *table, struct er
 
     arena_release(&removal.page.arena);
     return status;
+}
+
+const char *deletion_summary(struct job *job)
+{
+    const struct job_tally *tally = &job->row.tally;
+
+    return arena_printf(&job->arena, "deleted %lld file%s of %s", (long long)tally->files_deleted,
+                        text_plural(tally->files_deleted), units_size(tally->bytes_deleted).text);
 }

@@ -6,7 +6,8 @@
 #include "jobs/job.h"
 
 /* An empty sieve within the job's memory. */
-struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena) NEVER_NULL;
+struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena,
+                                                    enum candidates_source source) NEVER_NULL;
 
 /* Adds the files that this job, and those like it that failed or were cancelled, have yet to delete. */
 enum status deletion_add_unfinished(struct job *job, struct deletion_candidates *files,
@@ -33,3 +34,6 @@ void deletion_warn(struct job *job, const char *text);
 /* Deletes, logs and counts the files on the job's list. Those that cannot be deleted stay on it, and fail the
  * job if they lie in the table's own folders. */
 enum status deletion_run(struct step *step, const struct table *table, struct error *err) MUST_CHECK;
+
+/* For the log: "deleted 3 files of 2 KiB". */
+const char *deletion_summary(struct job *job);

@@ -3,11 +3,12 @@
  *
  * The last load alone makes a deletion safe. So the outcome of the commit need not be known, and a job that
  * was cut short simply begins again, with its old list among the candidates. */
-#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/housekeeping/housekeeping_job.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/retry_policy.h"
 #include "formats/iceberg/upsert_history.h"
@@ -77,7 +78,7 @@ static enum status judge(struct step *step, struct arena *arena, const struct co
     const struct job *job = step->job;
     const struct table *table = configured->table;
     struct retention_policy policy =
-        housekeeping_request_retention(&job->housekeeping, &configured->settings);
+        housekeeping_request_retention(&housekeeping_of(job)->request, &configured->settings);
     struct retention retention;
     int64_t now_ms = clock_now_ms();
 
@@ -107,13 +108,14 @@ static enum status plan(struct step *step, struct arena *arena, const struct con
                         struct verdict *verdict, struct error *err)
 {
     struct job *job = step->job;
-    struct arena *lasting = &job->plan_arena;
-    struct expiry *expiry = job->expiry = ARENA_NEW(lasting, struct expiry);
+    struct housekeeping_job *state = housekeeping_of(job);
+    struct arena *lasting = &state->plan_arena;
+    struct expiry *expiry = state->expiry = ARENA_NEW(lasting, struct expiry);
 
-    *expiry =
-        (struct expiry){.files = {reach_in(lasting, &job->cancel), deletion_candidates_new(job, lasting)},
-                        .planned = map_in(lasting),
-                        .sent = map_in(lasting)};
+    *expiry = (struct expiry){
+        .files = {reach_in(lasting, &job->cancel), deletion_candidates_new(job, lasting, FROM_METADATA)},
+        .planned = map_in(lasting),
+        .sent = map_in(lasting)};
     struct deletion_list list = {.doomed = expiry->files.unreached};
 
     job->row.note = NULL;
@@ -129,7 +131,7 @@ static enum status plan(struct step *step, struct arena *arena, const struct con
                                    verdict->kept_for_upserts));
     add_doomed(lasting, expiry->planned, configured->table, verdict->doomed);
     TRY(expiry_files_list(job, arena, &expiry->files, configured->table, verdict->doomed, err));
-    if (job->housekeeping.dry_run) {
+    if (job->dry_run) {
         job->row.tally.snapshots_expired = verdict->snapshot_count;
         job->row.tally.refs_removed = (int64_t)verdict->refs.count;
         /* A real run does this last, since other tables may change until then. */
@@ -199,6 +201,7 @@ static enum status send(struct step *step, struct arena *arena, const struct con
                         const struct verdict *verdict, struct error *err)
 {
     struct job *job = step->job;
+    struct housekeeping_job *state = housekeeping_of(job);
     const struct table *head = configured->table;
     bool exact = catalog_applies_commits_here(step->catalog->client);
     struct json *commit = commit_begin(arena, head);
@@ -213,7 +216,7 @@ static enum status send(struct step *step, struct arena *arena, const struct con
         upsert_history_unlink(commit, head, verdict->doomed);
     if (json_length(json_get(commit, "updates")) == 0)
         return STATUS_OK;
-    add_doomed(&job->plan_arena, job->expiry->sent, head, verdict->doomed);
+    add_doomed(&state->plan_arena, state->expiry->sent, head, verdict->doomed);
     TRY(store_intent(job, arena, head, verdict, exact, err));
     return catalog_commit(step->catalog->client, job->row.name, head, commit, err);
 }
@@ -232,6 +235,7 @@ static enum status attempt(struct step *step, struct arena *arena, struct retry_
                            struct error *err)
 {
     struct job *job = step->job;
+    struct housekeeping_job *state = housekeeping_of(job);
     struct configured_table configured;
     struct verdict verdict;
 
@@ -239,19 +243,19 @@ static enum status attempt(struct step *step, struct arena *arena, struct retry_
     TRY(housekeeping_load(step, arena, &configured, err));
     *policy = commit_retry_policy(configured.table);
     TRY(settle_intent(job, arena, configured.table, &(int64_t){0}, err));
-    if (!job->expiry || !job->expiry->stored) {
+    if (!state->expiry || !state->expiry->stored) {
         TRY(plan(step, arena, &configured, &verdict, err));
         /* A REST catalog would not refuse the commit for a ref that was added while the files were listed. */
         if (!catalog_applies_commits_here(step->catalog->client) && verdict.snapshot_count > 0)
             TRY(housekeeping_load(step, arena, &configured, err));
     }
-    if (job->housekeeping.dry_run)
+    if (job->dry_run)
         return STATUS_OK;
-    if (candidates_count(job->expiry->files.unreached) > 0)
-        job->expiry->delay_ms = MAX(job->expiry->delay_ms, deletion_delay_ms(step, &configured));
+    if (candidates_count(state->expiry->files.unreached) > 0)
+        state->expiry->delay_ms = MAX(state->expiry->delay_ms, deletion_delay_ms(step, &configured));
     /* A reader may have come while the files were listed. */
     TRY(housekeeping_check_allowed(step, err));
-    TRY(judge(step, arena, &configured, job->expiry->planned, &verdict, err));
+    TRY(judge(step, arena, &configured, state->expiry->planned, &verdict, err));
     return send(step, arena, &configured, &verdict, err);
 }
 
@@ -281,12 +285,13 @@ static enum status commit(struct step *step, struct error *err)
 /* A reader may have loaded a snapshot just before it was removed. */
 static bool is_still_read(const struct job *job, struct arena *arena)
 {
+    struct housekeeping_job *state = housekeeping_of(job);
     size_t count;
     const struct pin *pins = pins_list(job->context->registry, arena, job->row.uuid, &count);
 
     for (size_t i = 0; i < count; i++) {
-        if (pins[i].reach == PIN_LOADING ? pins[i].since_us <= job->expiry->committed_us
-                                         : has_id(job->expiry->sent, pins[i].snapshot_id))
+        if (pins[i].reach == PIN_LOADING ? pins[i].since_us <= state->expiry->committed_us
+                                         : has_id(state->expiry->sent, pins[i].snapshot_id))
             return true;
     }
     return false;
@@ -295,8 +300,9 @@ static bool is_still_read(const struct job *job, struct arena *arena)
 static enum status delete_files(struct step *step, struct error *err)
 {
     struct job *job = step->job;
+    struct housekeeping_job *state = housekeeping_of(job);
     struct arena *arena = &step->arena;
-    const struct expiry_files *files = &job->expiry->files;
+    const struct expiry_files *files = &state->expiry->files;
     struct configured_table configured;
     int64_t unmet;
 
@@ -324,28 +330,35 @@ static enum status delete_files(struct step *step, struct error *err)
 static enum status take_step(struct step *step, bool *more, struct error *err)
 {
     struct job *job = step->job;
+    struct housekeeping_job *state = housekeeping_of(job);
 
-    if (job->interrupted) {
-        housekeeping_drop_plan(job);
-        job->interrupted = false;
-    }
-    if (!job->expiry) {
+    /* An interruption leaves no plan, so the job begins again and has nothing to recover. */
+    job->interrupted = false;
+    if (!state->expiry) {
         TRY(commit(step, err));
-        if (job->housekeeping.dry_run || !job->expiry)
+        if (job->dry_run || !state->expiry)
             return STATUS_OK;
-        job->expiry->committed_us = clock_steady_us();
+        state->expiry->committed_us = clock_steady_us();
         TRY(fault_point("job.committed", err));
         TRY(expiry_restore_refs(step, err));
-        if (job->expiry->delay_ms > 0)
-            job->wakes_ms = clock_after(clock_now_ms(), job->expiry->delay_ms);
+        if (state->expiry->delay_ms > 0)
+            job->wakes_ms = clock_after(clock_now_ms(), state->expiry->delay_ms);
     }
     if (!job->wakes_ms && is_still_read(job, &step->arena))
         job->wakes_ms = clock_now_ms() + PIN_WAIT_MS;
     *more = job->wakes_ms != 0;
     /* The deletion gets a step of its own, in a lane where a slow table keeps no commit waiting. */
-    if (!*more && !job->reads_other_tables && candidates_count(job->expiry->files.unreached) > 0)
+    if (!*more && !job->reads_other_tables && candidates_count(state->expiry->files.unreached) > 0)
         *more = job->reads_other_tables = true;
     return *more ? STATUS_OK : delete_files(step, err);
+}
+
+static const char *summarize_job(struct job *job)
+{
+    int64_t count = job->row.tally.snapshots_expired;
+
+    return arena_printf(&job->arena, "%sexpired %lld snapshot%s and %s", housekeeping_summary_prefix(job),
+                        (long long)count, text_plural(count), deletion_summary(job));
 }
 
 const struct job_kind expire_kind = {
@@ -354,10 +367,8 @@ const struct job_kind expire_kind = {
     .deletes = true,
     .files_deleted = COUNT_EXPIRY_FILES,
     .bytes_deleted = COUNT_EXPIRY_BYTES,
-    .take_due = housekeeping_take_due,
-    .restore = housekeeping_restore,
-    .claim = housekeeping_lock_table,
-    .release = housekeeping_unlock_table,
+    HOUSEKEEPING_KIND_MEMBERS,
+    .summarize = summarize_job,
     .take_step = take_step,
     .review = housekeeping_review,
 };

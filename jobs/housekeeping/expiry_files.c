@@ -1,5 +1,6 @@
 #include "jobs/housekeeping/expiry_files.h"
 
+#include "evaluator/housekeeping.h"
 #include "formats/iceberg/locations.h"
 #include "formats/iceberg/statistics.h"
 #include "tables/sharing.h"
@@ -36,7 +37,7 @@ enum status expiry_files_list(struct job *job, struct arena *arena, const struct
                               const struct table *table, const bool *doomed, struct error *err)
 {
     struct reach *gone = reach_beside(arena, files->kept);
-    struct deletion_candidates *candidates = deletion_candidates_new(job, arena);
+    struct deletion_candidates *candidates = deletion_candidates_new(job, arena, FROM_METADATA);
     bool *remaining = ARENA_ARRAY(arena, bool, table->snapshot_count);
     struct sifting sifting = {.kept = files->kept,
                               .table = table,
@@ -70,7 +71,7 @@ enum status expiry_files_confirm(struct job *job, struct arena *arena, const str
     struct sifting sifting = {.kept = files->kept,
                               .from = reach_end(files->kept),
                               .table = table,
-                              .out = deletion_candidates_new(job, arena)};
+                              .out = deletion_candidates_new(job, arena, FROM_METADATA)};
 
     *unreached = sifting.out;
     TRY_IN(reach_add(files->kept, table, NULL, err), "a snapshot that remains is unreadable");
@@ -106,12 +107,12 @@ enum status expiry_files_sort(struct step *step, struct arena *arena,
     struct owning owning = {job->context->registry,
                             {step->catalog, job->row.name, configured->table},
                             configured->settings.delete_imported,
-                            {unreached, deletion_candidates_new(job, arena), NULL}};
+                            {unreached, deletion_candidates_new(job, arena, FROM_METADATA), NULL}};
 
     TRY(deletion_keep_shared(step, arena, configured->table, &owning.list, err));
     const struct deletion_candidates *unshared = owning.list.doomed;
 
-    owning.list.doomed = deletion_candidates_new(job, arena);
+    owning.list.doomed = deletion_candidates_new(job, arena, FROM_METADATA);
     *list = owning.list;
     return candidates_each(unshared, sort_by_owner, &owning, err);
 }

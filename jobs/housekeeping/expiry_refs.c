@@ -79,8 +79,9 @@ enum status expiry_restore_refs(struct step *step, struct error *err)
 
     if (status != STATUS_OK && restoring.missing) {
         /* The next job would take the list over, and know nothing of the ref. */
-        TRY(deletion_store(job, (struct deletion_list){.doomed = deletion_candidates_new(job, &step->arena)},
-                           err));
+        TRY(deletion_store(
+            job, (struct deletion_list){.doomed = deletion_candidates_new(job, &step->arena, FROM_METADATA)},
+            err));
         return error_recast(err, STATUS_INVALID,
                             "the ref %s was made while its snapshot was being expired, and could not be "
                             "restored; no file is deleted",

@@ -1,15 +1,7 @@
-#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/housekeeping/housekeeping_job.h"
 
-#include "base/clock.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "tables/refresh.h"
 #include "tables/reports.h"
-
-static const struct job_kind *const kinds[HOUSEKEEPING_TYPE_COUNT] = {[HOUSEKEEPING_MANIFESTS] =
-                                                                          &manifests_kind,
-                                                                      [HOUSEKEEPING_EXPIRY] = &expire_kind,
-                                                                      [HOUSEKEEPING_ORPHANS] = &orphans_kind};
 
 static const char *const nothing_to_do[HOUSEKEEPING_TYPE_COUNT] = {
     [HOUSEKEEPING_MANIFESTS] =
@@ -21,77 +13,60 @@ static const char *const nothing_to_do[HOUSEKEEPING_TYPE_COUNT] = {
     [HOUSEKEEPING_ORPHANS] = "nothing to remove: each file in the table's location is in use, or too young",
 };
 
-const struct job_kind *housekeeping_kind(enum housekeeping_type housekeeping)
+static void take_request(struct job *job, const struct housekeeping_request *request)
 {
-    return kinds[housekeeping];
-}
+    struct housekeeping_job *state = housekeeping_of(job);
 
-static void take_table(struct job *job, struct runtime *table, const struct housekeeping_request *request)
-{
-    runtime_retain(table, &job->arena);
-    job->table = table;
-    job->table_key = arena_printf(&job->arena, "%p", (void *)table);
-    job->housekeeping = *request;
-    job->housekeeping_outcome.housekeeping = request->type;
-    job->request.dry_run = request->dry_run;
+    state->request = *request;
+    state->outcome.housekeeping = request->type;
+    state->writers.work = WORK_MANIFESTS;
+    job->dry_run = request->dry_run;
+    /* A real expiry reads them only in its last step. */
     job->reads_other_tables =
         request->type == HOUSEKEEPING_ORPHANS || (request->type == HOUSEKEEPING_EXPIRY && request->dry_run);
 }
 
-static struct job *job_for(const struct job_context *context, struct runtime *table,
-                           const struct housekeeping_request *request)
-{
-    struct arena arena = {0};
-    struct table_report report = runtime_report(table, &arena);
-    struct job *job = job_new(context, kinds[request->type], report.catalog, report.name);
-
-    take_table(job, table, request);
-    arena_release(&arena);
-    return job;
-}
-
-struct job *housekeeping_new(const struct job_context *context, struct runtime *table, const char *uuid,
+struct job *housekeeping_new(const struct job_context *context, const struct job_kind *kind,
+                             struct runtime *table, const char *uuid,
                              const struct housekeeping_request *request)
 {
-    struct job *job = job_for(context, table, request);
+    struct job *job = job_new_on(context, kind, table);
 
+    take_request(job, request);
     job->row.uuid = uuid ? arena_strdup(&job->arena, uuid) : NULL;
     job->row.request = housekeeping_request_text(&job->arena, request);
     return job;
 }
 
-struct job *housekeeping_take_due(const struct job_context *context)
+struct job *housekeeping_new_automatic(const struct job_context *context, const struct job_kind *kind,
+                                       struct runtime *table)
 {
     static const char *const reasons[HOUSEKEEPING_TYPE_COUNT] = {
         [HOUSEKEEPING_MANIFESTS] = "small manifests have piled up",
         [HOUSEKEEPING_EXPIRY] = "snapshots or refs have outlived their retention",
         [HOUSEKEEPING_ORPHANS] = "files may have been left behind since the last look",
     };
-    struct housekeeping_request request = {0};
-    struct arena arena = {0};
-    struct runtime *table = housekeeping_lock_due(context->registry, &arena, &request.type);
-    struct job *job = table ? job_for(context, table, &request) : NULL;
+    struct housekeeping_request request = {.type = housekeeping_type_of(kind->type)};
+    struct job *job = job_new_on(context, kind, table);
 
-    if (job)
-        job->row.reason = reasons[request.type];
-    arena_release(&arena);
+    take_request(job, &request);
+    job->row.reason = reasons[request.type];
     return job;
 }
 
 enum status housekeeping_restore(struct job *job, struct error *err)
 {
-    struct runtime *table =
-        registry_adopt(job->context->registry, &job->arena, job->row.catalog, job->row.name);
     struct housekeeping_request request = {.type = housekeeping_type_of(job->row.type)};
+    struct runtime *table;
     struct json *body;
 
-    if (!table)
-        return error_set(err, STATUS_NOT_FOUND, "catalog %s is no longer configured", job->row.catalog);
+    TRY(job_find_table(job, &table, err));
     if (job->row.request) {
-        TRY(json_parse(&job->arena, bytes_of_text(job->row.request), 4, &body, err));
+        TRY(job_parse_request(job, &body, err));
         TRY(housekeeping_request_parse(body, &request, err));
     }
-    take_table(job, table, &request);
+    job_set_table(job, table);
+    take_request(job, &request);
     return STATUS_OK;
 }
 
@@ -100,16 +75,16 @@ bool housekeeping_lock_table(struct job *job)
     return housekeeping_lock_try(job->table);
 }
 
-void housekeeping_unlock_table(struct job *job, bool hand_over)
+void housekeeping_unlock_table(struct job *job, bool backs_off, bool hand_over)
 {
-    struct housekeeping_outcome *outcome = &job->housekeeping_outcome;
+    struct housekeeping_job *state = housekeeping_of(job);
+    struct housekeeping_outcome *outcome = &state->outcome;
     bool succeeded = job->row.state == JOB_SUCCEEDED;
     /* A request with an age of its own may leave what the automatic job would take. */
-    bool counts =
-        !job->row.request || (succeeded && !job->housekeeping.dry_run && !job->housekeeping.has_age);
+    bool counts = !job->row.request || (succeeded && !job->dry_run && !state->request.has_age);
 
     outcome->failed |= !succeeded;
-    if (counts && (job->row.state != JOB_CANCELLED || job->backs_off))
+    if (counts && (job->row.state != JOB_CANCELLED || backs_off))
         outcome->began_ms = outcome->failed ? job->row.ended_ms : job->row.started_ms;
     housekeeping_lock_release(job->table, outcome, hand_over);
 }
@@ -122,22 +97,36 @@ static bool has_done_nothing(const struct job_tally *tally)
 
 void housekeeping_drop_plan(struct job *job)
 {
-    arena_release(&job->plan_arena);
-    job->expiry = NULL;
+    struct housekeeping_job *state = housekeeping_of(job);
+
+    arena_release(&state->plan_arena);
+    state->expiry = NULL;
+}
+
+static void review(struct job *job, enum status status, bool was_needless)
+{
+    struct housekeeping_job *state = housekeeping_of(job);
+    struct error err;
+
+    if (status == STATUS_OK && job->row.request && has_done_nothing(&job->row.tally))
+        job->row.reason = nothing_to_do[state->request.type];
+    housekeeping_drop_plan(job);
+
+    enum refresh_depth depth = was_needless ? REFRESH_RESCAN : REFRESH_IF_CHANGED;
+    bool refreshed = runtime_refresh(job->table, depth, &err) == STATUS_OK;
+
+    if (!job->row.request && (was_needless || !refreshed))
+        state->outcome.failed = true;
 }
 
 void housekeeping_review(struct job *job, enum status status)
 {
-    struct error err;
-    /* The evaluation's count of manifests may be an estimate, which only a scan corrects. */
-    bool idle =
-        status == STATUS_OK && job->kind == &manifests_kind && !job->row.request && !job->row.snapshot_ids;
+    review(job, status, false);
+}
 
-    if (status == STATUS_OK && job->row.request && has_done_nothing(&job->row.tally))
-        job->row.reason = nothing_to_do[job->housekeeping.type];
-    housekeeping_drop_plan(job);
-    if (runtime_refresh(job->table, idle ? REFRESH_RESCAN : REFRESH_IF_CHANGED, &err) != STATUS_OK || idle)
-        job->housekeeping_outcome.failed |= !job->row.request;
+void housekeeping_review_needless(struct job *job)
+{
+    review(job, STATUS_OK, true);
 }
 
 enum status housekeeping_check_allowed(struct step *step, struct error *err)
@@ -147,7 +136,7 @@ enum status housekeeping_check_allowed(struct step *step, struct error *err)
     struct table_report report = runtime_report(job->table, &arena);
     enum status status = cancel_check(&job->cancel, err);
 
-    if (status == STATUS_OK && !report.managed && !job->housekeeping.dry_run)
+    if (status == STATUS_OK && !report.managed && !job->dry_run)
         status = error_set(err, STATUS_INVALID, "the table is no longer managed");
     else if (status == STATUS_OK && !job->row.request && wait_reason_stops_jobs(report.wait_reason.kind))
         status = error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&arena, &report.wait_reason));
@@ -159,10 +148,11 @@ enum status housekeeping_judge(struct step *step, struct arena *arena, const str
                                struct configured_table *configured, struct error *err)
 {
     const struct job *job = step->job;
+    struct housekeeping_job *state = housekeeping_of(job);
     const struct settings *settings = &configured->settings;
 
     *configured = configured_table_of(arena, head, &step->catalog->layers);
-    struct block block = housekeeping_block(configured, job->housekeeping.type);
+    struct block block = housekeeping_block(configured, state->request.type);
 
     if (block.reason)
         return error_set(err, STATUS_UNSUPPORTED, "%s", block.message);
@@ -172,14 +162,14 @@ enum status housekeeping_judge(struct step *step, struct arena *arena, const str
         return error_set(err, STATUS_UNSUPPORTED,
                          "the table has no UUID to tell its files from another's by");
     if (job->row.request)
-        return housekeeping_request_check(&job->housekeeping, settings, err);
+        return housekeeping_request_check(&state->request, settings, err);
 
     bool enabled[HOUSEKEEPING_TYPE_COUNT] = {[HOUSEKEEPING_MANIFESTS] =
                                                  settings->enabled && settings->manifest_trigger_count > 0,
                                              [HOUSEKEEPING_EXPIRY] = settings->expiry_enabled,
                                              [HOUSEKEEPING_ORPHANS] = settings->orphans_enabled};
-    return enabled[job->housekeeping.type] ? STATUS_OK
-                                           : error_set(err, STATUS_CANCELLED, "it has been turned off");
+    return enabled[state->request.type] ? STATUS_OK
+                                        : error_set(err, STATUS_CANCELLED, "it has been turned off");
 }
 
 enum status housekeeping_load(struct step *step, struct arena *arena, struct configured_table *configured,
@@ -192,21 +182,7 @@ enum status housekeeping_load(struct step *step, struct arena *arena, struct con
     return housekeeping_judge(step, arena, head, configured, err);
 }
 
-const char *housekeeping_summary(struct job *job)
+const char *housekeeping_summary_prefix(const struct job *job)
 {
-    const struct job_tally *tally = &job->row.tally;
-    const char *dry = job->housekeeping.dry_run ? "would have " : "";
-    const char *deleted =
-        arena_printf(&job->arena, "deleted %lld file%s of %s", (long long)tally->files_deleted,
-                     text_plural(tally->files_deleted), units_size(tally->bytes_deleted).text);
-
-    if (job->kind == &manifests_kind)
-        return arena_printf(&job->arena, "%smerged %lld manifest%s into %lld", dry,
-                            (long long)tally->manifests_removed, text_plural(tally->manifests_removed),
-                            (long long)tally->manifests_added);
-    if (job->kind == &expire_kind)
-        return arena_printf(&job->arena, "%sexpired %lld snapshot%s and %s", dry,
-                            (long long)tally->snapshots_expired, text_plural(tally->snapshots_expired),
-                            deleted);
-    return arena_printf(&job->arena, "%s%s", dry, deleted);
+    return job->dry_run ? "would have " : "";
 }

@@ -1,10 +1,11 @@
 /* A manifest rewrite: one `replace` snapshot with the same files in fewer manifests. After a lost race the
  * new manifests are used again, as long as the head still has all that they stand for. */
-#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/housekeeping/housekeeping_job.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "formats/iceberg/manifest_merge.h"
 #include "jobs/intent.h"
 #include "jobs/writer_check.h"
@@ -114,7 +115,7 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
     struct json *commit;
 
     TRY(housekeeping_judge(step, arena, head, &configured, err));
-    TRY(writer_check(step, &configured, err));
+    TRY(writer_check(step, &housekeeping_of(step->job)->writers, &configured, err));
     TRY(manifest_list_read(&reader, head->current, &list, err));
     if (!still_fits(rewrite, head, &list))
         TRY(write_manifests(step, rewrite, arena, head, &list, err));
@@ -171,18 +172,33 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
 
     *more = false;
     TRY(housekeeping_load(step, &step->arena, &configured, err));
-    return step->job->housekeeping.dry_run
-               ? report_dry_run(step, configured.table, err)
-               : intent_commit_from(step, configured.table, build, &(struct rewrite){0}, err);
+    return step->job->dry_run ? report_dry_run(step, configured.table, err)
+                              : intent_commit_from(step, configured.table, build, &(struct rewrite){0}, err);
+}
+
+/* The evaluation's count of manifests may be an estimate, which only a scan corrects. */
+static void review(struct job *job, enum status status)
+{
+    if (status == STATUS_OK && !job->row.request && !job->row.snapshot_ids)
+        housekeeping_review_needless(job);
+    else
+        housekeeping_review(job, status);
+}
+
+static const char *summarize_job(struct job *job)
+{
+    const struct job_tally *tally = &job->row.tally;
+
+    return arena_printf(&job->arena, "%smerged %lld manifest%s into %lld", housekeeping_summary_prefix(job),
+                        (long long)tally->manifests_removed, text_plural(tally->manifests_removed),
+                        (long long)tally->manifests_added);
 }
 
 const struct job_kind manifests_kind = {
     .type = MANIFESTS_TYPE,
     .ended = {COUNT_MANIFEST_RUNS_SUCCEEDED, COUNT_MANIFEST_RUNS_FAILED, COUNT_MANIFEST_RUNS_CANCELLED},
-    .take_due = housekeeping_take_due,
-    .restore = housekeeping_restore,
-    .claim = housekeeping_lock_table,
-    .release = housekeeping_unlock_table,
+    HOUSEKEEPING_KIND_MEMBERS,
+    .summarize = summarize_job,
     .take_step = take_step,
-    .review = housekeeping_review,
+    .review = review,
 };

@@ -1,6 +1,6 @@
 /* Orphan removal: list the table's location, then load its metadata, and delete the old files that nothing
  * reaches. A job that was cut short begins again. */
-#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/housekeeping/housekeeping_job.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
@@ -152,7 +152,7 @@ static enum status note_unreached(void *context, const struct listed_file *file,
 {
     struct search *search = context;
     struct job *job = search->step->job;
-    int64_t *again_ms = &job->housekeeping_outcome.again_ms;
+    int64_t *again_ms = &housekeeping_of(job)->outcome.again_ms;
     bool skipped = is_protected(search, file->uri);
 
     if (skipped || is_outside_share(file->uri)) {
@@ -276,7 +276,7 @@ static enum status follow_last_commits(struct search *search, struct error *err)
         return STATUS_OK;
     search->settled = reach_end(search->reach);
     search->listed = search->orphans;
-    search->orphans = deletion_candidates_new(search->step->job, &search->step->arena);
+    search->orphans = deletion_candidates_new(search->step->job, &search->step->arena, FROM_LISTING);
     TRY(reach_add(search->reach, search->head, NULL, err));
     return candidates_filter(search->listed, spare_newest, keep_orphan, search, err);
 }
@@ -319,8 +319,9 @@ static const char *excess(const struct search *search, double max_share)
 {
     const struct amount *all = &search->all, *at_stake = &search->at_stake;
 
-    if (search->step->job->housekeeping.force || ((double)at_stake->files <= max_share * (double)all->files &&
-                                                  at_stake->bytes <= max_share * all->bytes))
+    if (housekeeping_of(search->step->job)->request.force ||
+        ((double)at_stake->files <= max_share * (double)all->files &&
+         at_stake->bytes <= max_share * all->bytes))
         return NULL;
     return arena_printf(
         &search->step->job->arena,
@@ -338,17 +339,17 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
 
     *more = job->interrupted = false;
     TRY(housekeeping_load(step, arena, &configured, err));
-    int64_t age_ms = job->housekeeping.has_age ? job->housekeeping.age_ms
-                                               : housekeeping_orphan_age_ms(&configured.settings);
+    int64_t age_ms = housekeeping_of(job)->request.has_age ? housekeeping_of(job)->request.age_ms
+                                                           : housekeeping_orphan_age_ms(&configured.settings);
     struct search search = {.step = step,
                             .before = configured.table,
                             .head = configured.table,
                             .location = storage_canonical(arena, configured.table->location),
                             .age_ms = MIN(age_ms, NEVER - 1),
                             .cutoff_ms = clock_now_ms() - age_ms,
-                            .listed = deletion_candidates_new(job, arena),
+                            .listed = deletion_candidates_new(job, arena, FROM_LISTING),
                             .reach = reach_in(arena, &job->cancel),
-                            .orphans = deletion_candidates_new(job, arena)};
+                            .orphans = deletion_candidates_new(job, arena, FROM_LISTING)};
 
     struct deletion_list list;
 
@@ -357,14 +358,19 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     TRY(candidates_each(search.orphans, count_at_stake, &search.at_stake, err));
     const char *refusal = excess(&search, configured.settings.orphans_max_share);
 
-    if (refusal && !job->housekeeping.dry_run)
+    if (refusal && !job->dry_run)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);
     job->row.note = refusal;
     TRY(deletion_store(job, list, err));
     TRY(fault_point("job.planned", err));
-    if (job->housekeeping.dry_run || candidates_count(search.orphans) == 0)
+    if (job->dry_run || candidates_count(search.orphans) == 0)
         return STATUS_OK;
     return delete_orphans(&search, err);
+}
+
+static const char *summarize_job(struct job *job)
+{
+    return arena_printf(&job->arena, "%s%s", housekeeping_summary_prefix(job), deletion_summary(job));
 }
 
 const struct job_kind orphans_kind = {
@@ -373,10 +379,8 @@ const struct job_kind orphans_kind = {
     .deletes = true,
     .files_deleted = COUNT_ORPHAN_FILES,
     .bytes_deleted = COUNT_ORPHAN_BYTES,
-    .take_due = housekeeping_take_due,
-    .restore = housekeeping_restore,
-    .claim = housekeeping_lock_table,
-    .release = housekeeping_unlock_table,
+    HOUSEKEEPING_KIND_MEMBERS,
+    .summarize = summarize_job,
     .take_step = take_step,
     .review = housekeeping_review,
 };

@@ -3,24 +3,24 @@
 #include "jobs/scheduler/scheduling.h"
 
 #include "base/clock.h"
-#include "jobs/lifecycle.h"
+#include "jobs/flush/flush.h"
 
 /* The table's last flush, if it is a requested one that will take all the rows that are in the log now. */
-static const struct job *find_unbegun_flush(struct scheduler *scheduler, const char *uuid)
+static const struct job_entry *find_unbegun_flush(struct scheduler *scheduler, const char *uuid)
 {
-    const struct job *job = queue_first_on(&scheduler->worker_groups[FLUSH_WORKER_GROUP], uuid);
+    const struct job_entry *entry = queue_first_on(&scheduler->worker_groups[FLUSH_WORKERS], uuid);
 
-    if (job && job->behind.last)
-        job = JOB_OF(job->behind.last);
-    if (!job || job->place == PLACE_WORKER || job->cancel_reason)
+    if (entry && entry->behind.last)
+        entry = ENTRY_OF(entry->behind.last);
+    if (!entry || entry->place == PLACE_WORKER || entry->cancel_reason)
         return NULL;
-    return job->row.request && !job->row.attempts ? job : NULL;
+    return entry->job->row.request && entry->job->row.attempts == 0 ? entry : NULL;
 }
 
 static enum status request_flush(struct scheduler *scheduler, struct arena *arena,
                                  const struct stream_name *table, struct strings *ids, struct error *err)
 {
-    const struct job *unbegun = find_unbegun_flush(scheduler, table->uuid);
+    const struct job_entry *unbegun = find_unbegun_flush(scheduler, table->uuid);
 
     if (unbegun) {
         strings_add(arena, ids, arena_strdup(arena, unbegun->id));
@@ -57,12 +57,12 @@ enum status scheduler_flush_all(struct scheduler *scheduler, struct arena *arena
 
 static void ensure_flush(struct scheduler *scheduler, const struct stream_name *table, const char *reason)
 {
-    struct job *job = queue_first_on(&scheduler->worker_groups[FLUSH_WORKER_GROUP], table->uuid);
+    struct job_entry *first = queue_first_on(&scheduler->worker_groups[FLUSH_WORKERS], table->uuid);
 
-    if (!job)
+    if (!first)
         queue_add(scheduler, flush_new(&scheduler->context, table, reason));
-    else if (job->place == PLACE_OUTAGE_QUEUE || job->place == PLACE_ASLEEP)
-        queue_resume(scheduler, job);
+    else if (first->place == PLACE_OUTAGE_QUEUE || first->place == PLACE_ASLEEP)
+        queue_resume(scheduler, first);
 }
 
 void scheduler_await_flush(struct scheduler *scheduler, const struct stream_name *table, const char *reason,
@@ -90,13 +90,17 @@ struct statements *scheduler_statements(struct scheduler *scheduler)
     return scheduler->statements;
 }
 
-/* A flush that has been requested, or that has begun, waits for no statement. */
-bool flush_yields_to_statement(struct scheduler *scheduler, const struct job *job)
+bool flush_yields_to_statement(struct scheduler *scheduler, const struct job_entry *entry)
 {
-    if (job->kind != &flush_kind || job->row.request || job->row.state != JOB_QUEUED || job->behind.first)
+    const struct job *job = entry->job;
+    /* A job behind it has been requested, and would have to wait too. */
+    bool is_requested = job->row.request || entry->behind.first;
+    bool has_begun = job->row.state != JOB_QUEUED;
+
+    if (!job->kind->awaits_statements_at_start || is_requested || has_begun)
         return false;
     struct stream_name table = {job->table_key, job->row.catalog, job->row.name};
-    bool has_waited_enough = (clock_steady_us() - job->began_us) / 1000 >= MAX_STATEMENT_WAIT_MS;
+    bool has_waited_enough = (clock_steady_us() - entry->began_us) / 1000 >= MAX_STATEMENT_WAIT_MS;
 
     return !has_waited_enough &&
            flush_waiters_yield(&scheduler->flush_waiters, scheduler->statements, &table) &&

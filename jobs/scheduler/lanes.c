@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "jobs/housekeeping/housekeeping.h"
-#include "tables/reports.h"
 
 #include <stdlib.h>
 
@@ -11,8 +9,6 @@ enum {
     MAX_PLANS = 64,
     /* Bounds the threads where each table has a bucket of its own. */
     MAX_BUCKET_LANES_PER_CATALOG = 16,
-    /* A flush is large from this fraction of the flushes' memory on. */
-    LARGE_FLUSH_DIVISOR = 32,
 };
 
 #define LANE_OF(link) CONTAINER_OF(link, struct lane, in_lanes)
@@ -21,56 +17,22 @@ static const char *storage_of(struct arena *arena, const char *location)
 {
     if (!location)
         return OTHER_STORAGE;
-    const char *separator = strstr(location, "://");
+    struct bytes bucket = storage_bucket(location);
 
-    if (!separator || !storage_is_remote(location))
+    if (!bucket.data)
         return LOCAL_STORAGE;
-    const char *bucket = separator + strlen("://");
-
-    return arena_printf(arena, "s3://%.*s", (int)strcspn(bucket, "/"), bucket);
-}
-
-static const char *location_in(const struct table_record *record)
-{
-    return record->data_folder ? record->data_folder : record->location;
-}
-
-/* A table that has only taken rows so far has a head, and no runtime yet. */
-static const char *location_of_flush(const struct job *job, struct arena *arena)
-{
-    const struct job_context *context = job->context;
-    struct runtime *table = registry_find(context->registry, arena, job->catalog, job->row.name);
-    struct catalog_report catalog;
-    struct error err;
-
-    if (table) {
-        struct table_report report = runtime_report(table, arena);
-
-        if (report.record.location)
-            return location_in(&report.record);
-    }
-    if (catalogs_get(context->registry, arena, job->catalog, &catalog, &err) != STATUS_OK)
-        return NULL;
-    const struct cached_metadata *head =
-        metadata_cache_last(context->metadata_cache, arena, catalog.view, job->row.name);
-
-    return head ? head->configured.table->location : NULL;
+    return arena_printf(arena, "s3://%.*s", (int)bucket.size, (const char *)bucket.data);
 }
 
 static struct lane_key key_of(const struct job *job, struct arena *arena)
 {
-    if (job->kind != &flush_kind) {
-        struct table_report report = runtime_report(job->table, arena);
+    struct job_profile profile = job->kind->profile(job, arena);
 
-        return (struct lane_key){job->catalog, storage_of(arena, location_in(&report.record)),
-                                 .has_failed = job->has_stalled || report.record.backoff.count > 0,
-                                 .reads_other_tables = job->reads_other_tables};
-    }
-    struct stream_report stream = wal_report(job->context->wal, arena, job->table_key);
-
-    return (struct lane_key){job->catalog, storage_of(arena, location_of_flush(job, arena)),
-                             .has_failed = job->has_stalled || stream.failure != NULL,
-                             .is_large = stream.bytes >= budget_share(BUDGET_FLUSHES) / LARGE_FLUSH_DIVISOR};
+    return (struct lane_key){.catalog = job->row.catalog,
+                             .storage = storage_of(arena, profile.location),
+                             .has_failed = job->has_stalled || profile.table_has_failed,
+                             .is_large = profile.is_large,
+                             .reads_other_tables = job->reads_other_tables};
 }
 
 /* Also counts the catalog's lanes of that sort, if none matches. */
@@ -111,40 +73,41 @@ static struct lane *lane_for(struct lanes *lanes, struct lane_key key)
     return lane;
 }
 
-static bool may_hold_plan(const struct job *job)
+static bool may_hold_plan(const struct job_entry *entry)
 {
-    return job->began_us && job->kind != &flush_kind;
+    return entry->began_us && entry->job->kind->drop_plan;
 }
 
-void lanes_join(struct lanes *lanes, struct job *job)
+void lanes_join(struct lanes *lanes, struct job_entry *entry)
 {
     struct arena arena = {0};
-    struct lane *lane = lane_for(lanes, key_of(job, &arena));
+    struct lane *lane = lane_for(lanes, key_of(entry->job, &arena));
 
     arena_release(&arena);
     lane->members++;
-    lane->plans += may_hold_plan(job);
-    lanes_leave(job);
-    job->lane = lane;
+    lane->plans += may_hold_plan(entry);
+    lanes_leave(entry);
+    entry->lane = lane;
     /* Expiries come here with their plans, however many wait already. */
     if (lane->key.reads_other_tables && lane->plans > MAX_PLANS)
-        housekeeping_drop_plan(job);
+        entry->job->kind->drop_plan(entry->job);
 }
 
 /* Until a job has begun, its table may grow or fail. */
-bool lanes_keep(const struct job *job)
+bool lanes_keep(const struct job_entry *entry)
 {
-    return job->row.state == JOB_RUNNING && job->lane->key.reads_other_tables == job->reads_other_tables;
+    return entry->job->row.state == JOB_RUNNING &&
+           entry->lane->key.reads_other_tables == entry->job->reads_other_tables;
 }
 
-void lanes_leave(struct job *job)
+void lanes_leave(struct job_entry *entry)
 {
-    struct lane *lane = job->lane;
+    struct lane *lane = entry->lane;
 
     if (!lane)
         return;
-    job->lane = NULL;
-    lane->plans -= may_hold_plan(job);
+    entry->lane = NULL;
+    lane->plans -= may_hold_plan(entry);
     if (--lane->members > 0)
         return;
     list_remove(&lane->in_lanes);
@@ -152,12 +115,12 @@ void lanes_leave(struct job *job)
     free(lane);
 }
 
-void lanes_queue(struct job *job)
+void lanes_queue(struct job_entry *entry)
 {
-    bool is_new_and_automatic = !job->row.number && !job->began_us;
+    bool is_new_and_automatic = !entry->job->row.number && !entry->began_us;
 
-    job->place = PLACE_LANE;
-    list_append(is_new_and_automatic ? &job->lane->automatic : &job->lane->runnable, &job->in_queue);
+    entry->place = PLACE_LANE;
+    list_append(is_new_and_automatic ? &entry->lane->automatic : &entry->lane->runnable, &entry->in_queue);
 }
 
 bool lane_is_full(const struct lane *lane)
@@ -185,31 +148,31 @@ bool lanes_can_start_automatic(const struct lanes *lanes)
 }
 
 /* The two queues are served alternately. */
-static struct job *take_from(struct lane *lane)
+static struct job_entry *take_from(struct lane *lane)
 {
     bool automatic = (lane->automatic_next || !lane->runnable.first) && lane_can_start_automatic(lane);
 
     if (!automatic && !(lane->runnable.first && has_room(lane)))
         return NULL;
     struct link *link = list_take_first(automatic ? &lane->automatic : &lane->runnable);
-    struct job *job = CONTAINER_OF(link, struct job, in_queue);
+    struct job_entry *entry = ENTRY_OF(link);
 
     lane->automatic_next = !automatic;
-    if (!job->began_us) {
-        job->began_us = clock_steady_us();
-        lane->plans += may_hold_plan(job);
+    if (!entry->began_us) {
+        entry->began_us = clock_steady_us();
+        lane->plans += may_hold_plan(entry);
     }
-    return job;
+    return entry;
 }
 
-struct job *lanes_take(struct lanes *lanes)
+struct job_entry *lanes_take(struct lanes *lanes)
 {
     for (struct link *link = lanes->list.first; link; link = link->next) {
-        struct job *job = take_from(LANE_OF(link));
+        struct job_entry *entry = take_from(LANE_OF(link));
 
-        if (job) {
+        if (entry) {
             list_append(&lanes->list, link);
-            return job;
+            return entry;
         }
     }
     return NULL;

@@ -6,7 +6,7 @@
  * Every call needs the scheduler's lock. */
 #pragma once
 
-#include "jobs/job.h"
+#include "jobs/scheduler/entry.h"
 
 struct lane_key {
     const char *catalog;
@@ -41,22 +41,22 @@ struct lanes {
 };
 
 /* Makes the job a member of the lane that suits it now. */
-void lanes_join(struct lanes *lanes, struct job *job);
+void lanes_join(struct lanes *lanes, struct job_entry *entry);
 
 /* Whether a member's next step is to be in the same lane. */
-bool lanes_keep(const struct job *job);
+bool lanes_keep(const struct job_entry *entry);
 
 /* Does nothing for a job that is in no lane. */
-void lanes_leave(struct job *job);
+void lanes_leave(struct job_entry *entry);
 
 /* Queues a member. */
-void lanes_queue(struct job *job);
+void lanes_queue(struct job_entry *entry);
 
 /* Whether an automatic job waits in this lane, or in any, that could start now. */
 bool lane_can_start_automatic(const struct lane *lane);
 bool lanes_can_start_automatic(const struct lanes *lanes);
 
 /* Takes the next job that can start out of its queue, or returns NULL. */
-struct job *lanes_take(struct lanes *lanes);
+struct job_entry *lanes_take(struct lanes *lanes);
 
 bool lane_is_full(const struct lane *lane);

@@ -10,8 +10,6 @@
 #define MAX_WAIT_MS MINUTE_MS
 #define PROBE_GAP_MS SECOND_MS
 
-#define JOB_OF(link) CONTAINER_OF(link, struct job, in_queue)
-
 /* A catalog that has had an outage. */
 struct watched_catalog {
     struct link in_outage_queue;
@@ -50,15 +48,15 @@ static void probe(struct watched_catalog *catalog)
     pthread_mutex_lock(outage_queue->mutex);
     catalog->probe_ms = NEVER;
     for (struct link *link = catalog->jobs.first, *next; link; link = next) {
-        struct job *job = JOB_OF(link);
+        struct job_entry *entry = ENTRY_OF(link);
 
         next = link->next;
         if (down)
-            job->probe_ms = MAX(job->probe_ms, now_ms + PROBE_GAP_MS);
-        if (job->probe_ms <= now_ms)
-            outage_queue->resume(outage_queue->context, job);
+            entry->probe_ms = MAX(entry->probe_ms, now_ms + PROBE_GAP_MS);
+        if (entry->probe_ms <= now_ms)
+            outage_queue->resume(outage_queue->context, entry);
         else
-            catalog->probe_ms = MIN(catalog->probe_ms, job->probe_ms);
+            catalog->probe_ms = MIN(catalog->probe_ms, entry->probe_ms);
     }
 }
 
@@ -99,14 +97,14 @@ static struct watched_catalog *catalog_for(struct outage_queue *outage_queue, co
     return catalog;
 }
 
-void outage_queue_add(struct outage_queue *outage_queue, struct job *job)
+void outage_queue_add(struct outage_queue *outage_queue, struct job_entry *entry)
 {
-    struct watched_catalog *catalog = catalog_for(outage_queue, job->catalog);
+    struct watched_catalog *catalog = catalog_for(outage_queue, entry->catalog);
 
-    job->place = PLACE_OUTAGE_QUEUE;
-    job->probe_ms = clock_now_ms() + MIN(FIRST_WAIT_MS << MIN(job->outages, 20), MAX_WAIT_MS);
-    list_append(&catalog->jobs, &job->in_queue);
-    catalog->probe_ms = MIN(catalog->probe_ms, job->probe_ms);
+    entry->place = PLACE_OUTAGE_QUEUE;
+    entry->probe_ms = clock_now_ms() + MIN(FIRST_WAIT_MS << MIN(entry->job->outages, 20), MAX_WAIT_MS);
+    list_append(&catalog->jobs, &entry->in_queue);
+    catalog->probe_ms = MIN(catalog->probe_ms, entry->probe_ms);
     pthread_cond_signal(&catalog->changed);
 }
 

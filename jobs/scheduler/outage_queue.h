@@ -2,11 +2,12 @@
  * thread of its own, so a silent one delays no other's jobs. Every call needs the scheduler's lock. */
 #pragma once
 
-#include "jobs/job.h"
+#include "jobs/scheduler/entry.h"
 
 struct outage_queue {
-    pthread_mutex_t *mutex;                         /* the scheduler's */
-    void (*resume)(void *context, struct job *job); /* takes the job's `in_queue` out, under that lock */
+    pthread_mutex_t *mutex; /* the scheduler's */
+    void (*resume)(void *context,
+                   struct job_entry *entry); /* takes the job's `in_queue` out, under that lock */
     void *context;
     struct registry *registry;
     struct arena arena;
@@ -14,7 +15,7 @@ struct outage_queue {
     bool stopping;
 };
 
-void outage_queue_add(struct outage_queue *outage_queue, struct job *job);
+void outage_queue_add(struct outage_queue *outage_queue, struct job_entry *entry);
 
 /* Ends the threads, and releases the lock meanwhile. The jobs stay. */
 void outage_queue_stop(struct outage_queue *outage_queue);

@@ -7,154 +7,162 @@
 
 struct worker_group *worker_group_of(struct scheduler *scheduler, const struct job_kind *kind)
 {
-    if (kind == &compact_kind)
-        return &scheduler->worker_groups[COMPACTION_WORKER_GROUP];
-    return &scheduler->worker_groups[kind == &flush_kind ? FLUSH_WORKER_GROUP : HOUSEKEEPING_WORKER_GROUP];
+    return &scheduler->worker_groups[kind->workers];
 }
 
-void worker_group_wake(void *worker_group)
+void worker_group_wake(void *group)
 {
-    sem_post(&((struct worker_group *)worker_group)->wake);
+    sem_post(&((struct worker_group *)group)->wake);
 }
 
-struct job *queue_find(struct scheduler *scheduler, const char *id)
+struct job_entry *queue_find(struct scheduler *scheduler, const char *id)
 {
-    return MAP_FIND(&scheduler->jobs, bytes_of_text(id), struct job, by_id);
+    return MAP_FIND(&scheduler->jobs, bytes_of_text(id), struct job_entry, by_id);
 }
 
-struct job *queue_first_on(const struct worker_group *worker_group, const char *table_key)
+struct job_entry *queue_first_on(const struct worker_group *group, const char *table_key)
 {
-    return MAP_FIND(&worker_group->by_table, bytes_of_text(table_key), struct job, by_table);
+    return MAP_FIND(&group->by_table, bytes_of_text(table_key), struct job_entry, by_table);
 }
 
-static void enter(struct scheduler *scheduler, struct job *job)
+void queue_call_watchdog(struct scheduler *scheduler, int64_t due_ms)
 {
-    job->id = job->row.id;
-    job->catalog = job->row.catalog;
-    job->name = job->row.name;
-    job->is_requested = job->row.request != NULL;
-    map_add(&scheduler->jobs, &job->by_id, bytes_of_text(job->id));
+    if (due_ms >= scheduler->watchdog.wakes_ms)
+        return;
+    scheduler->watchdog.wakes_ms = due_ms;
+    pthread_cond_signal(&scheduler->watchdog.changed);
+}
+
+static struct job_entry *enter(struct scheduler *scheduler, struct job *job)
+{
+    struct job_entry *entry = entry_new(job);
+
+    map_add(&scheduler->jobs, &entry->by_id, bytes_of_text(entry->id));
     scheduler->unfinished_count++;
+    return entry;
 }
 
-static void leave_place(struct scheduler *scheduler, struct job *job)
+static void leave_place(struct scheduler *scheduler, struct job_entry *entry)
 {
-    list_remove(&job->in_queue);
-    timers_set(&scheduler->sleepers, &job->timer, NEVER);
+    list_remove(&entry->in_queue);
+    timers_set(&scheduler->sleepers, &entry->timer, NEVER);
 }
 
-static void put_in_lane(struct scheduler *scheduler, struct job *job)
+static void put_in_lane(struct scheduler *scheduler, struct job_entry *entry)
 {
-    leave_place(scheduler, job);
-    job->wakes_ms = 0;
-    if (!job->lane || !lanes_keep(job))
-        lanes_join(&worker_group_of(scheduler, job->kind)->lanes, job);
-    lanes_queue(job);
+    leave_place(scheduler, entry);
+    entry->job->wakes_ms = 0;
+    if (!entry->lane || !lanes_keep(entry))
+        lanes_join(&worker_group_of(scheduler, entry->job->kind)->lanes, entry);
+    lanes_queue(entry);
 }
 
-void queue_resume(struct scheduler *scheduler, struct job *job)
+void queue_resume(struct scheduler *scheduler, struct job_entry *entry)
 {
-    put_in_lane(scheduler, job);
-    worker_group_wake(worker_group_of(scheduler, job->kind));
+    put_in_lane(scheduler, entry);
+    worker_group_wake(worker_group_of(scheduler, entry->job->kind));
 }
 
-void queue_put_to_sleep(struct scheduler *scheduler, struct job *job)
+void queue_put_to_sleep(struct scheduler *scheduler, struct job_entry *entry)
 {
-    leave_place(scheduler, job);
-    job->place = PLACE_ASLEEP;
-    timers_set(&scheduler->sleepers, &job->timer, job->wakes_ms);
-    watchdog_expect(scheduler, job->wakes_ms);
+    leave_place(scheduler, entry);
+    entry->place = PLACE_ASLEEP;
+    timers_set(&scheduler->sleepers, &entry->timer, entry->job->wakes_ms);
+    queue_call_watchdog(scheduler, entry->job->wakes_ms);
 }
 
-static void make_first(struct worker_group *worker_group, struct job *job, bool has_table_lock)
+static void make_first(struct worker_group *group, struct job_entry *entry, bool has_table_lock)
 {
-    map_add(&worker_group->by_table, &job->by_table, bytes_of_text(job->table_key));
-    job->has_table_lock = has_table_lock;
-    put_in_lane(worker_group->scheduler, job);
+    map_add(&group->by_table, &entry->by_table, bytes_of_text(entry->job->table_key));
+    entry->has_table_lock = has_table_lock;
+    put_in_lane(group->scheduler, entry);
 }
 
 void queue_add(struct scheduler *scheduler, struct job *job)
 {
-    struct worker_group *worker_group = worker_group_of(scheduler, job->kind);
-    struct job *first = queue_first_on(worker_group, job->table_key);
+    struct worker_group *group = worker_group_of(scheduler, job->kind);
+    struct job_entry *first = queue_first_on(group, job->table_key);
+    struct job_entry *entry = enter(scheduler, job);
 
-    enter(scheduler, job);
     if (first) {
-        job->place = PLACE_BEHIND;
-        list_append(&first->behind, &job->in_queue);
+        entry->place = PLACE_BEHIND;
+        list_append(&first->behind, &entry->in_queue);
         scheduler->behind_count++;
     } else {
-        make_first(worker_group, job, job->kind->claim(job));
-        worker_group_wake(worker_group);
+        make_first(group, entry, job->kind->lock_table(job));
+        worker_group_wake(group);
     }
 }
 
-struct lane *queue_add_due(struct worker_group *worker_group)
+struct lane *queue_add_due(struct worker_group *group)
 {
-    for (struct job *job; (job = worker_group->kind->take_due(&worker_group->scheduler->context));) {
-        struct job *first = queue_first_on(worker_group, job->table_key);
+    struct job *job;
+
+    while ((job = group->take_due(&group->scheduler->context))) {
+        struct job_entry *first = queue_first_on(group, job->table_key);
 
         if (!first) {
-            enter(worker_group->scheduler, job);
-            make_first(worker_group, job, true);
-            return job->lane;
+            struct job_entry *entry = enter(group->scheduler, job);
+
+            make_first(group, entry, true);
+            return entry->lane;
         }
-        /* That job was still asking for the claim, and will do this one's work. */
+        /* That job was still asking for the table's lock, and will do this one's work. */
         first->has_table_lock = true;
         job_free(job);
     }
     return NULL;
 }
 
-void queue_remove(struct scheduler *scheduler, struct job *job)
+void queue_remove(struct scheduler *scheduler, struct job_entry *entry)
 {
-    watchdog_set_stall(job, NULL);
-    leave_place(scheduler, job);
-    lanes_leave(job);
-    map_remove(&scheduler->jobs, &job->by_id);
+    entry_set_stall(entry, NULL);
+    leave_place(scheduler, entry);
+    lanes_leave(entry);
+    map_remove(&scheduler->jobs, &entry->by_id);
     scheduler->unfinished_count--;
-    if (job->place == PLACE_BEHIND)
+    if (entry->place == PLACE_BEHIND)
         scheduler->behind_count--;
     else
-        map_remove(&worker_group_of(scheduler, job->kind)->by_table, &job->by_table);
+        map_remove(&worker_group_of(scheduler, entry->job->kind)->by_table, &entry->by_table);
 }
 
 /* For a table's first job, once it is removed. */
-static void hand_over_table(struct scheduler *scheduler, struct job *job)
+static void hand_over_table(struct scheduler *scheduler, struct job_entry *entry)
 {
-    struct worker_group *worker_group = worker_group_of(scheduler, job->kind);
-    struct link *next = list_take_first(&job->behind);
+    struct worker_group *group = worker_group_of(scheduler, entry->job->kind);
+    struct link *next = list_take_first(&entry->behind);
 
-    if (job->has_table_lock)
-        job->kind->release(job, next != NULL);
+    if (entry->has_table_lock)
+        entry->job->kind->unlock_table(entry->job, entry->backs_off, next != NULL);
     if (!next)
         return;
-    while (job->behind.first)
-        list_append(&JOB_OF(next)->behind, job->behind.first);
+    while (entry->behind.first)
+        list_append(&ENTRY_OF(next)->behind, entry->behind.first);
     scheduler->behind_count--;
-    make_first(worker_group, JOB_OF(next), job->has_table_lock);
-    worker_group_wake(worker_group);
+    make_first(group, ENTRY_OF(next), entry->has_table_lock);
+    worker_group_wake(group);
 }
 
 /* Such a job pins history, and a client may wait for it. So this is tried before each step and each look. */
 enum status queue_record_ends(struct scheduler *scheduler, struct error *err)
 {
     while (scheduler->unrecorded.first) {
-        TRY(job_save(JOB_OF(scheduler->unrecorded.first), err));
-        job_free(JOB_OF(list_take_first(&scheduler->unrecorded)));
+        TRY(job_save(ENTRY_OF(scheduler->unrecorded.first)->job, err));
+        entry_free(ENTRY_OF(list_take_first(&scheduler->unrecorded)));
     }
     return STATUS_OK;
 }
 
 /* Of the jobs that state.db has never had, one is enough to tell when it can be written again. */
-void queue_put_away(struct scheduler *scheduler, struct job *job, bool recorded)
+void queue_put_away(struct scheduler *scheduler, struct job_entry *entry, bool recorded)
 {
-    if (recorded || (!job->row.number && scheduler->unrecorded.first)) {
-        job_free(job);
+    if (recorded || (!entry->job->row.number && scheduler->unrecorded.first)) {
+        entry_free(entry);
         return;
     }
-    list_append(&scheduler->unrecorded, &job->in_queue);
-    watchdog_expect(scheduler, self_check_request(&scheduler->self_check));
+    list_append(&scheduler->unrecorded, &entry->in_queue);
+    queue_call_watchdog(scheduler, self_check_request(&scheduler->self_check));
 }
 
 static void prune(struct scheduler *scheduler)
@@ -169,27 +177,30 @@ static void prune(struct scheduler *scheduler)
         log_warning("cannot shorten the history of jobs: %s", err.message);
 }
 
-void queue_retire(struct scheduler *scheduler, struct job *job, const struct error *failure)
+void queue_retire(struct scheduler *scheduler, struct job_entry *entry, const struct error *failure)
 {
-    queue_remove(scheduler, job);
-    bool recorded = job_end(job, failure);
+    struct job *job = entry->job;
 
-    if (job->row.state == JOB_CANCELLED && job->backs_off)
-        job->outcome.end = JOB_RESULT_CANCELLED;
-    if (job->place != PLACE_BEHIND)
-        hand_over_table(scheduler, job);
-    if (job->kind == &flush_kind)
+    queue_remove(scheduler, entry);
+    if (entry->began_us)
+        metrics_observe(TIME_JOB, clock_steady_us() - entry->began_us);
+    bool recorded = job_end(job, failure, entry->cancel_reason);
+
+    if (entry->place != PLACE_BEHIND)
+        hand_over_table(scheduler, entry);
+    if (job->kind->is_urgent) {
         flush_waiters_wake(&scheduler->flush_waiters, job->table_key, failure);
-    if (job->kind == &flush_kind && job->row.state == JOB_FAILED)
-        watchdog_expect(scheduler, self_check_request(&scheduler->self_check));
-    queue_put_away(scheduler, job, recorded);
+        if (job->row.state == JOB_FAILED)
+            queue_call_watchdog(scheduler, self_check_request(&scheduler->self_check));
+    }
+    queue_put_away(scheduler, entry, recorded);
     prune(scheduler);
 }
 
-void queue_withdraw(struct scheduler *scheduler, struct job *job)
+void queue_withdraw(struct scheduler *scheduler, struct job_entry *entry)
 {
-    queue_remove(scheduler, job);
-    job->row.state = JOB_CANCELLED;
-    hand_over_table(scheduler, job);
-    job_free(job);
+    queue_remove(scheduler, entry);
+    entry->job->row.state = JOB_CANCELLED;
+    hand_over_table(scheduler, entry);
+    entry_free(entry);
 }

@@ -5,28 +5,25 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pool.h"
-#include "base/text.h"
+#include "jobs/compaction/compact.h"
+#include "jobs/flush/flush.h"
 #include "jobs/lifecycle.h"
+#include "jobs/scheduler/kinds.h"
+#include "tables/housekeeping_locks.h"
 
 #include <stdlib.h>
 
 enum {
-    FLUSH_WORKERS = 2, /* in one lane, and for all large flushes */
+    FLUSH_LANE_WIDTH = 2, /* in one lane, and for all large flushes */
     /* It takes a moment to tell that a step is blocked. With spare slots, no other lane's flush waits for
      * that. */
     FLUSH_SLOTS = 16,
-    HOUSEKEEPING_WORKERS = 2,
+    HOUSEKEEPING_LANE_WIDTH = 2,
 };
 
 #define MEMORY_PER_THREAD (128 * MIB)
 
-static const struct job_kind *kind_of(const char *type)
-{
-    if (housekeeping_type_of(type) != HOUSEKEEPING_TYPE_COUNT)
-        return housekeeping_kind(housekeeping_type_of(type));
-    return text_equal(type, FLUSH_TYPE) ? &flush_kind : &compact_kind;
-}
-
+/* The list has the newest job first, and the oldest has to be queued first. */
 static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena, struct error *err)
 {
     struct job_list list;
@@ -35,12 +32,14 @@ static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena
     while (list.count > 0) {
         const struct job_row *row = &list.rows[--list.count];
         struct job *job;
-        enum status status = job_restore(&scheduler->context, kind_of(row->type), row, &job, err);
+        enum status status = job_restore(&scheduler->context, kinds_find(row->type), row, &job, err);
 
         if (status == STATUS_OK) {
             queue_add(scheduler, job);
         } else if (status == STATUS_NOT_FOUND) {
-            queue_put_away(scheduler, job, job_end(job, err));
+            bool recorded = job_end(job, err, NULL);
+
+            queue_put_away(scheduler, entry_new(job), recorded);
         } else {
             job_free(job);
             return status;
@@ -49,8 +48,8 @@ static enum status restore_jobs(struct scheduler *scheduler, struct arena *arena
     return STATUS_OK;
 }
 
-static struct job_context equip(struct database *state, struct registry *registry,
-                                const struct scheduler_config *config)
+static struct job_context make_context(struct database *state, struct registry *registry,
+                                       const struct scheduler_config *config)
 {
     int64_t memory_bytes = budget_share(BUDGET_JOBS) / config->workers;
 
@@ -70,22 +69,36 @@ static struct job_context equip(struct database *state, struct registry *registr
     };
 }
 
-static void init_worker_group(struct scheduler *scheduler, const struct job_kind *kind, int64_t workers,
-                              int64_t slots)
+static void init_worker_groups(struct scheduler *scheduler, int64_t compaction_workers)
 {
-    struct worker_group *worker_group = worker_group_of(scheduler, kind);
+    const struct {
+        const char *thread_name;
+        struct job *(*take_due)(const struct job_context *context);
+        int64_t lane_width, slots;
+    } groups[WORKER_GROUP_COUNT] = {
+        [COMPACTION_WORKERS] = {COMPACT_TYPE, compact_take_due, compaction_workers, compaction_workers},
+        [FLUSH_WORKERS] = {FLUSH_TYPE, flush_take_due, FLUSH_LANE_WIDTH, FLUSH_SLOTS},
+        [HOUSEKEEPING_WORKERS] = {"housekeeping", kinds_take_due_housekeeping, HOUSEKEEPING_LANE_WIDTH,
+                                  HOUSEKEEPING_LANE_WIDTH},
+    };
 
-    worker_group->scheduler = scheduler;
-    worker_group->kind = kind;
-    worker_group->lanes.width = worker_group->lanes.large_slots.size = workers;
-    worker_group->lanes.slots.size = slots;
-    worker_group->lanes.slots.freed = worker_group->lanes.large_slots.freed = &worker_group->wake;
-    sem_init(&worker_group->wake, 0, 0);
+    for (size_t i = 0; i < WORKER_GROUP_COUNT; i++) {
+        struct worker_group *group = &scheduler->worker_groups[i];
+
+        group->scheduler = scheduler;
+        group->thread_name = groups[i].thread_name;
+        group->take_due = groups[i].take_due;
+        group->lanes.width = groups[i].lane_width;
+        group->lanes.slots.size = groups[i].slots;
+        group->lanes.large_slots.size = groups[i].lane_width;
+        group->lanes.slots.freed = group->lanes.large_slots.freed = &group->wake;
+        sem_init(&group->wake, 0, 0);
+    }
 }
 
-static void resume(void *scheduler, struct job *job)
+static void resume(void *scheduler, struct job_entry *entry)
 {
-    queue_resume(scheduler, job);
+    queue_resume(scheduler, entry);
 }
 
 enum status scheduler_open(struct database *state, struct registry *registry,
@@ -94,14 +107,12 @@ enum status scheduler_open(struct database *state, struct registry *registry,
     struct scheduler *scheduler = memory_zeroed(sizeof *scheduler);
     struct arena arena = {0};
 
-    scheduler->context = equip(state, registry, config);
+    scheduler->context = make_context(state, registry, config);
     scheduler->context.scratch_room = &scheduler->scratch_room;
     scheduler->scratch_room.size_bytes = config->scratch_bytes;
     scheduler->job_history = config->job_history;
     scheduler->statements = scheduler->context.statements = statements_create();
-    init_worker_group(scheduler, &compact_kind, config->workers, config->workers);
-    init_worker_group(scheduler, &flush_kind, FLUSH_WORKERS, FLUSH_SLOTS);
-    init_worker_group(scheduler, &expire_kind, HOUSEKEEPING_WORKERS, HOUSEKEEPING_WORKERS);
+    init_worker_groups(scheduler, config->workers);
     pthread_mutex_init(&scheduler->mutex, NULL);
     pthread_cond_init(&scheduler->step_ended, NULL);
     pthread_cond_init(&scheduler->thread_ended, NULL);
@@ -127,15 +138,15 @@ enum status scheduler_open(struct database *state, struct registry *registry,
 void scheduler_start(struct scheduler *scheduler)
 {
     housekeeping_watch(scheduler->context.registry, worker_group_wake,
-                       &scheduler->worker_groups[HOUSEKEEPING_WORKER_GROUP]);
+                       &scheduler->worker_groups[HOUSEKEEPING_WORKERS]);
     registry_start(scheduler->context.registry, worker_group_wake,
-                   &scheduler->worker_groups[COMPACTION_WORKER_GROUP]);
-    wal_watch(scheduler->context.wal, worker_group_wake, &scheduler->worker_groups[FLUSH_WORKER_GROUP]);
+                   &scheduler->worker_groups[COMPACTION_WORKERS]);
+    wal_watch(scheduler->context.wal, worker_group_wake, &scheduler->worker_groups[FLUSH_WORKERS]);
     pthread_mutex_lock(&scheduler->mutex);
     watchdog_start(scheduler);
-    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    FOR_EACH_WORKER_GROUP(group, scheduler)
     {
-        workers_start(worker_group);
+        workers_start(group);
     }
     pthread_mutex_unlock(&scheduler->mutex);
 }
@@ -148,34 +159,34 @@ static void drain(struct scheduler *scheduler, int64_t drain_ms)
     scheduler->stopping = true;
     while (scheduler->on_workers.first && clock_now_ms() < deadline_ms)
         clock_wait(&scheduler->step_ended, &scheduler->mutex, deadline_ms);
-    FOR_EACH_JOB(job, scheduler)
+    FOR_EACH_ENTRY(entry, scheduler)
     {
-        cancel_request(&job->cancel);
+        cancel_request(&entry->job->cancel);
     }
     outage_queue_stop(&scheduler->outage_queue);
     flush_waiters_stop(&scheduler->flush_waiters);
     pthread_mutex_unlock(&scheduler->mutex);
-    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    FOR_EACH_WORKER_GROUP(group, scheduler)
     {
-        workers_join(worker_group);
+        workers_join(group);
     }
     watchdog_stop(scheduler);
 }
 
 /* A job that is found running at the next start counts as a crash. */
-static void leave_for_next_start(struct scheduler *scheduler, struct job *job)
+static void leave_for_next_start(struct scheduler *scheduler, struct job_entry *entry)
 {
     struct error err;
-    LOG_SCOPE(table_log_scope(job->row.catalog, job->row.name, job->row.id));
+    LOG_SCOPE(table_log_scope(entry->job->row.catalog, entry->job->row.name, entry->job->row.id));
 
-    if (job->row.state == JOB_RUNNING) {
-        job->row.state = JOB_QUEUED;
-        if (job_save(job, &err) != STATUS_OK)
-            log_warning("job %s: %s", job->row.id, err.message);
+    if (entry->job->row.state == JOB_RUNNING) {
+        entry->job->row.state = JOB_QUEUED;
+        if (job_save(entry->job, &err) != STATUS_OK)
+            log_warning("job %s: %s", entry->job->row.id, err.message);
     }
-    while (job->behind.first)
-        list_remove(job->behind.first);
-    queue_remove(scheduler, job);
+    while (entry->behind.first)
+        list_remove(entry->behind.first);
+    queue_remove(scheduler, entry);
 }
 
 void scheduler_close(struct scheduler *scheduler, int64_t drain_ms)
@@ -189,15 +200,15 @@ void scheduler_close(struct scheduler *scheduler, int64_t drain_ms)
     drain(scheduler, drain_ms);
     queue_record_ends(scheduler, &err);
     for (struct link *link; (link = list_take_first(&scheduler->unrecorded));)
-        job_free(JOB_OF(link));
-    FOR_EACH_JOB(job, scheduler)
+        entry_free(ENTRY_OF(link));
+    FOR_EACH_ENTRY(entry, scheduler)
     {
-        leave_for_next_start(scheduler, job);
-        job_free(job);
+        leave_for_next_start(scheduler, entry);
+        entry_free(entry);
     }
-    FOR_EACH_WORKER_GROUP(worker_group, scheduler)
+    FOR_EACH_WORKER_GROUP(group, scheduler)
     {
-        sem_destroy(&worker_group->wake);
+        sem_destroy(&group->wake);
     }
     outage_queue_free(&scheduler->outage_queue);
     timers_free(&scheduler->sleepers);
@@ -213,10 +224,10 @@ enum status scheduler_find(struct scheduler *scheduler, struct arena *arena, con
     enum status status = job_rows_find(scheduler->context.state, arena, query, list, err);
 
     for (size_t i = 0; status == STATUS_OK && i < list->count; i++) {
-        const struct job *job = queue_find(scheduler, list->rows[i].id);
+        const struct job_entry *entry = queue_find(scheduler, list->rows[i].id);
 
-        if (job && job->stall)
-            list->rows[i].stall = arena_strdup(arena, job->stall);
+        if (entry && entry->stall)
+            list->rows[i].stall = arena_strdup(arena, entry->stall);
     }
     pthread_mutex_unlock(&scheduler->mutex);
     return status;

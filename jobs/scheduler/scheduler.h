@@ -8,7 +8,7 @@
 
 #include "ingest/metadata_cache.h"
 #include "jobs/compaction/compact_request.h"
-#include "jobs/compaction/spark_job.h"
+#include "jobs/compaction/spark_runs.h"
 #include "jobs/housekeeping/housekeeping_request.h"
 #include "jobs/scheduler/flush_waiters.h"
 #include "state/job_rows.h"

@@ -2,7 +2,10 @@
 #include "jobs/scheduler/scheduling.h"
 
 #include "base/text.h"
-#include "jobs/lifecycle.h"
+#include "jobs/compaction/compact.h"
+#include "jobs/flush/flush.h"
+#include "jobs/housekeeping/housekeeping.h"
+#include "jobs/scheduler/kinds.h"
 
 /* The tables bound the number of first jobs, so only those behind another need a limit. Each table has room
  * for a few of its own, which the jobs of a table that has stalled cannot use up. */
@@ -31,7 +34,7 @@ static enum status find_earlier(struct scheduler *scheduler, struct arena *arena
 
 static enum status check_room(struct scheduler *scheduler, const struct job *job, struct error *err)
 {
-    const struct job *first = queue_first_on(worker_group_of(scheduler, job->kind), job->table_key);
+    const struct job_entry *first = queue_first_on(worker_group_of(scheduler, job->kind), job->table_key);
 
     if (!first || first->behind.count < MIN_BEHIND_PER_TABLE || scheduler->behind_count < MAX_BEHIND)
         return STATUS_OK;
@@ -77,8 +80,10 @@ enum status scheduler_housekeeping(struct scheduler *scheduler, struct arena *ar
                                    const char *uuid, const struct housekeeping_request *request,
                                    const char *idempotency_key, const char **id, struct error *err)
 {
-    return submit(scheduler, arena, housekeeping_new(&scheduler->context, table, uuid, request),
-                  idempotency_key, id, err);
+    const struct job_kind *kind = kinds_find(housekeeping_type_names[request->type]);
+    struct job *job = housekeeping_new(&scheduler->context, kind, table, uuid, request);
+
+    return submit(scheduler, arena, job, idempotency_key, id, err);
 }
 
 enum status scheduler_flush(struct scheduler *scheduler, struct arena *arena, const struct stream_name *table,

@@ -5,8 +5,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pool.h"
-#include "jobs/compaction/idle_memory.h"
-#include "wal/stalls.h"
 
 #define LOOK_MS 50
 
@@ -22,32 +20,15 @@ enum {
     MAX_SLOW_FLUSHES_PER_LANE = 16
 };
 
-void watchdog_expect(struct scheduler *scheduler, int64_t due_ms)
+void watchdog_watch_step(struct scheduler *scheduler, struct job_entry *entry)
 {
-    if (due_ms >= scheduler->watchdog.wakes_ms)
-        return;
-    scheduler->watchdog.wakes_ms = due_ms;
-    pthread_cond_signal(&scheduler->watchdog.changed);
+    entry->is_slow = entry->stall_is_noted = false;
+    queue_call_watchdog(scheduler, clock_now_ms() + LOOK_MS);
 }
 
-void watchdog_watch_step(struct scheduler *scheduler, struct job *job)
+static bool is_ordinary_flush(const struct job_entry *entry)
 {
-    job->is_slow = job->stall_is_noted = false;
-    watchdog_expect(scheduler, clock_now_ms() + LOOK_MS);
-}
-
-void watchdog_set_stall(struct job *job, const char *stall)
-{
-    if (!stall && !job->stall)
-        return;
-    memory_replace_text(&job->stall, stall);
-    if (job->kind == &flush_kind)
-        wal_set_stall(job->context->wal, job->table_key, stall);
-}
-
-static bool is_ordinary_flush(const struct job *job)
-{
-    return job->kind == &flush_kind && !job->lane->key.is_large;
+    return entry->job->kind->is_urgent && !entry->lane->key.is_large;
 }
 
 static bool has_queue(const struct lane *lane)
@@ -55,88 +36,89 @@ static bool has_queue(const struct lane *lane)
     return lane->automatic.first || lane->runnable.first;
 }
 
-static bool is_slow(const struct job *job, int64_t step_ms, int64_t blocked_ms)
+static bool is_slow(const struct job_entry *entry, int64_t step_ms, int64_t blocked_ms)
 {
-    if (is_ordinary_flush(job))
+    if (is_ordinary_flush(entry))
         return step_ms >= SLOW_FLUSH_MS;
-    return blocked_ms >= SLOW_WAIT_MS || blocking_silence_ms(&job->step.blocking) >= SHORT_SILENCE_MS;
+    return blocked_ms >= SLOW_WAIT_MS || blocking_silence_ms(&entry->job->step.blocking) >= SHORT_SILENCE_MS;
 }
 
 /* The job then has its next step in the lane of the tables that have failed, where it may take its time. */
-static void interrupt_if_silent(struct job *job)
+static void interrupt_if_silent(struct job_entry *entry)
 {
-    int64_t max_silence_ms = is_ordinary_flush(job) ? SHORT_SILENCE_MS : LONG_SILENCE_MS;
+    int64_t max_silence_ms = is_ordinary_flush(entry) ? SHORT_SILENCE_MS : LONG_SILENCE_MS;
 
-    if (blocking_silence_ms(&job->step.blocking) >= max_silence_ms)
-        blocking_interrupt(&job->step.blocking);
+    if (blocking_silence_ms(&entry->job->step.blocking) >= max_silence_ms)
+        blocking_interrupt(&entry->job->step.blocking);
 }
 
 /* A table can be sick while the others of its lane are not. So some slow steps do not count against the
  * lane's limit, and when there are more, those that get no answer have to give way. */
-static void make_way(struct scheduler *scheduler, struct job *job, int64_t step_ms, int64_t blocked_ms)
+static void make_way(struct scheduler *scheduler, struct job_entry *entry, int64_t step_ms,
+                     int64_t blocked_ms)
 {
-    struct lane *lane = job->lane;
-    bool is_flush = is_ordinary_flush(job), slow = is_slow(job, step_ms, blocked_ms);
+    struct lane *lane = entry->lane;
+    bool is_flush = is_ordinary_flush(entry), slow = is_slow(entry, step_ms, blocked_ms);
     bool has_room_for_slow = lane->slow < (is_flush ? MAX_SLOW_FLUSHES_PER_LANE : lane->width);
 
     if (slow && is_flush)
-        step_state_give_up_slot(&job->step);
-    if (slow && !job->is_slow && has_room_for_slow) {
-        job->is_slow = true;
+        step_state_give_up_slot(&entry->job->step);
+    if (slow && !entry->is_slow && has_room_for_slow) {
+        entry->is_slow = true;
         lane->running--;
         lane->slow++;
-        worker_group_wake(worker_group_of(scheduler, job->kind));
+        worker_group_wake(worker_group_of(scheduler, entry->job->kind));
     }
     if (!has_room_for_slow && lane_is_full(lane) && has_queue(lane) && !lane->key.has_failed)
-        interrupt_if_silent(job);
+        interrupt_if_silent(entry);
 }
 
 void watchdog_free_scratch(struct scheduler *scheduler)
 {
     for (struct link *link = scheduler->on_workers.first; link; link = link->next) {
-        if (JOB_OF(link)->step.scratch_bytes > 0)
-            interrupt_if_silent(JOB_OF(link));
+        if (ENTRY_OF(link)->job->step.scratch_bytes > 0)
+            interrupt_if_silent(ENTRY_OF(link));
     }
 }
 
-static void note_stall(struct job *job, bool waits_for_peer, int64_t lasted_ms)
+static void note_stall(struct job_entry *entry, bool waits_for_peer, int64_t lasted_ms)
 {
     struct arena arena = {0};
     struct time_text since = clock_format(clock_now_ms() - lasted_ms);
     const char *cause = waits_for_peer ? arena_printf(&arena, "it has been waiting for catalog %s or for %s",
-                                                      job->catalog, job->lane->key.storage)
+                                                      entry->catalog, entry->lane->key.storage)
                                        : "it has committed nothing";
-    LOG_SCOPE(table_log_scope(job->catalog, job->name, job->id));
+    LOG_SCOPE(table_log_scope(entry->catalog, entry->name, entry->id));
 
-    job->stall_is_noted = true;
-    watchdog_set_stall(job, arena_printf(&arena, "the job has stalled: %s since %s", cause, since.text));
-    log_warning("job %s has stalled: %s since %s", job->id, cause, since.text);
+    entry->stall_is_noted = true;
+    entry_set_stall(entry, arena_printf(&arena, "the job has stalled: %s since %s", cause, since.text));
+    log_warning("job %s has stalled: %s since %s", entry->id, cause, since.text);
     arena_release(&arena);
 }
 
 /* Jobs join a queue at its end, so those before one that is marked are marked too. */
 static void mark_queue(const struct list *queue)
 {
-    for (struct link *link = queue->last; link && !JOB_OF(link)->stall; link = link->previous)
-        watchdog_set_stall(JOB_OF(link), "the job waits behind stalled jobs of the same catalog and storage");
+    for (struct link *link = queue->last; link && !ENTRY_OF(link)->stall; link = link->previous)
+        entry_set_stall(ENTRY_OF(link), "the job waits behind stalled jobs of the same catalog and storage");
 }
 
-static void report(struct job *job, int64_t step_ms, int64_t blocked_ms)
+static void report(struct job_entry *entry, int64_t step_ms, int64_t blocked_ms)
 {
-    bool waits_too_long = blocked_ms >= (is_ordinary_flush(job) ? STALLED_FLUSH_MS : STALLED_MS);
-    bool runs_too_long = job->kind == &flush_kind && step_ms >= STALLED_MS;
+    bool waits_too_long = blocked_ms >= (is_ordinary_flush(entry) ? STALLED_FLUSH_MS : STALLED_MS);
+    bool runs_too_long = entry->job->kind->is_urgent && step_ms >= STALLED_MS;
 
     if (!waits_too_long && !runs_too_long) {
         /* A flush stays stalled until its step ends, since only then are its rows in the table. */
-        if (job->kind != &flush_kind)
-            watchdog_set_stall(job, NULL);
+        if (!entry->job->kind->is_urgent)
+            entry_set_stall(entry, NULL);
         return;
     }
-    if (!job->stall_is_noted || !job->stall)
-        note_stall(job, waits_too_long, waits_too_long ? blocked_ms : step_ms);
-    if (lane_is_full(job->lane)) {
-        mark_queue(&job->lane->automatic);
-        mark_queue(&job->lane->runnable);
+    if (!entry->stall_is_noted || !entry->stall)
+        note_stall(entry, waits_too_long, waits_too_long ? blocked_ms : step_ms);
+    if (lane_is_full(entry->lane)) {
+        mark_queue(&entry->lane->automatic);
+        mark_queue(&entry->lane->runnable);
     }
 }
 
@@ -145,13 +127,13 @@ static void look_at_steps(struct scheduler *scheduler)
     int64_t now_us = clock_steady_us();
 
     for (struct link *link = scheduler->on_workers.first; link; link = link->next) {
-        struct job *job = JOB_OF(link);
-        int64_t step_ms = (now_us - job->step.began_us) / 1000;
-        int64_t blocked_ms = blocking_duration_ms(&job->step.blocking);
+        struct job_entry *entry = ENTRY_OF(link);
+        int64_t step_ms = (now_us - entry->job->step.began_us) / 1000;
+        int64_t blocked_ms = blocking_duration_ms(&entry->job->step.blocking);
 
-        make_way(scheduler, job, step_ms, blocked_ms);
-        idle_memory_reclaim(&job->step, now_us);
-        report(job, step_ms, blocked_ms);
+        make_way(scheduler, entry, step_ms, blocked_ms);
+        step_state_reclaim_memory(&entry->job->step, now_us);
+        report(entry, step_ms, blocked_ms);
     }
 }
 
@@ -175,7 +157,7 @@ static void *watch(void *argument)
         int64_t now_ms = clock_now_ms();
 
         for (struct timer *timer; (timer = timers_take_due(&scheduler->sleepers, now_ms));)
-            queue_resume(scheduler, CONTAINER_OF(timer, struct job, timer));
+            queue_resume(scheduler, CONTAINER_OF(timer, struct job_entry, timer));
         look_at_steps(scheduler);
         if (scheduler->self_check.due_ms <= now_ms) {
             check_disks(scheduler);

@@ -12,189 +12,187 @@
 
 static void *work(void *argument);
 
-static void add_thread(struct worker_group *worker_group)
+static void add_thread(struct worker_group *group)
 {
-    worker_group->thread_count++;
-    thread_start(worker_group->kind->type, work, worker_group);
+    group->thread_count++;
+    thread_start(group->thread_name, work, group);
 }
 
 /* Tables that are due stay with the registry or the log until a slot is free. Those whose lanes are full then
  * move there, to make way for the tables behind them. */
-static struct job *take_next(struct worker_group *worker_group)
+static struct job_entry *take_next(struct worker_group *group)
 {
-    if (slots_have_room(&worker_group->lanes.slots) && !lanes_can_start_automatic(&worker_group->lanes)) {
-        for (const struct lane *lane;
-             (lane = queue_add_due(worker_group)) && !lane_can_start_automatic(lane);)
+    if (slots_have_room(&group->lanes.slots) && !lanes_can_start_automatic(&group->lanes)) {
+        for (const struct lane *lane; (lane = queue_add_due(group)) && !lane_can_start_automatic(lane);)
             continue;
     }
-    return lanes_take(&worker_group->lanes);
+    return lanes_take(&group->lanes);
 }
 
 /* A pause may have begun, or a window closed, while an automatic job waited in its lane. */
-static bool is_no_longer_wanted(const struct job *job)
+static bool is_no_longer_wanted(const struct job_entry *entry)
 {
-    if (!job->table || job->row.number)
+    if (!entry->job->table || entry->job->row.number)
         return false;
     struct arena arena = {0};
-    bool is_held = wait_reason_stops_jobs(runtime_report(job->table, &arena).wait_reason.kind);
+    bool is_held = wait_reason_stops_jobs(runtime_report(entry->job->table, &arena).wait_reason.kind);
 
     arena_release(&arena);
     return is_held;
 }
 
-static bool waits_for_scratch(struct scheduler *scheduler, const struct job *job)
+static bool waits_for_scratch(struct scheduler *scheduler, const struct job_entry *entry)
 {
-    if (job->cancel_reason || scratch_room_has(&scheduler->scratch_room, job->awaited_scratch_bytes))
+    if (entry->cancel_reason || scratch_room_has(&scheduler->scratch_room, entry->job->awaited_scratch_bytes))
         return false;
     watchdog_free_scratch(scheduler);
     return true;
 }
 
-static bool has_to_wait(struct scheduler *scheduler, struct job *job)
+static bool has_to_wait(struct scheduler *scheduler, struct job_entry *entry)
 {
-    if (!job->has_table_lock)
-        job->has_table_lock = job->kind->claim(job);
-    return !job->has_table_lock || flush_yields_to_statement(scheduler, job) ||
-           waits_for_scratch(scheduler, job);
+    if (!entry->has_table_lock)
+        entry->has_table_lock = entry->job->kind->lock_table(entry->job);
+    return !entry->has_table_lock || flush_yields_to_statement(scheduler, entry) ||
+           waits_for_scratch(scheduler, entry);
 }
 
 /* An outage can be long, so nobody waits for such a job. */
-static void stand_by(struct scheduler *scheduler, struct job *job)
+static void await_catalog(struct scheduler *scheduler, struct job_entry *entry)
 {
     struct error err;
 
     error_set(&err, STATUS_UNAVAILABLE, "%s",
               cutoff_has_come() ? "Sinter is stopping" : "the catalog is down");
-    watchdog_set_stall(job, err.message);
-    outage_queue_add(&scheduler->outage_queue, job);
-    lanes_leave(job);
-    if (job->kind == &flush_kind)
-        flush_waiters_wake(&scheduler->flush_waiters, job->table_key, &err);
+    entry_set_stall(entry, err.message);
+    outage_queue_add(&scheduler->outage_queue, entry);
+    lanes_leave(entry);
+    if (entry->job->kind->is_urgent)
+        flush_waiters_wake(&scheduler->flush_waiters, entry->job->table_key, &err);
 }
 
-static void begin_step(struct worker_group *worker_group, struct job *job)
+static void begin_step(struct worker_group *group, struct job_entry *entry)
 {
-    struct scheduler *scheduler = worker_group->scheduler;
+    struct scheduler *scheduler = group->scheduler;
 
-    job->place = PLACE_WORKER;
-    job->lane->running++;
-    list_append(&scheduler->on_workers, &job->in_queue);
+    entry->place = PLACE_WORKER;
+    entry->lane->running++;
+    list_append(&scheduler->on_workers, &entry->in_queue);
     scheduler->on_workers_count++;
-    step_state_begin(&job->step, job->lane->slots);
-    watchdog_watch_step(scheduler, job);
-    if (++worker_group->busy_threads == worker_group->thread_count)
-        add_thread(worker_group);
+    step_state_begin(&entry->job->step, entry->lane->slots);
+    watchdog_watch_step(scheduler, entry);
+    if (++group->busy_threads == group->thread_count)
+        add_thread(group);
     else
-        worker_group_wake(worker_group); /* one wake-up may have stood for several jobs */
+        worker_group_wake(group); /* one wake-up may have stood for several jobs */
 }
 
-static void end_step(struct worker_group *worker_group, struct job *job)
+static void end_step(struct worker_group *group, struct job_entry *entry)
 {
-    struct scheduler *scheduler = worker_group->scheduler;
+    struct scheduler *scheduler = group->scheduler;
 
-    worker_group->busy_threads--;
-    step_state_end(&job->step);
-    if (job->is_slow)
-        job->lane->slow--;
+    group->busy_threads--;
+    step_state_end(&entry->job->step);
+    if (entry->is_slow)
+        entry->lane->slow--;
     else
-        job->lane->running--;
-    list_remove(&job->in_queue);
+        entry->lane->running--;
+    list_remove(&entry->in_queue);
     scheduler->on_workers_count--;
     pthread_cond_broadcast(&scheduler->step_ended);
 }
 
-static void run_step(struct worker_group *worker_group, struct job *job)
+static void run_step(struct worker_group *group, struct job_entry *entry)
 {
-    struct scheduler *scheduler = worker_group->scheduler;
+    struct scheduler *scheduler = group->scheduler;
     struct error err;
     bool more;
 
     queue_record_ends(scheduler, &err);
-    begin_step(worker_group, job);
+    begin_step(group, entry);
     pthread_mutex_unlock(&scheduler->mutex);
-    enum status status = job_take_step(job, &more, &err);
+    enum status status = job_take_step(entry->job, &more, &err);
     pthread_mutex_lock(&scheduler->mutex);
-    end_step(worker_group, job);
+    end_step(group, entry);
 
-    bool goes_on_after_restart = status == STATUS_CANCELLED && scheduler->stopping && !job->cancel_reason;
+    bool goes_on_after_restart = status == STATUS_CANCELLED && scheduler->stopping && !entry->cancel_reason;
 
-    if (job->awaits_catalog && !job->cancel_reason) {
-        stand_by(scheduler, job);
+    if (entry->job->awaits_catalog && !entry->cancel_reason) {
+        await_catalog(scheduler, entry);
     } else if (!more && !goes_on_after_restart) {
-        queue_retire(scheduler, job, status == STATUS_OK ? NULL : &err);
+        queue_retire(scheduler, entry, status == STATUS_OK ? NULL : &err);
     } else {
-        watchdog_set_stall(job, NULL);
-        if (job->wakes_ms && (!job->cancel_reason || spark_job_has_run(job)))
-            queue_put_to_sleep(scheduler, job);
+        entry_set_stall(entry, NULL);
+        if (entry->job->wakes_ms && (!entry->cancel_reason || job_runs_elsewhere(entry->job)))
+            queue_put_to_sleep(scheduler, entry);
         else
-            queue_resume(scheduler, job);
+            queue_resume(scheduler, entry);
     }
 }
 
 /* The caller looks at everything that has been posted so far. */
-static void wait_for_work(struct worker_group *worker_group)
+static void wait_for_work(struct worker_group *group)
 {
-    pthread_mutex_unlock(&worker_group->scheduler->mutex);
-    sem_wait(&worker_group->wake);
-    while (sem_trywait(&worker_group->wake) == 0)
+    pthread_mutex_unlock(&group->scheduler->mutex);
+    sem_wait(&group->wake);
+    while (sem_trywait(&group->wake) == 0)
         continue;
-    pthread_mutex_lock(&worker_group->scheduler->mutex);
+    pthread_mutex_lock(&group->scheduler->mutex);
 }
 
 /* Releases the lock. */
-static void end_thread(struct worker_group *worker_group)
+static void end_thread(struct worker_group *group)
 {
-    struct ended_thread previous = ended_thread_replace(&worker_group->last_ended);
+    struct ended_thread previous = ended_thread_replace(&group->last_ended);
 
-    worker_group->thread_count--;
-    worker_group_wake(worker_group); /* for the next thread, if all are to end */
-    pthread_cond_broadcast(&worker_group->scheduler->thread_ended);
-    pthread_mutex_unlock(&worker_group->scheduler->mutex);
+    group->thread_count--;
+    worker_group_wake(group); /* for the next thread, if all are to end */
+    pthread_cond_broadcast(&group->scheduler->thread_ended);
+    pthread_mutex_unlock(&group->scheduler->mutex);
     ended_thread_join(previous);
 }
 
 static void *work(void *argument)
 {
-    struct worker_group *worker_group = argument;
-    struct scheduler *scheduler = worker_group->scheduler;
+    struct worker_group *group = argument;
+    struct scheduler *scheduler = group->scheduler;
 
     pthread_mutex_lock(&scheduler->mutex);
     while (!scheduler->stopping) {
-        struct job *job = take_next(worker_group);
-        bool is_surplus =
-            worker_group->thread_count - worker_group->busy_threads > worker_group->lanes.slots.size + 1;
+        struct job_entry *entry = take_next(group);
+        bool is_surplus = group->thread_count - group->busy_threads > group->lanes.slots.size + 1;
 
-        if (!job && is_surplus)
+        if (!entry && is_surplus)
             break;
-        if (!job) {
-            wait_for_work(worker_group);
-        } else if (is_no_longer_wanted(job)) {
-            queue_withdraw(scheduler, job);
-        } else if (has_to_wait(scheduler, job)) {
-            job->wakes_ms = clock_now_ms() + POSTPONE_MS;
-            queue_put_to_sleep(scheduler, job);
+        if (!entry) {
+            wait_for_work(group);
+        } else if (is_no_longer_wanted(entry)) {
+            queue_withdraw(scheduler, entry);
+        } else if (has_to_wait(scheduler, entry)) {
+            entry->job->wakes_ms = clock_now_ms() + POSTPONE_MS;
+            queue_put_to_sleep(scheduler, entry);
         } else {
-            run_step(worker_group, job);
+            run_step(group, entry);
         }
     }
-    end_thread(worker_group);
+    end_thread(group);
     return NULL;
 }
 
-void workers_start(struct worker_group *worker_group)
+void workers_start(struct worker_group *group)
 {
-    while (worker_group->thread_count < worker_group->lanes.width)
-        add_thread(worker_group);
+    while (group->thread_count < group->lanes.width)
+        add_thread(group);
 }
 
-void workers_join(struct worker_group *worker_group)
+void workers_join(struct worker_group *group)
 {
-    struct scheduler *scheduler = worker_group->scheduler;
+    struct scheduler *scheduler = group->scheduler;
 
-    worker_group_wake(worker_group);
+    worker_group_wake(group);
     pthread_mutex_lock(&scheduler->mutex);
-    while (worker_group->thread_count > 0)
+    while (group->thread_count > 0)
         pthread_cond_wait(&scheduler->thread_ended, &scheduler->mutex);
     pthread_mutex_unlock(&scheduler->mutex);
-    ended_thread_join(worker_group->last_ended);
+    ended_thread_join(group->last_ended);
 }
