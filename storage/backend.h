@@ -4,7 +4,7 @@
 #include "storage/storage.h"
 
 /* How many requests one call has in flight. */
-#define REMOTE_WIDTH 64
+#define MAX_PARALLEL_REQUESTS 64
 
 /* A function that is NULL is not supported. */
 struct storage_backend {
@@ -17,8 +17,8 @@ struct storage_backend {
                         struct error *err);
     enum status (*write)(const struct storage *storage, const char *uri, struct bytes content,
                          struct error *err);
-    enum status (*claim)(const struct storage *storage, const char *uri, struct bytes content,
-                         struct error *err);
+    enum status (*create_if_absent)(const struct storage *storage, const char *uri, struct bytes content,
+                                    struct error *err);
     bool (*deletes)(const struct storage *storage, const char *uri); /* NULL for always */
     enum status (*remove)(const struct storage *storage, const char *uri, struct error *err);
 
@@ -44,4 +44,4 @@ const char *local_path(const char *uri);
 
 /* The same for two storages only where a remote URI is the same file, under the same catalog's credentials.
  */
-uint64_t storage_realm(const struct storage *storage, const char *uri);
+uint64_t storage_cache_scope(const struct storage *storage, const char *uri);

@@ -31,7 +31,7 @@ struct copy {
     char *key;
     char *path;
     int64_t charge_bytes;
-    size_t holders;
+    size_t users;
     bool indexed;
 };
 
@@ -52,7 +52,7 @@ static void drop(struct copy *copy)
     if (copy->indexed)
         map_remove(&copy->cache->by_key, &copy->by_key);
     copy->indexed = false;
-    if (copy->holders > 0)
+    if (copy->users > 0)
         return;
     list_remove(&copy->idle);
     copy->cache->bytes -= copy->charge_bytes;
@@ -96,13 +96,13 @@ void file_cache_free(struct file_cache *cache)
     free(cache);
 }
 
-static void let_go(void *object)
+static void release_copy(void *object)
 {
     struct copy *copy = object;
     struct file_cache *cache = copy->cache;
 
     pthread_mutex_lock(&cache->mutex);
-    if (--copy->holders == 0 && copy->indexed)
+    if (--copy->users == 0 && copy->indexed)
         list_append(&cache->idle, &copy->idle);
     else if (!copy->indexed)
         drop(copy);
@@ -111,7 +111,7 @@ static void let_go(void *object)
 
 static const char *key_of(struct arena *arena, const struct storage *storage, const char *uri)
 {
-    return arena_printf(arena, "%llx %s", (unsigned long long)storage_realm(storage, uri),
+    return arena_printf(arena, "%llx %s", (unsigned long long)storage_cache_scope(storage, uri),
                         storage_canonical(arena, uri));
 }
 
@@ -153,7 +153,7 @@ struct miss {
     size_t index; /* among the files */
 };
 
-struct getting {
+struct lookup {
     struct file_cache *cache;
     const struct storage *storage;
     struct transfer *files;
@@ -164,10 +164,10 @@ struct getting {
 };
 
 /* Holds the file's copy, or an empty place for one. Needs the lock. */
-static void hold(struct getting *getting, struct arena *arena, size_t index)
+static void retain_copy(struct lookup *lookup, struct arena *arena, size_t index)
 {
-    struct file_cache *cache = getting->cache;
-    const char *key = key_of(arena, getting->storage, getting->files[index].uri);
+    struct file_cache *cache = lookup->cache;
+    const char *key = key_of(arena, lookup->storage, lookup->files[index].uri);
     struct copy *copy = find(cache, key);
 
     if (!copy) {
@@ -176,23 +176,23 @@ static void hold(struct getting *getting, struct arena *arena, size_t index)
         copy->key = memory_strdup(key);
         copy->path = memory_strdup(
             arena_printf(arena, "%s/%llu", cache->folder, (unsigned long long)++cache->last_number));
-        *ARENA_PUSH(arena, getting->misses, getting->miss_count) = (struct miss){copy, index};
+        *ARENA_PUSH(arena, lookup->misses, lookup->miss_count) = (struct miss){copy, index};
     }
-    copy->holders++;
+    copy->users++;
     list_remove(&copy->idle);
-    arena_defer(arena, let_go, copy);
-    getting->files[index].path = copy->path;
+    arena_defer(arena, release_copy, copy);
+    lookup->files[index].path = copy->path;
 }
 
-static enum status fill(void *context, size_t index, struct error *err)
+static enum status fetch_missing(void *context, size_t index, struct error *err)
 {
-    const struct getting *getting = context;
-    struct file_cache *cache = getting->cache;
-    struct copy *copy = getting->misses[index].copy;
+    const struct lookup *lookup = context;
+    struct file_cache *cache = lookup->cache;
+    struct copy *copy = lookup->misses[index].copy;
     struct file_stamp stamp;
 
-    TRY(storage_fetch(getting->storage, &getting->files[getting->misses[index].index], 1, &(size_t){0}, err));
-    TRY(local_backend.stat(getting->storage, copy->path, &stamp, err));
+    TRY(storage_fetch(lookup->storage, &lookup->files[lookup->misses[index].index], 1, &(size_t){0}, err));
+    TRY(local_backend.stat(lookup->storage, copy->path, &stamp, err));
     pthread_mutex_lock(&cache->mutex);
     enum status status = charge(copy, stamp.size, err);
     if ((copy->indexed = status == STATUS_OK && !find(cache, copy->key)))
@@ -207,7 +207,7 @@ static bool interrupt_blocked(struct file_cache *cache)
     bool found = false;
 
     for (struct link *link = cache->fetching.first; link; link = link->next) {
-        struct blocking *blocking = CONTAINER_OF(link, struct getting, link)->blocking;
+        struct blocking *blocking = CONTAINER_OF(link, struct lookup, link)->blocking;
         int64_t blocked_ms = blocking_duration_ms(blocking);
 
         found |= blocked_ms >= 0;
@@ -219,14 +219,14 @@ static bool interrupt_blocked(struct file_cache *cache)
 
 /* Files that a silent storage does not send must not keep the room from others. Needs the lock, and releases
  * it while it waits. */
-static enum status make_room(const struct getting *getting, struct error *err)
+static enum status make_room(const struct lookup *lookup, struct error *err)
 {
-    struct file_cache *cache = getting->cache;
+    struct file_cache *cache = lookup->cache;
     int64_t needed_bytes = 0, until_ms = 0;
 
-    for (size_t i = 0; i < getting->miss_count;) {
-        const struct miss *miss = &getting->misses[i];
-        int64_t bytes = getting->files[miss->index].expected_bytes;
+    for (size_t i = 0; i < lookup->miss_count;) {
+        const struct miss *miss = &lookup->misses[i];
+        int64_t bytes = lookup->files[miss->index].expected_bytes;
 
         if (charge(miss->copy, bytes, err) == STATUS_OK) {
             needed_bytes += miss->copy->charge_bytes;
@@ -240,7 +240,7 @@ static enum status make_room(const struct getting *getting, struct error *err)
         if (clock_now_ms() >= until_ms)
             return err->status;
         pthread_mutex_unlock(&cache->mutex);
-        enum status status = blocking_sleep(getting->storage->cancel, ROOM_POLL_MS, clock_steady_us(), err);
+        enum status status = blocking_sleep(lookup->storage->cancel, ROOM_POLL_MS, clock_steady_us(), err);
         pthread_mutex_lock(&cache->mutex);
         TRY(status);
     }
@@ -252,7 +252,7 @@ static enum status make_room(const struct getting *getting, struct error *err)
 enum status file_cache_get(struct file_cache *cache, const struct storage *storage, struct arena *arena,
                            struct transfer *files, size_t count, size_t *failed, struct error *err)
 {
-    struct getting getting = {
+    struct lookup lookup = {
         .cache = cache, .storage = storage, .files = files, .blocking = blocking_current()};
     size_t failed_miss = 0;
 
@@ -261,18 +261,19 @@ enum status file_cache_get(struct file_cache *cache, const struct storage *stora
     pthread_mutex_lock(&cache->mutex);
     /* All are held before any room is made, so that none of them makes way for another. */
     for (size_t i = 0; i < count; i++)
-        hold(&getting, arena, i);
-    enum status status = make_room(&getting, err);
+        retain_copy(&lookup, arena, i);
+    enum status status = make_room(&lookup, err);
 
-    if (status == STATUS_OK && getting.misses)
-        list_append(&cache->fetching, &getting.link);
+    if (status == STATUS_OK && lookup.misses)
+        list_append(&cache->fetching, &lookup.link);
     pthread_mutex_unlock(&cache->mutex);
-    if (status != STATUS_OK || !getting.misses)
+    if (status != STATUS_OK || !lookup.misses)
         return status;
-    status = parallel_run(getting.miss_count, REMOTE_WIDTH, fill, &getting, &failed_miss, err);
-    *failed = getting.misses[failed_miss].index;
+    status =
+        parallel_run(lookup.miss_count, MAX_PARALLEL_REQUESTS, fetch_missing, &lookup, &failed_miss, err);
+    *failed = lookup.misses[failed_miss].index;
     pthread_mutex_lock(&cache->mutex);
-    list_remove(&getting.link);
+    list_remove(&lookup.link);
     pthread_mutex_unlock(&cache->mutex);
     return status;
 }

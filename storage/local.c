@@ -56,18 +56,18 @@ static enum status local_read_start(const struct storage *storage, struct arena 
 static enum status local_stat(const struct storage *storage, const char *uri, struct file_stamp *stamp,
                               struct error *err)
 {
-    struct stat facts;
+    struct stat info;
 
     (void)storage;
-    if (stat(local_path(uri), &facts) != 0)
+    if (stat(local_path(uri), &info) != 0)
         return error_from_errno(err, "cannot find %s", uri);
     /* The change time, because a repair may restore the modification time or only mend permissions. */
-    *stamp = (struct file_stamp){facts.st_size, facts.st_ctim.tv_sec * 1000000000LL + facts.st_ctim.tv_nsec};
+    *stamp = (struct file_stamp){info.st_size, info.st_ctim.tv_sec * 1000000000LL + info.st_ctim.tv_nsec};
     return STATUS_OK;
 }
 
 /* Fills an open, empty file from `source`. */
-typedef bool filler(int file, const void *source);
+typedef bool fill_function(int file, const void *source);
 
 static bool fill_from_bytes(int file, const void *source)
 {
@@ -79,7 +79,8 @@ static bool fill_from_path(int file, const void *source)
     return files_pour(source, file);
 }
 
-static enum status create(const char *path, filler *fill, const void *source, bool durable, struct error *err)
+static enum status write_new_file(const char *path, fill_function *fill, const void *source, bool durable,
+                                  struct error *err)
 {
     int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
@@ -105,8 +106,8 @@ static bool link_is_like_copy(const char *file, const char *folder)
 }
 
 /* Makes the file at `uri` from bytes, or else from the scratch file `from`, and makes its name durable. */
-static enum status place(const struct storage *storage, const char *uri, const struct bytes *content,
-                         const char *from, struct error *err)
+static enum status create_file(const struct storage *storage, const char *uri, const struct bytes *content,
+                               const char *from, struct error *err)
 {
     struct arena arena = {0};
     const char *path = local_path(uri);
@@ -116,11 +117,11 @@ static enum status place(const struct storage *storage, const char *uri, const s
 
     reserve_note_table_file(folder, content ? (int64_t)content->size : 0);
     if (status == STATUS_OK && content)
-        status = create(path, fill_from_bytes, content, durable, err);
+        status = write_new_file(path, fill_from_bytes, content, durable, err);
     else if (status == STATUS_OK && link_is_like_copy(from, folder) && link(from, path) == 0)
         status = durable ? files_sync(path, err) : STATUS_OK;
     else if (status == STATUS_OK)
-        status = create(path, fill_from_path, from, durable, err);
+        status = write_new_file(path, fill_from_path, from, durable, err);
     if (status == STATUS_OK)
         status = fault_point("storage.sync", err);
     if (status == STATUS_OK && durable)
@@ -132,13 +133,13 @@ static enum status place(const struct storage *storage, const char *uri, const s
 static enum status local_write(const struct storage *storage, const char *uri, struct bytes content,
                                struct error *err)
 {
-    return place(storage, uri, &content, NULL, err);
+    return create_file(storage, uri, &content, NULL, err);
 }
 
 static enum status local_publish(const struct storage *storage, const struct transfer *file,
                                  struct error *err)
 {
-    TRY(place(storage, file->uri, NULL, file->path, err));
+    TRY(create_file(storage, file->uri, NULL, file->path, err));
     unlink(file->path);
     return STATUS_OK;
 }
@@ -202,20 +203,20 @@ static enum status walk_folder(struct walk *walk, int parent, const char *name, 
 
 static enum status walk_entry(struct walk *walk, int folder, const char *name, struct error *err)
 {
-    struct stat facts;
+    struct stat info;
 
     TRY(cancel_check(walk->cancel, err));
     buffer_add_text(&walk->uri, name);
-    if (fstatat(folder, name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) != 0)
         return errno == ENOENT ? STATUS_OK : error_from_errno(err, "cannot find %s", buffer_text(&walk->uri));
-    if (S_ISDIR(facts.st_mode)) {
+    if (S_ISDIR(info.st_mode)) {
         buffer_add_byte(&walk->uri, '/');
         return walk_folder(walk, folder, name, O_NOFOLLOW, err);
     }
-    struct listed_file file = {buffer_text(&walk->uri), facts.st_size,
-                               facts.st_mtim.tv_sec * 1000LL + facts.st_mtim.tv_nsec / 1000000};
+    struct listed_file file = {buffer_text(&walk->uri), info.st_size,
+                               info.st_mtim.tv_sec * 1000LL + info.st_mtim.tv_nsec / 1000000};
 
-    return S_ISREG(facts.st_mode) ? walk->visit(walk->context, &file, err) : STATUS_OK;
+    return S_ISREG(info.st_mode) ? walk->visit(walk->context, &file, err) : STATUS_OK;
 }
 
 static enum status walk_folder(struct walk *walk, int parent, const char *name, int flags, struct error *err)

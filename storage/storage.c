@@ -67,8 +67,8 @@ static const struct storage_backend *backend_for(const struct storage *storage, 
     return *backend;
 }
 
-static enum status begin(const struct storage *storage, const char *uri, const char *point,
-                         const struct storage_backend **backend, struct error *err)
+static enum status begin_call(const struct storage *storage, const char *uri, const char *point,
+                              const struct storage_backend **backend, struct error *err)
 {
     if ((*backend = backend_for(storage, uri)))
         return fault_point(point, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", uri);
@@ -76,7 +76,7 @@ static enum status begin(const struct storage *storage, const char *uri, const c
     return STATUS_UNSUPPORTED;
 }
 
-static enum status lacks(const char *verb, const char *uri, struct error *err)
+static enum status unsupported(const char *verb, const char *uri, struct error *err)
 {
     return error_set(err, STATUS_UNSUPPORTED, "this storage cannot %s %s", verb, uri);
 }
@@ -91,7 +91,7 @@ enum status storage_read(const struct storage *storage, struct arena *arena, con
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.read", &backend, err));
+    TRY(begin_call(storage, uri, "storage.read", &backend, err));
     return backend->read(storage, arena, uri, max_bytes, content, err);
 }
 
@@ -131,7 +131,7 @@ enum status storage_read_many(const struct storage *storage, struct arena *arena
         files[i].uri = uris[i];
     }
     if (storage->s3)
-        return parallel_run(count, REMOTE_WIDTH, read_one, &reads, NULL, err);
+        return parallel_run(count, MAX_PARALLEL_REQUESTS, read_one, &reads, NULL, err);
 
     /* Any remote files come through a cache, which gets them at once if it is asked for all. */
     enum status status = storage_locate(storage, arena, files, count, &failed, err);
@@ -144,10 +144,10 @@ enum status storage_read_start(const struct storage *storage, struct arena *aren
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.read", &backend, err));
+    TRY(begin_call(storage, uri, "storage.read", &backend, err));
     *content = bytes_of("", 0);
     if (!backend->read_start)
-        return lacks("read a part of", uri, err);
+        return unsupported("read a part of", uri, err);
     return size ? backend->read_start(storage, arena, uri, size, content, err) : STATUS_OK;
 }
 
@@ -156,8 +156,8 @@ enum status storage_stat(const struct storage *storage, const char *uri, struct 
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.read", &backend, err));
-    return backend->stat ? backend->stat(storage, uri, stamp, err) : lacks("look up", uri, err);
+    TRY(begin_call(storage, uri, "storage.read", &backend, err));
+    return backend->stat ? backend->stat(storage, uri, stamp, err) : unsupported("look up", uri, err);
 }
 
 enum status storage_write(const struct storage *storage, const struct file_recorder *recorder,
@@ -165,9 +165,9 @@ enum status storage_write(const struct storage *storage, const struct file_recor
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.write", &backend, err));
+    TRY(begin_call(storage, uri, "storage.write", &backend, err));
     TRY(record(recorder, uri, err));
-    return backend->write ? backend->write(storage, uri, content, err) : lacks("write", uri, err);
+    return backend->write ? backend->write(storage, uri, content, err) : unsupported("write", uri, err);
 }
 
 enum status storage_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
@@ -175,8 +175,9 @@ enum status storage_create_if_absent(const struct storage *storage, const char *
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.write", &backend, err));
-    return backend->claim ? backend->claim(storage, uri, content, err) : lacks("claim", uri, err);
+    TRY(begin_call(storage, uri, "storage.write", &backend, err));
+    return backend->create_if_absent ? backend->create_if_absent(storage, uri, content, err)
+                                     : unsupported("claim", uri, err);
 }
 
 bool storage_deletes(const struct storage *storage, const char *uri)
@@ -190,8 +191,8 @@ enum status storage_remove(const struct storage *storage, const char *uri, struc
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, uri, "storage.remove", &backend, err));
-    return backend->remove ? backend->remove(storage, uri, err) : lacks("remove", uri, err);
+    TRY(begin_call(storage, uri, "storage.remove", &backend, err));
+    return backend->remove ? backend->remove(storage, uri, err) : unsupported("remove", uri, err);
 }
 
 enum status storage_remove_many(const struct storage *storage, struct arena *arena, const char *const *uris,
@@ -231,11 +232,11 @@ enum status storage_list(const struct storage *storage, const char *folder, file
     const struct storage_backend *backend;
     struct arena arena = {0};
 
-    TRY(begin(storage, folder, "storage.read", &backend, err));
+    TRY(begin_call(storage, folder, "storage.read", &backend, err));
     /* Without the slash, the files of t_2 would pass for those of t. */
     folder = text_ends_with(folder, "/") ? folder : arena_printf(&arena, "%s/", folder);
-    enum status status =
-        backend->list ? backend->list(storage, folder, visit, context, err) : lacks("list", folder, err);
+    enum status status = backend->list ? backend->list(storage, folder, visit, context, err)
+                                       : unsupported("list", folder, err);
     arena_release(&arena);
     return status;
 }
@@ -258,9 +259,9 @@ enum status storage_fetch(const struct storage *storage, const struct transfer *
         size_t within = 0;
 
         *failed = first;
-        TRY(begin(storage, files[first].uri, "storage.read", &backend, err));
+        TRY(begin_call(storage, files[first].uri, "storage.read", &backend, err));
         if (!backend->fetch)
-            return lacks("fetch", files[first].uri, err);
+            return unsupported("fetch", files[first].uri, err);
         end = end_of_run(backend, files, first, count);
         enum status status = backend->fetch(storage, files + first, end - first, &within, err);
         *failed += within;
@@ -277,9 +278,9 @@ enum status storage_locate(const struct storage *storage, struct arena *arena, s
         size_t within = 0;
 
         *failed = first;
-        TRY(begin(storage, files[first].uri, "storage.read", &backend, err));
+        TRY(begin_call(storage, files[first].uri, "storage.read", &backend, err));
         if (!backend->locate)
-            return lacks("read in place", files[first].uri, err);
+            return unsupported("read in place", files[first].uri, err);
         end = end_of_run(backend, files, first, count);
         enum status status = backend->locate(storage, arena, files + first, end - first, &within, err);
         *failed += within;
@@ -293,7 +294,7 @@ enum status storage_publish(const struct storage *storage, const struct file_rec
 {
     const struct storage_backend *backend;
 
-    TRY(begin(storage, file->uri, "storage.publish", &backend, err));
+    TRY(begin_call(storage, file->uri, "storage.publish", &backend, err));
     TRY(record(recorder, file->uri, err));
-    return backend->publish ? backend->publish(storage, file, err) : lacks("write", file->uri, err);
+    return backend->publish ? backend->publish(storage, file, err) : unsupported("write", file->uri, err);
 }

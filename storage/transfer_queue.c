@@ -16,14 +16,14 @@
 #define MAX_FILE_BYTES (1024 * GIB)
 
 enum {
-    UPLOAD_WIDTH = 8,
+    MAX_PARALLEL_UPLOADS = 8,
     CANCEL_CHECK_MS = 50,
 };
 
 /* One file on its way. */
-struct load {
+struct queued_file {
     struct task task;
-    struct transfer_queue *transfers;
+    struct transfer_queue *queue;
     struct transfer file;
     size_t uses; /* fetches still to come */
     bool started;
@@ -50,7 +50,7 @@ struct transfer_queue {
     size_t file_count;
 
     struct map *by_uri;
-    struct load **downloads; /* in order of first use */
+    struct queued_file **downloads; /* in order of first use */
     size_t download_count;
     size_t next_download;
     int64_t download_bytes; /* started, and still to be used */
@@ -67,238 +67,237 @@ static struct transfer_queue *transfer_queue_of(const struct storage *storage)
     return CONTAINER_OF(storage->backends, struct transfer_queue, backends);
 }
 
-static struct load *load_new(struct transfer_queue *transfers, const char *uri, int64_t bytes,
-                             void (*run)(struct task *task))
+static struct queued_file *item_new(struct transfer_queue *queue, const char *uri, int64_t bytes,
+                                    void (*run)(struct task *task))
 {
-    struct arena *arena = &transfers->arena;
-    struct load *load = ARENA_NEW(arena, struct load);
+    struct arena *arena = &queue->arena;
+    struct queued_file *item = ARENA_NEW(arena, struct queued_file);
 
-    load->task.run = run;
-    load->transfers = transfers;
-    load->file =
-        (struct transfer){arena_strdup(arena, uri),
-                          arena_printf(arena, "%s/load-%zu", transfers->folder, transfers->file_count++),
-                          CLAMP(bytes, 0, MAX_FILE_BYTES)};
-    return load;
+    item->task.run = run;
+    item->queue = queue;
+    item->file = (struct transfer){arena_strdup(arena, uri),
+                                   arena_printf(arena, "%s/load-%zu", queue->folder, queue->file_count++),
+                                   CLAMP(bytes, 0, MAX_FILE_BYTES)};
+    return item;
 }
 
 static void run_download(struct task *task)
 {
-    struct load *load = CONTAINER_OF(task, struct load, task);
-    struct transfer_queue *transfers = load->transfers;
+    struct queued_file *item = CONTAINER_OF(task, struct queued_file, task);
+    struct transfer_queue *queue = item->queue;
     struct error err;
     size_t failed;
 
-    blocking_attach(transfers->blocking);
-    bool fetched = cancel_check(&transfers->stop, &err) == STATUS_OK &&
-                   s3_backend.fetch(&transfers->inner, &load->file, 1, &failed, &err) == STATUS_OK;
+    blocking_attach(queue->blocking);
+    bool fetched = cancel_check(&queue->stop, &err) == STATUS_OK &&
+                   s3_backend.fetch(&queue->inner, &item->file, 1, &failed, &err) == STATUS_OK;
 
-    pthread_mutex_lock(&transfers->mutex);
+    pthread_mutex_lock(&queue->mutex);
     if (!fetched)
-        load->failure = memcpy(memory_zeroed(sizeof err), &err, sizeof err);
-    load->done = true;
-    pthread_cond_signal(&transfers->changed);
-    pthread_mutex_unlock(&transfers->mutex);
+        item->failure = memcpy(memory_zeroed(sizeof err), &err, sizeof err);
+    item->done = true;
+    pthread_cond_signal(&queue->changed);
+    pthread_mutex_unlock(&queue->mutex);
 }
 
 static void run_upload(struct task *task)
 {
-    struct load *load = CONTAINER_OF(task, struct load, task);
-    struct transfer_queue *transfers = load->transfers;
+    struct queued_file *item = CONTAINER_OF(task, struct queued_file, task);
+    struct transfer_queue *queue = item->queue;
     struct error err;
-    LOG_SCOPE(load->scope);
+    LOG_SCOPE(item->scope);
 
-    blocking_attach(transfers->blocking);
-    bool sent = cancel_check(&transfers->stop, &err) == STATUS_OK &&
-                s3_backend.publish(&transfers->inner, &load->file, &err) == STATUS_OK;
+    blocking_attach(queue->blocking);
+    bool sent = cancel_check(&queue->stop, &err) == STATUS_OK &&
+                s3_backend.publish(&queue->inner, &item->file, &err) == STATUS_OK;
 
-    pthread_mutex_lock(&transfers->mutex);
-    if (!sent && transfers->upload_failure.status == STATUS_OK)
-        transfers->upload_failure = err;
-    transfers->upload_count--;
-    transfers->upload_bytes -= load->file.expected_bytes;
-    pthread_cond_signal(&transfers->changed);
-    pthread_mutex_unlock(&transfers->mutex);
+    pthread_mutex_lock(&queue->mutex);
+    if (!sent && queue->upload_failure.status == STATUS_OK)
+        queue->upload_failure = err;
+    queue->upload_count--;
+    queue->upload_bytes -= item->file.expected_bytes;
+    pthread_cond_signal(&queue->changed);
+    pthread_mutex_unlock(&queue->mutex);
 }
 
-static void start_download(struct transfer_queue *transfers, struct load *load)
+static void start_download(struct transfer_queue *queue, struct queued_file *item)
 {
-    if (load->started)
+    if (item->started)
         return;
-    load->started = true;
-    transfers->download_bytes += load->file.expected_bytes;
-    pool_submit(transfers->downloaders, &load->task, URGENT);
+    item->started = true;
+    queue->download_bytes += item->file.expected_bytes;
+    pool_submit(queue->downloaders, &item->task, URGENT);
 }
 
-static void fill_window(struct transfer_queue *transfers)
+static void fill_window(struct transfer_queue *queue)
 {
-    for (; transfers->next_download < transfers->download_count; transfers->next_download++) {
-        struct load *load = transfers->downloads[transfers->next_download];
+    for (; queue->next_download < queue->download_count; queue->next_download++) {
+        struct queued_file *item = queue->downloads[queue->next_download];
 
-        if (!load->started && transfers->download_bytes + load->file.expected_bytes > transfers->window_bytes)
+        if (!item->started && queue->download_bytes + item->file.expected_bytes > queue->window_bytes)
             return;
-        start_download(transfers, load);
+        start_download(queue, item);
     }
 }
 
-void transfer_queue_expect(struct transfer_queue *transfers, const char *uri, int64_t bytes)
+void transfer_queue_expect(struct transfer_queue *queue, const char *uri, int64_t bytes)
 {
-    struct load *load = map_get(transfers->by_uri, bytes_of_text(uri));
+    struct queued_file *item = map_get(queue->by_uri, bytes_of_text(uri));
 
     if (!storage_is_remote(uri))
         return;
-    if (!load) {
-        load = load_new(transfers, uri, bytes, run_download);
-        map_put(&transfers->arena, transfers->by_uri, bytes_of_text(load->file.uri), load);
-        *ARENA_PUSH(&transfers->arena, transfers->downloads, transfers->download_count) = load;
+    if (!item) {
+        item = item_new(queue, uri, bytes, run_download);
+        map_put(&queue->arena, queue->by_uri, bytes_of_text(item->file.uri), item);
+        *ARENA_PUSH(&queue->arena, queue->downloads, queue->download_count) = item;
     }
-    load->uses++;
-    fill_window(transfers);
+    item->uses++;
+    fill_window(queue);
 }
 
 /* Needs the lock. */
-static enum status await_change(struct transfer_queue *transfers, struct error *err)
+static enum status await_change(struct transfer_queue *queue, struct error *err)
 {
-    clock_wait(&transfers->changed, &transfers->mutex, clock_now_ms() + CANCEL_CHECK_MS);
-    return cancel_check(transfers->job_cancel, err);
+    clock_wait(&queue->changed, &queue->mutex, clock_now_ms() + CANCEL_CHECK_MS);
+    return cancel_check(queue->job_cancel, err);
 }
 
-static enum status hand_over(struct transfer_queue *transfers, struct load *load, const char *path,
-                             struct error *err)
+static enum status deliver_download(struct transfer_queue *queue, struct queued_file *item, const char *path,
+                                    struct error *err)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&transfers->mutex);
-    while (status == STATUS_OK && !load->done)
-        status = await_change(transfers, err);
-    pthread_mutex_unlock(&transfers->mutex);
+    pthread_mutex_lock(&queue->mutex);
+    while (status == STATUS_OK && !item->done)
+        status = await_change(queue, err);
+    pthread_mutex_unlock(&queue->mutex);
     TRY(status);
-    if (load->failure)
-        return (*err = *load->failure).status;
-    if ((--load->uses ? link(load->file.path, path) : rename(load->file.path, path)) != 0) {
+    if (item->failure)
+        return (*err = *item->failure).status;
+    if ((--item->uses ? link(item->file.path, path) : rename(item->file.path, path)) != 0) {
         error_from_errno(err, "cannot create %s", path);
         return err->status = STATUS_UNAVAILABLE;
     }
-    transfers->download_bytes -= load->uses ? 0 : load->file.expected_bytes;
-    fill_window(transfers);
+    queue->download_bytes -= item->uses ? 0 : item->file.expected_bytes;
+    fill_window(queue);
     return STATUS_OK;
 }
 
-static struct load *expected(const struct transfer_queue *transfers, const struct transfer *file)
+static struct queued_file *expected_download(const struct transfer_queue *queue, const struct transfer *file)
 {
-    struct load *load = map_get(transfers->by_uri, bytes_of_text(file->uri));
+    struct queued_file *item = map_get(queue->by_uri, bytes_of_text(file->uri));
 
-    return load && load->uses > 0 ? load : NULL;
+    return item && item->uses > 0 ? item : NULL;
 }
 
 static enum status fetch(const struct storage *storage, const struct transfer *files, size_t count,
                          size_t *failed, struct error *err)
 {
-    struct transfer_queue *transfers = transfer_queue_of(storage);
+    struct transfer_queue *queue = transfer_queue_of(storage);
     int64_t bytes = 0;
 
     for (size_t i = 0; i < count; i++)
         bytes += CLAMP(files[i].expected_bytes, 0, MAX_FILE_BYTES);
-    if (bytes > transfers->max_bytes)
+    if (bytes > queue->max_bytes)
         return error_set(
             err, STATUS_OVERLOADED,
             "the %s of files to download exceed the job's %s of scratch space; raise scratch-limit, "
             "or lower workers",
-            units_size(bytes).text, units_size(transfers->max_bytes).text);
+            units_size(bytes).text, units_size(queue->max_bytes).text);
     for (size_t i = 0; i < count; i++) {
-        if (expected(transfers, &files[i]))
-            start_download(transfers, expected(transfers, &files[i]));
+        if (expected_download(queue, &files[i]))
+            start_download(queue, expected_download(queue, &files[i]));
     }
     for (*failed = 0; *failed < count; ++*failed) {
         const struct transfer *file = &files[*failed];
-        struct load *load = expected(transfers, file);
+        struct queued_file *item = expected_download(queue, file);
 
-        TRY(load ? hand_over(transfers, load, file->path, err)
+        TRY(item ? deliver_download(queue, item, file->path, err)
                  : s3_backend.fetch(storage, file, 1, &(size_t){0}, err));
     }
     return STATUS_OK;
 }
 
 /* Waits until at most so many bytes, or for -1 no files, are still to be uploaded. */
-static enum status await_uploads(struct transfer_queue *transfers, int64_t max_bytes, struct error *err)
+static enum status await_uploads(struct transfer_queue *queue, int64_t max_bytes, struct error *err)
 {
     enum status status = STATUS_OK;
 
-    pthread_mutex_lock(&transfers->mutex);
-    while (status == STATUS_OK && transfers->upload_failure.status == STATUS_OK &&
-           transfers->upload_count > 0 && transfers->upload_bytes > max_bytes)
-        status = await_change(transfers, err);
-    if (status == STATUS_OK && transfers->upload_failure.status != STATUS_OK)
-        status = (*err = transfers->upload_failure).status;
-    pthread_mutex_unlock(&transfers->mutex);
+    pthread_mutex_lock(&queue->mutex);
+    while (status == STATUS_OK && queue->upload_failure.status == STATUS_OK && queue->upload_count > 0 &&
+           queue->upload_bytes > max_bytes)
+        status = await_change(queue, err);
+    if (status == STATUS_OK && queue->upload_failure.status != STATUS_OK)
+        status = (*err = queue->upload_failure).status;
+    pthread_mutex_unlock(&queue->mutex);
     return status;
 }
 
 static enum status publish(const struct storage *storage, const struct transfer *file, struct error *err)
 {
-    struct transfer_queue *transfers = transfer_queue_of(storage);
+    struct transfer_queue *queue = transfer_queue_of(storage);
     struct file_stamp stamp;
 
-    TRY(await_uploads(transfers, transfers->window_bytes, err));
+    TRY(await_uploads(queue, queue->window_bytes, err));
     TRY(local_backend.stat(storage, file->path, &stamp, err));
 
-    struct load *load = load_new(transfers, file->uri, stamp.size, run_upload);
-    if (rename(file->path, load->file.path) != 0)
+    struct queued_file *item = item_new(queue, file->uri, stamp.size, run_upload);
+    if (rename(file->path, item->file.path) != 0)
         return error_from_errno(err, "cannot move %s", file->path);
-    pthread_mutex_lock(&transfers->mutex);
-    transfers->upload_count++;
-    transfers->upload_bytes += load->file.expected_bytes;
-    pthread_mutex_unlock(&transfers->mutex);
-    load->scope = log_current_scope();
-    pool_submit(transfers->uploaders, &load->task, URGENT);
+    pthread_mutex_lock(&queue->mutex);
+    queue->upload_count++;
+    queue->upload_bytes += item->file.expected_bytes;
+    pthread_mutex_unlock(&queue->mutex);
+    item->scope = log_current_scope();
+    pool_submit(queue->uploaders, &item->task, URGENT);
     return STATUS_OK;
 }
 
 struct transfer_queue *transfer_queue_new(const struct storage *storage, const char *folder,
                                           int64_t max_bytes, struct cancel *cancel)
 {
-    struct transfer_queue *transfers = memory_zeroed(sizeof *transfers);
+    struct transfer_queue *queue = memory_zeroed(sizeof *queue);
 
-    *transfers = (struct transfer_queue){
+    *queue = (struct transfer_queue){
         .storage = storage_with_cancel(storage, cancel),
         .backend = s3_backend,
-        .backends = {&local_backend, &transfers->backend, NULL},
-        .inner = storage_with_cancel(storage, &transfers->stop),
+        .backends = {&local_backend, &queue->backend, NULL},
+        .inner = storage_with_cancel(storage, &queue->stop),
         .job_cancel = cancel,
         .stop = CANCEL_INIT,
         .blocking = blocking_current(),
         .folder = folder,
         .max_bytes = max_bytes,
         .window_bytes = MIN(max_bytes / 8, GIB),
-        .downloaders = pool_create_fixed("download", REMOTE_WIDTH),
-        .uploaders = pool_create_fixed("upload", UPLOAD_WIDTH),
+        .downloaders = pool_create_fixed("download", MAX_PARALLEL_REQUESTS),
+        .uploaders = pool_create_fixed("upload", MAX_PARALLEL_UPLOADS),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
-    transfers->by_uri = map_in(&transfers->arena);
-    transfers->storage.backends = transfers->backends;
-    transfers->backend.fetch = fetch;
-    transfers->backend.publish = publish;
-    return transfers;
+    queue->by_uri = map_in(&queue->arena);
+    queue->storage.backends = queue->backends;
+    queue->backend.fetch = fetch;
+    queue->backend.publish = publish;
+    return queue;
 }
 
-const struct storage *transfer_queue_storage(struct transfer_queue *transfers)
+const struct storage *transfer_queue_storage(struct transfer_queue *queue)
 {
-    return &transfers->storage;
+    return &queue->storage;
 }
 
-enum status transfer_queue_finish(struct transfer_queue *transfers, struct error *err)
+enum status transfer_queue_finish(struct transfer_queue *queue, struct error *err)
 {
-    return await_uploads(transfers, -1, err);
+    return await_uploads(queue, -1, err);
 }
 
-void transfer_queue_close(struct transfer_queue *transfers)
+void transfer_queue_close(struct transfer_queue *queue)
 {
-    cancel_request(&transfers->stop);
-    pool_destroy(transfers->downloaders);
-    pool_destroy(transfers->uploaders);
-    for (size_t i = 0; i < transfers->download_count; i++)
-        free(transfers->downloads[i]->failure);
-    arena_release(&transfers->arena);
-    free(transfers);
+    cancel_request(&queue->stop);
+    pool_destroy(queue->downloaders);
+    pool_destroy(queue->uploaders);
+    for (size_t i = 0; i < queue->download_count; i++)
+        free(queue->downloads[i]->failure);
+    arena_release(&queue->arena);
+    free(queue);
 }

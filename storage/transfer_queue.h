@@ -15,12 +15,12 @@ struct transfer_queue *transfer_queue_new(const struct storage *storage, const c
                                           int64_t max_bytes, struct cancel *cancel) NEVER_NULL;
 
 /* All of these come before the first use of the storage. */
-void transfer_queue_expect(struct transfer_queue *transfers, const char *uri, int64_t bytes);
+void transfer_queue_expect(struct transfer_queue *queue, const char *uri, int64_t bytes);
 
-const struct storage *transfer_queue_storage(struct transfer_queue *transfers) NEVER_NULL;
+const struct storage *transfer_queue_storage(struct transfer_queue *queue) NEVER_NULL;
 
 /* Waits for the uploads. Nothing that was published may be committed unless this succeeds. */
-enum status transfer_queue_finish(struct transfer_queue *transfers, struct error *err) MUST_CHECK;
+enum status transfer_queue_finish(struct transfer_queue *queue, struct error *err) MUST_CHECK;
 
 /* Breaks off what still runs, and returns once it has ended. */
-void transfer_queue_close(struct transfer_queue *transfers);
+void transfer_queue_close(struct transfer_queue *queue);

@@ -4,7 +4,7 @@
 #include "wal/replacement.h"
 #include "wal/rows/batch.h"
 
-static bool promotes(const struct type *from, const struct type *to)
+static bool can_promote(const struct type *from, const struct type *to)
 {
     if (from->kind == TYPE_DECIMAL)
         return to->kind == TYPE_DECIMAL && to->scale == from->scale && to->precision >= from->precision;
@@ -16,7 +16,7 @@ static bool promotes(const struct type *from, const struct type *to)
 
 /* The first of the type's fields that the stored column cannot fill, or NULL. A column that the table has
  * dropped is left out, as it is from the rows that the table has. */
-static const struct field *misfit(const struct type *type, const struct batch_column *stored)
+static const struct field *first_unfit_field(const struct type *type, const struct batch_column *stored)
 {
     size_t outer_nulls = type->kind == TYPE_STRUCT ? stored->null_count : 0;
 
@@ -29,10 +29,10 @@ static const struct field *misfit(const struct type *type, const struct batch_co
 
             if (type->kind != TYPE_STRUCT || (!filled && stored->null_count < stored->count))
                 return field;
-        } else if (!promotes(&column->type, &field->type) ||
+        } else if (!can_promote(&column->type, &field->type) ||
                    (field->required && column->null_count > outer_nulls)) {
             return field;
-        } else if (type_is_nested(&field->type) && (inner = misfit(&field->type, column))) {
+        } else if (type_is_nested(&field->type) && (inner = first_unfit_field(&field->type, column))) {
             return inner;
         }
     }
@@ -45,7 +45,7 @@ static enum status check_fit(struct arena *arena, const struct wal_batch *batch,
     struct arena scratch = {0};
     struct batch_column row;
     enum status status = batch_parse(&scratch, batch->directory, &row, err);
-    const struct field *field = status == STATUS_OK ? misfit(&schema->root, &row) : NULL;
+    const struct field *field = status == STATUS_OK ? first_unfit_field(&schema->root, &row) : NULL;
     bool any_left = status != STATUS_OK;
 
     for (size_t i = 0; !any_left && i < schema->root.field_count; i++)
@@ -157,10 +157,10 @@ static enum status hold_replaced(struct arena *arena, const struct wal_pin *pin,
     TRY(find_bounds(pin, backlog->flushed, table, incarnation, &bounds, err));
     backlog->old_table_end = bounds.accepted_before_end;
     for (size_t i = bounds.accepted_before_end; i < bounds.checked_against_old_end; i++) {
-        struct wal_hold misfit = {0};
+        struct wal_hold hold = {0};
 
-        TRY(check_fit(arena, &pin->batches[i], table->schema, &misfit, err));
-        if (misfit.code)
+        TRY(check_fit(arena, &pin->batches[i], table->schema, &hold, err));
+        if (hold.code)
             backlog->old_table_end = i + 1;
     }
     for (size_t i = backlog->flushed; i < backlog->old_table_end; i++)

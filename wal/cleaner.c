@@ -18,17 +18,17 @@
 
 void cleaner_forget_keys(struct wal *wal)
 {
-    size_t most = (size_t)budget_share(BUDGET_WAL) / 2 / sizeof(struct key);
+    size_t max_keys = (size_t)budget_share(BUDGET_WAL) / 2 / sizeof(struct key);
     int64_t now_ms = wal->keys.head ? clock_now_ms() : 0, oldest_ms = now_ms - wal->config.key_lifetime_ms;
 
     for (struct key *key; (key = MAP_OWNER(wal->keys.head, struct key, by_name)) && !key->pending &&
-                          (key->entry.time_ms < oldest_ms || map_size(&wal->keys) > most);) {
+                          (key->entry.time_ms < oldest_ms || map_size(&wal->keys) > max_keys);) {
         if (key->entry.time_ms >= oldest_ms && now_ms >= wal->keys_warned_ms + HOUR_MS) {
             wal->keys_warned_ms = now_ms;
             log_warning(
                 "idempotency keys are forgotten after %lld s, sooner than wal.idempotency-window, since "
                 "memory-limit has room for %zu of them",
-                (long long)((now_ms - key->entry.time_ms) / SECOND_MS), most);
+                (long long)((now_ms - key->entry.time_ms) / SECOND_MS), max_keys);
         }
         key_forget(wal, key);
     }
@@ -42,7 +42,7 @@ static void forget_streams(struct wal *wal, int64_t now_ms)
 
     FOR_EACH_STREAM(stream, wal)
     {
-        if (!stream->batches.first && !stream->set_aside.first && !stream->claimed && !stream->queued &&
+        if (!stream->batches.first && !stream->set_aside.first && !stream->flush_locked && !stream->queued &&
             stream->last_segment < first_segment &&
             (!stream->item.segment || stream->active_ms < now_ms - STREAM_LIFETIME_MS))
             stream_forget(wal, stream);
@@ -121,7 +121,7 @@ static enum status move_items(struct wal *wal, struct segment *segment, struct a
     enum status status = read_moves(path, moves, count, frame, err);
     pthread_mutex_lock(&wal->mutex);
     if (status == STATUS_OK)
-        status = writer_append(wal, &(struct bytes){frame->data, frame->size}, 1, &place, err);
+        status = frame_write(wal, &(struct bytes){frame->data, frame->size}, 1, &place, err);
 
     for (size_t i = 0; i < count; place.offset += (int64_t)moves[i++].size) {
         if (status == STATUS_OK && moves[i].item->segment)
@@ -167,7 +167,7 @@ static enum status remove_segment(struct wal *wal, struct segment *segment, stru
 
 /* A segment that needs no copying comes first, since a full disk may have no room for any. Where
  * space is low, the one that needs the least comes next. */
-static struct segment *choose(struct wal *wal, int64_t now_ms)
+static struct segment *choose_segment(struct wal *wal, int64_t now_ms)
 {
     struct segment *chosen = NULL;
 
@@ -187,11 +187,11 @@ static struct segment *choose(struct wal *wal, int64_t now_ms)
 int64_t cleaner_step(struct wal *wal)
 {
     int64_t now_ms = clock_now_ms();
-    struct segment *segment = wal->stopped ? NULL : choose(wal, now_ms);
+    struct segment *segment = wal->stopped ? NULL : choose_segment(wal, now_ms);
     struct arena arena = {0};
     struct error err;
 
-    wal->untidy = false;
+    wal->needs_cleaning = false;
     if (!segment) {
         if (now_ms >= wal->streams_checked_ms + RECHECK_MS) {
             wal->streams_checked_ms = now_ms;

@@ -48,10 +48,10 @@ enum {
 struct disk_log {
     struct log log;
     char *folder;
-    uint64_t segment; /* the highest number that has been used */
-    int file;         /* of that segment, or -1 if it is sealed */
-    bool unended;     /* that segment exists, and has no empty frame yet */
-    bool next_exists; /* the next segment could be neither begun nor removed */
+    uint64_t segment;     /* the highest number that has been used */
+    int file;             /* of that segment, or -1 if it is sealed */
+    bool lacks_end_frame; /* that segment exists, and has no empty frame yet */
+    bool next_exists;     /* the next segment could be neither begun nor removed */
     int64_t size;
     uint64_t salt;
     struct buffer frame;
@@ -85,10 +85,10 @@ static struct bytes frame_at(struct bytes content, uint64_t salt, size_t offset)
         bytes_read_le(header + 4, 4) != (uint32_t)checksum(bytes_of(header, 4), salt, offset))
         return bytes_of(NULL, 0);
     struct bytes payload = bytes_of(header + FRAME_HEADER_BYTES, bytes_read_le(header, 4));
-    bool sound = payload.size <= content.size - offset - FRAME_HEADER_BYTES &&
+    bool valid = payload.size <= content.size - offset - FRAME_HEADER_BYTES &&
                  bytes_read_le(header + 8, 8) == checksum(payload, salt, offset);
 
-    return sound ? payload : bytes_of(NULL, 0);
+    return valid ? payload : bytes_of(NULL, 0);
 }
 
 /* The log works without the note, which a full disk may have no room for. */
@@ -158,14 +158,14 @@ static enum status read_frames(struct recovery *recovery, size_t *end, struct er
         if (!recovery->last || frame_at(content, salt, offset).data)
             return damaged(recovery, *end, err);
     }
-    recovery->disk->unended = recovery->last && !ended;
+    recovery->disk->lacks_end_frame = recovery->last && !ended;
     recovery->disk->size = (int64_t)*end;
     recovery->disk->salt = salt;
     return STATUS_OK;
 }
 
 /* What a killed process wrote may be only in the page cache, and is about to be served as durable. */
-static enum status settle_last(const struct recovery *recovery, size_t end, struct error *err)
+static enum status make_last_durable(const struct recovery *recovery, size_t end, struct error *err)
 {
     if (end < recovery->content.size) {
         log_warning("cutting a torn write of %zu bytes off %s", recovery->content.size - end, recovery->path);
@@ -180,7 +180,7 @@ static enum status settle_last(const struct recovery *recovery, size_t end, stru
 static enum status keep_segment(struct recovery *recovery, size_t end, struct error *err)
 {
     if (recovery->last)
-        TRY(settle_last(recovery, end, err));
+        TRY(make_last_durable(recovery, end, err));
     recovery->kept_end = (struct log_place){recovery->segment, (int64_t)end};
     if (!recovery->marked && !marker_create(&recovery->arena, recovery->path))
         log_warning("cannot create %s: %s", marker_path(&recovery->arena, recovery->path), strerror(errno));
@@ -206,7 +206,7 @@ static enum status recover_segment(struct recovery *recovery, struct error *err)
     TRY(status);
     if (end > HEADER_BYTES + FRAME_HEADER_BYTES)
         return keep_segment(recovery, end, err);
-    recovery->disk->unended = false;
+    recovery->disk->lacks_end_frame = false;
     TRY(marker_remove(&recovery->arena, recovery->path, err));
     if (unlink(recovery->path) != 0)
         return error_from_errno(err, "cannot remove %s", recovery->path);
@@ -339,7 +339,7 @@ static enum status begin_segment(struct disk_log *disk, struct arena *arena, str
     }
     disk->segment++;
     disk->file = file;
-    disk->unended = true;
+    disk->lacks_end_frame = true;
     disk->size = HEADER_BYTES;
     if (is_first)
         disk_keep_reserve(&disk->log, &(struct error){0});
@@ -394,7 +394,7 @@ static void disk_seal(struct log *log)
 
 static enum status end_segment(struct disk_log *disk, struct arena *arena, struct error *err)
 {
-    if (!disk->unended)
+    if (!disk->lacks_end_frame)
         return STATUS_OK;
     disk->file = open(disk_path(&disk->log, arena, disk->segment), O_WRONLY | O_CLOEXEC);
     if (disk->file < 0)
@@ -402,7 +402,7 @@ static enum status end_segment(struct disk_log *disk, struct arena *arena, struc
     build_frame(disk, NULL, 0);
     enum status status = write_frame(disk, err);
 
-    disk->unended = status != STATUS_OK;
+    disk->lacks_end_frame = status != STATUS_OK;
     disk_seal(&disk->log);
     return status;
 }
@@ -447,9 +447,9 @@ static enum status disk_trim(struct log *log, uint64_t segment, struct error *er
     if (status == STATUS_OK && unlink(path) != 0 && errno != ENOENT)
         status = error_from_errno(err, "cannot remove %s", path);
     /* Were it to come back after a power cut, it would lack its end. */
-    if (status == STATUS_OK && disk->unended && segment == disk->segment &&
+    if (status == STATUS_OK && disk->lacks_end_frame && segment == disk->segment &&
         (status = files_sync(disk->folder, err)) == STATUS_OK)
-        disk->unended = false;
+        disk->lacks_end_frame = false;
     /* A failure is left for the next rows to meet. */
     if (status == STATUS_OK)
         disk_keep_reserve(log, &(struct error){0});

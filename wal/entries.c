@@ -162,7 +162,7 @@ void entry_encode(struct buffer *out, struct entry *entry)
     memcpy(out->data + start + 1, &(uint32_t){(uint32_t)(entry->size - HEADER_BYTES)}, sizeof(uint32_t));
 }
 
-static bool is_sound(const struct wal_part *part)
+static bool is_valid(const struct wal_part *part)
 {
     return part->row_count >= 0 && part->row_count <= UINT32_MAX && part->directory.data;
 }
@@ -186,7 +186,7 @@ enum status entry_decode(struct cursor *in, struct entry *entry, struct error *e
     else
         cursor_fail(&body);
     return in->failed || body.failed || cursor_left(&body) > 0 ||
-                   (entry->kind == ENTRY_ROWS && !is_sound(&entry->rows.part))
+                   (entry->kind == ENTRY_ROWS && !is_valid(&entry->rows.part))
                ? error_set(err, STATUS_CORRUPT, "an entry of the log cannot be read")
                : STATUS_OK;
 }

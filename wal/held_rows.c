@@ -19,7 +19,7 @@ static void set_hold(struct wal *wal, struct stream *stream, const struct wal_ho
     stream->hold_code = hold->code;
     stream->held_through = hold->through;
     memory_replace_text(&stream->hold_reason, hold->reason);
-    wal->untidy |= hold->code != NULL;
+    wal->needs_cleaning |= hold->code != NULL;
     pthread_cond_signal(&wal->changed);
 }
 
@@ -50,7 +50,7 @@ enum status wal_set_aside(struct wal *wal, const char *uuid, int64_t through, co
     entry.stream.set_aside = buffer_bytes(ranges);
     entry.stream.set_aside_reason = reason;
     entry.stream.dead_through = through;
-    enum status status = wal_note(wal, &entry, err);
+    enum status status = wal_write_note(wal, &entry, err);
 
     arena_release(&arena);
     return status;
@@ -66,13 +66,13 @@ void wal_note_replacement(struct wal *wal, const char *uuid)
 
     if (through) {
         stream->replaced_through = through;
-        stream_settle(wal, stream);
+        stream_reschedule(wal, stream);
     }
     pthread_mutex_unlock(&wal->mutex);
 
     struct entry entry = {.kind = ENTRY_REPLACEMENT, .replacement = {uuid, through}};
 
-    if (through && wal_note(wal, &entry, &err) != STATUS_OK)
+    if (through && wal_write_note(wal, &entry, &err) != STATUS_OK)
         log_warning("cannot note in the log that a table was replaced: %s", err.message);
 }
 
@@ -98,7 +98,7 @@ static enum status check_discard(const struct stream *stream, const char *uuid, 
                          "table %s still takes rows, so say which to discard: export and discard with the "
                          "same ?through=, which for all that it has now is %lld",
                          uuid, (long long)last_sequence_in(&stream->batches));
-    return stream->claimed
+    return stream->flush_locked
                ? error_set(err, STATUS_CONFLICT, "a flush is looking at these rows; try again shortly")
                : STATUS_OK;
 }
@@ -144,18 +144,18 @@ static enum status discard(struct wal *wal, struct stream *stream, struct arena 
     entry.stream.set_aside = ranges_after(stream, last, arena);
     if (lifts)
         entry.stream.confirmed = (struct mark){0};
-    stream->claimed = true;
-    stream_settle(wal, stream);
+    stream->flush_locked = true;
+    stream_reschedule(wal, stream);
     pthread_mutex_unlock(&wal->mutex);
-    enum status status = wal_note(wal, &entry, err);
+    enum status status = wal_write_note(wal, &entry, err);
     pthread_mutex_lock(&wal->mutex);
     if (status == STATUS_OK && (lifts || !stream->hold_code)) {
         set_hold(wal, stream, &(struct wal_hold){0});
         memory_replace_text(&stream->failure, NULL);
         stream->failures = stream->retry_ms = 0;
     }
-    stream->claimed = false;
-    stream_settle(wal, stream);
+    stream->flush_locked = false;
+    stream_reschedule(wal, stream);
     return status;
 }
 

@@ -45,7 +45,7 @@ void item_place(struct item *item, struct segment *segment, int64_t offset)
 void item_retire(struct wal *wal, struct item *item)
 {
     leave_segment(item);
-    wal->untidy = true;
+    wal->needs_cleaning = true;
 }
 
 struct stream *stream_find(struct wal *wal, const char *uuid)
@@ -195,7 +195,7 @@ static void set_batch_aside(struct wal *wal, struct batch *batch)
     list_remove(&batch->in_stream);
     list_insert_after(set_aside, place_in(set_aside, batch->position.sequence), &batch->in_stream);
     count_rows(wal, batch, 1);
-    wal->untidy = true;
+    wal->needs_cleaning = true;
 }
 
 void stream_trim(struct wal *wal, struct stream *stream)

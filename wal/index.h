@@ -60,10 +60,10 @@ struct stream {
     char *uuid, *catalog, *namespace, *table;
     struct list batches;
     int64_t rows, bytes;
-    int64_t index_bytes; /* of those batches */
-    bool is_stuck;       /* they count in the log's stuck_bytes */
-    size_t queued;       /* batches that are admitted, and not written yet */
-    bool counted;        /* among the streams that have rows to flush */
+    int64_t index_bytes;    /* of those batches */
+    bool is_stuck;          /* they count in the log's stuck_bytes */
+    size_t queued;          /* batches that are admitted, and not written yet */
+    bool counted_with_rows; /* among the streams that have rows to flush */
     int64_t dead_through;
     struct mark confirmed;
     int64_t confirmed_root_id;
@@ -80,7 +80,7 @@ struct stream {
     struct flush_triggers triggers; /* zeros after a start, so what was recovered is flushed at once */
     struct timer timer;
     struct link due;
-    bool claimed;
+    bool flush_locked;
     int64_t failures, failed_ms, retry_ms;
     char *failure;
     const char *hold_code;
@@ -107,7 +107,7 @@ struct wal {
     size_t streams_with_rows;
     bool cleaning_fails; /* and that has been logged */
     int64_t streams_checked_ms;
-    bool untidy; /* something has died since the last cleaning */
+    bool needs_cleaning; /* something has died since the last cleaning */
 
     struct map streams, keys;
     int64_t keys_warned_ms;
@@ -156,20 +156,20 @@ struct stream_report stream_report_of(const struct stream *stream, struct arena 
 struct entry stream_entry_of(const struct stream *stream, struct arena *arena);
 
 /* triggers.c: arms the stream's timer, or makes it due. */
-void stream_settle(struct wal *wal, struct stream *stream);
-bool wal_is_pressed(const struct wal *wal);
+void stream_reschedule(struct wal *wal, struct stream *stream);
+bool wal_is_under_pressure(const struct wal *wal);
 
 /* writer.c. Both release the lock while they write. */
 void *writer_run(void *argument);
-enum status writer_append(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,
-                          struct error *err) MUST_CHECK;
+enum status frame_write(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,
+                        struct error *err) MUST_CHECK;
 
 /* Ends all appends, for the reason in `cause`, which it adds to. */
-void writer_stop(struct wal *wal, struct error *cause);
+void wal_stop(struct wal *wal, struct error *cause);
 
 /* cleaner.c. A step returns when the next is due. */
 void cleaner_forget_keys(struct wal *wal);
 int64_t cleaner_step(struct wal *wal);
 
 /* Takes the lock itself, and waits until the entry is durable. */
-enum status wal_note(struct wal *wal, struct entry *entry, struct error *err) MUST_CHECK;
+enum status wal_write_note(struct wal *wal, struct entry *entry, struct error *err) MUST_CHECK;

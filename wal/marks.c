@@ -18,19 +18,19 @@ static enum status parse(const struct json *json, struct marks *marks, struct er
     if (version > FORMAT_VERSION)
         return error_set(err, STATUS_UNSUPPORTED, "it has version %lld, and this Sinter reads up to %d",
                          (long long)version, FORMAT_VERSION);
-    bool sound = version > 0 && json_kind(epochs) == JSON_OBJECT &&
+    bool valid = version > 0 && json_kind(epochs) == JSON_OBJECT &&
                  json_int64(json_get(json, "forgotten-ms"), &marks->forgotten_ms);
 
-    for (struct json_member member = {0}; sound && json_next(epochs, &member);) {
+    for (struct json_member member = {0}; valid && json_next(epochs, &member);) {
         struct mark *mark = &marks->items[marks->count++];
         char *end;
 
         mark->epoch = strtoull(member.key, &end, 16);
-        sound = marks->count <= MAX_MARKS && end == member.key + EPOCH_DIGITS &&
+        valid = marks->count <= MAX_MARKS && end == member.key + EPOCH_DIGITS &&
                 json_int64(json_at(member.value, 0), &mark->sequence) &&
                 json_int64(json_at(member.value, 1), &mark->time_ms);
     }
-    return sound ? STATUS_OK : error_set(err, STATUS_CORRUPT, "it is not as Sinter wrote it");
+    return valid ? STATUS_OK : error_set(err, STATUS_CORRUPT, "it is not as Sinter wrote it");
 }
 
 enum status marks_read(const struct table *table, struct marks *marks, struct error *err)

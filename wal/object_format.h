@@ -20,8 +20,8 @@ enum {
 
 enum object_kind {
     OBJECT_FRAME,
-    OBJECT_FILLER, /* only takes up its number */
-    OBJECT_VOID,   /* the object before it was never acknowledged, and does not count */
+    OBJECT_PLACEHOLDER, /* only takes up its number */
+    OBJECT_VOID,        /* the object before it was never acknowledged, and does not count */
     OBJECT_MANIFEST,
     OBJECT_KIND_COUNT,
 };

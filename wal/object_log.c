@@ -22,24 +22,25 @@ static struct object_log *self_of(struct log *log)
     return CONTAINER_OF(log, struct object_log, log);
 }
 
-static const char *copy_path(const struct log *log, struct arena *arena, uint64_t segment)
+static const char *object_log_copy_path(const struct log *log, struct arena *arena, uint64_t segment)
 {
     return arena_printf(arena, "%s/%llu.wal", ((const struct object_log *)log)->copies_folder,
                         (unsigned long long)segment);
 }
 
-static bool continues_segment(const struct object_log *self, const struct log_object *frame)
+static bool object_log_continues_segment(const struct object_log *self, const struct log_object *frame)
 {
     return self->open && self->runs[self->run_count - 1].segment == frame->segment;
 }
 
-enum status object_log_copy(struct object_log *self, const struct log_object *frame, struct log_place *place,
-                            struct error *err)
+enum status object_log_copy_frame(struct object_log *self, const struct log_object *frame,
+                                  struct log_place *place, struct error *err)
 {
     struct arena arena = {0};
-    const char *path = copy_path(&self->log, &arena, frame->segment);
+    const char *path = object_log_copy_path(&self->log, &arena, frame->segment);
 
-    *place = (struct log_place){frame->segment, continues_segment(self, frame) ? self->open_bytes : 0};
+    *place =
+        (struct log_place){frame->segment, object_log_continues_segment(self, frame) ? self->open_bytes : 0};
     int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     enum status status = file < 0 ? error_from_errno(err, "cannot create %s", path)
                                   : files_replace_tail(path, place->offset, frame->payload, err);
@@ -52,9 +53,9 @@ enum status object_log_copy(struct object_log *self, const struct log_object *fr
     return status;
 }
 
-void object_log_keep(struct object_log *self, const struct log_object *frame)
+void object_log_add_frame(struct object_log *self, const struct log_object *frame)
 {
-    bool continues = continues_segment(self, frame);
+    bool continues = object_log_continues_segment(self, frame);
 
     if (!continues || self->runs[self->run_count - 1].frames.end != frame->number) {
         self->runs = memory_resize(self->runs, ++self->run_count * sizeof *self->runs);
@@ -68,34 +69,34 @@ void object_log_keep(struct object_log *self, const struct log_object *frame)
     self->open_bytes += (int64_t)frame->payload.size;
 }
 
-void object_log_add_spare(struct object_log *self, uint64_t number)
+void object_log_add_obsolete(struct object_log *self, uint64_t number)
 {
-    self->spares = memory_resize(self->spares, ++self->spare_count * sizeof *self->spares);
-    self->spares[self->spare_count - 1] = number;
+    self->obsolete = memory_resize(self->obsolete, ++self->obsolete_count * sizeof *self->obsolete);
+    self->obsolete[self->obsolete_count - 1] = number;
 }
 
-static enum status fenced_off(const struct object_log *self, struct error *err)
+static enum status object_log_fail_fenced(const struct object_log *self, struct error *err)
 {
     return error_set(err, STATUS_OUTCOME_UNKNOWN, "another Sinter has taken over the log at %s",
                      self->site.folder);
 }
 
 /* Creates the object `next`. STATUS_CONFLICT where an earlier write of ours has put something else there. */
-static enum status claim_next(struct object_log *self, struct arena *arena, struct bytes content,
-                              struct error *err)
+static enum status object_log_create_next(struct object_log *self, struct arena *arena, struct bytes content,
+                                          struct error *err)
 {
     const char *uri = object_uri(arena, self->site.folder, self->next);
     struct bytes found;
 
     if (self->fenced)
-        return fenced_off(self, err);
+        return object_log_fail_fenced(self, err);
     self->in_doubt = true;
     enum status status = storage_create_if_absent(&self->storage, uri, content, err);
     if (status == STATUS_CONFLICT &&
         (status = storage_read(&self->storage, arena, uri, GIB, &found, err)) == STATUS_OK) {
         if (object_writer(found) != self->writer) {
             self->fenced = true;
-            return fenced_off(self, err);
+            return object_log_fail_fenced(self, err);
         }
         if (!bytes_equal(found, content))
             return error_set(err, STATUS_CONFLICT, "%s has landed after all", uri);
@@ -108,19 +109,19 @@ static enum status claim_next(struct object_log *self, struct arena *arena, stru
 }
 
 /* A filler takes the next number, unless a write that failed has. Then the object after that voids it. */
-static enum status write_marker(struct object_log *self, struct arena *arena, struct error *err)
+static enum status object_log_resolve_doubt(struct object_log *self, struct arena *arena, struct error *err)
 {
     self->open = false;
     for (;;) {
         struct log_object marker = {.number = self->next,
                                     .writer = self->writer,
-                                    .kind = self->voiding ? OBJECT_VOID : OBJECT_FILLER,
+                                    .kind = self->voiding ? OBJECT_VOID : OBJECT_PLACEHOLDER,
                                     .manifest = self->manifest};
-        enum status status = claim_next(self, arena, object_encode(arena, &marker, NULL, 0), err);
+        enum status status = object_log_create_next(self, arena, object_encode(arena, &marker, NULL, 0), err);
 
         if (status != STATUS_OK && status != STATUS_CONFLICT)
             return status;
-        object_log_add_spare(self, marker.number);
+        object_log_add_obsolete(self, marker.number);
         self->voiding = status == STATUS_CONFLICT;
         if (!self->voiding)
             return STATUS_OK;
@@ -134,7 +135,7 @@ static enum status append_in(struct object_log *self, struct arena *arena, const
     if (fault_point("wal.write", err) != STATUS_OK)
         return err->status = STATUS_OVERLOADED;
     if (self->in_doubt)
-        TRY(write_marker(self, arena, err));
+        TRY(object_log_resolve_doubt(self, arena, err));
 
     uint64_t first = self->open ? self->runs[self->run_count - 1].segment : self->next;
     struct log_object frame = {.number = self->next,
@@ -145,13 +146,13 @@ static enum status append_in(struct object_log *self, struct arena *arena, const
     struct bytes content = object_encode(arena, &frame, parts, count);
 
     frame.payload = bytes_of(content.data + OBJECT_HEADER_BYTES, content.size - OBJECT_HEADER_BYTES);
-    TRY(object_log_copy(self, &frame, place, err));
-    if (claim_next(self, arena, content, err) != STATUS_OK) {
-        if (!continues_segment(self, &frame))
-            unlink(copy_path(&self->log, arena, frame.segment));
+    TRY(object_log_copy_frame(self, &frame, place, err));
+    if (object_log_create_next(self, arena, content, err) != STATUS_OK) {
+        if (!object_log_continues_segment(self, &frame))
+            unlink(object_log_copy_path(&self->log, arena, frame.segment));
         return err->status;
     }
-    object_log_keep(self, &frame);
+    object_log_add_frame(self, &frame);
     return STATUS_OK;
 }
 
@@ -177,7 +178,7 @@ enum status object_log_write_manifest(struct object_log *self, struct arena *are
     size_t count = 0;
 
     if (self->in_doubt)
-        TRY(write_marker(self, arena, err));
+        TRY(object_log_resolve_doubt(self, arena, err));
     for (size_t i = 0; i < self->run_count; i++) {
         if (self->runs[i].segment != left_out)
             *ARENA_PUSH(arena, runs, count) = self->runs[i].frames;
@@ -186,14 +187,14 @@ enum status object_log_write_manifest(struct object_log *self, struct arena *are
     struct log_object manifest = {
         .number = self->next, .writer = self->writer, .kind = OBJECT_MANIFEST, .manifest = self->next};
 
-    TRY(claim_next(self, arena, object_encode(arena, &manifest, &payload, 1), err));
+    TRY(object_log_create_next(self, arena, object_encode(arena, &manifest, &payload, 1), err));
     if (self->manifest)
-        object_log_add_spare(self, self->manifest);
+        object_log_add_obsolete(self, self->manifest);
     self->manifest = manifest.number;
     return STATUS_OK;
 }
 
-static void make_spare(struct object_log *self, uint64_t segment)
+static void object_log_drop_segment(struct object_log *self, uint64_t segment)
 {
     size_t kept = 0;
 
@@ -205,20 +206,20 @@ static void make_spare(struct object_log *self, uint64_t segment)
             continue;
         }
         for (uint64_t number = run.frames.first; number < run.frames.end; number++)
-            object_log_add_spare(self, number);
+            object_log_add_obsolete(self, number);
     }
     self->run_count = kept;
 }
 
-enum status object_log_remove_spares(struct object_log *self, struct arena *arena, struct error *err)
+enum status object_log_remove_obsolete(struct object_log *self, struct arena *arena, struct error *err)
 {
-    const char **uris = ARENA_ARRAY(arena, const char *, self->spare_count);
+    const char **uris = ARENA_ARRAY(arena, const char *, self->obsolete_count);
 
-    for (size_t i = 0; i < self->spare_count; i++)
-        uris[i] = object_uri(arena, self->site.folder, self->spares[i]);
-    TRY(storage_remove_many(&self->storage, arena, uris, self->spare_count,
-                            ARENA_ARRAY(arena, const char *, self->spare_count), err));
-    self->spare_count = 0;
+    for (size_t i = 0; i < self->obsolete_count; i++)
+        uris[i] = object_uri(arena, self->site.folder, self->obsolete[i]);
+    TRY(storage_remove_many(&self->storage, arena, uris, self->obsolete_count,
+                            ARENA_ARRAY(arena, const char *, self->obsolete_count), err));
+    self->obsolete_count = 0;
     return STATUS_OK;
 }
 
@@ -226,9 +227,9 @@ static enum status trim_in(struct object_log *self, struct arena *arena, uint64_
 {
     TRY(fault_point("wal.trim", err));
     TRY(object_log_write_manifest(self, arena, segment, err));
-    make_spare(self, segment);
-    unlink(copy_path(&self->log, arena, segment));
-    return object_log_remove_spares(self, arena, err);
+    object_log_drop_segment(self, segment);
+    unlink(object_log_copy_path(&self->log, arena, segment));
+    return object_log_remove_obsolete(self, arena, err);
 }
 
 static enum status trim(struct log *log, uint64_t segment, struct error *err)
@@ -267,7 +268,7 @@ static enum status confirm(struct log *log, struct error *err)
     arena_release(&arena);
     if (!self->fenced)
         return status;
-    fenced_off(self, err);
+    object_log_fail_fenced(self, err);
     return err->status = STATUS_CONFLICT;
 }
 
@@ -276,12 +277,12 @@ static void close_log(struct log *log)
     struct object_log *self = self_of(log);
     struct error err;
 
-    if (self->in_doubt && !self->fenced && write_marker(self, &self->arena, &err) != STATUS_OK)
+    if (self->in_doubt && !self->fenced && object_log_resolve_doubt(self, &self->arena, &err) != STATUS_OK)
         log_warning("the last rows that were refused may come back at the next start: %s", err.message);
     end_writer_free(self->end);
     arena_release(&self->arena);
     free(self->runs);
-    free(self->spares);
+    free(self->obsolete);
     free(self);
 }
 
@@ -299,7 +300,7 @@ struct log *object_log_new(const struct storage *storage, const char *location, 
     static const struct log_backend backend = {.recover = object_log_recover,
                                                .append = append,
                                                .seal = seal,
-                                               .path = copy_path,
+                                               .path = object_log_copy_path,
                                                .trim = trim,
                                                .close = close_log,
                                                .confirm = confirm};

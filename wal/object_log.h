@@ -41,25 +41,25 @@ struct object_log {
     bool open;          /* the last segment takes frames */
     int64_t open_bytes; /* in its copy */
 
-    uint64_t *spares; /* objects that the next manifest will leave out, to be removed after it */
-    size_t spare_count;
+    uint64_t *obsolete; /* objects that the next manifest will leave out, to be removed after it */
+    size_t obsolete_count;
 };
 
 enum status object_log_recover(struct log *log, frame_visitor *visit, void *context,
                                struct error *err) MUST_CHECK;
 
 /* Adds a frame to its segment's copy, and says where. */
-enum status object_log_copy(struct object_log *self, const struct log_object *frame, struct log_place *place,
-                            struct error *err) MUST_CHECK;
+enum status object_log_copy_frame(struct object_log *self, const struct log_object *frame,
+                                  struct log_place *place, struct error *err) MUST_CHECK;
 
 /* Counts that frame into its segment. */
-void object_log_keep(struct object_log *self, const struct log_object *frame);
-void object_log_add_spare(struct object_log *self, uint64_t number);
+void object_log_add_frame(struct object_log *self, const struct log_object *frame);
+void object_log_add_obsolete(struct object_log *self, uint64_t number);
 
 /* Lists every segment but this one, which may be 0, in a new manifest. */
 enum status object_log_write_manifest(struct object_log *self, struct arena *arena, uint64_t left_out,
                                       struct error *err) MUST_CHECK;
 
 /* Only right after a manifest. */
-enum status object_log_remove_spares(struct object_log *self, struct arena *arena,
-                                     struct error *err) MUST_CHECK;
+enum status object_log_remove_obsolete(struct object_log *self, struct arena *arena,
+                                       struct error *err) MUST_CHECK;

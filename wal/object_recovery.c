@@ -24,7 +24,7 @@ struct recovery {
     bool whole;    /* the segment at hand has its first object */
 };
 
-static enum status claim_fence(struct recovery *recovery, uint64_t number, struct error *err)
+static enum status create_fence(struct recovery *recovery, uint64_t number, struct error *err)
 {
     struct object_log *self = recovery->self;
 
@@ -35,7 +35,7 @@ static enum status claim_fence(struct recovery *recovery, uint64_t number, struc
 /* A service that ignores the condition would let two instances overwrite each other's rows. */
 static enum status check_condition(struct recovery *recovery, uint64_t fence, struct error *err)
 {
-    enum status status = claim_fence(recovery, fence, err);
+    enum status status = create_fence(recovery, fence, err);
 
     if (status == STATUS_OK)
         return error_set(err, STATUS_UNSUPPORTED, "the service ignores If-None-Match, which the log needs");
@@ -47,7 +47,7 @@ static enum status place_fence(struct recovery *recovery, struct error *err)
     TRY(inventory_list(&recovery->inventory, err));
     for (int tries = 0; tries < MAX_FENCE_TRIES; tries++) {
         uint64_t fence = ++recovery->inventory.highest;
-        enum status status = claim_fence(recovery, fence, err);
+        enum status status = create_fence(recovery, fence, err);
 
         if (status == STATUS_CONFLICT)
             continue;
@@ -93,8 +93,8 @@ static enum status replay_frame(struct recovery *recovery, const struct log_obje
     if (recovery->inventory.version_1)
         TRY(check_gap(recovery, frame, err));
     recovery->last = frame->number;
-    TRY(object_log_copy(recovery->self, frame, &place, err));
-    object_log_keep(recovery->self, frame);
+    TRY(object_log_copy_frame(recovery->self, frame, &place, err));
+    object_log_add_frame(recovery->self, frame);
     return recovery->visit(recovery->context, place, frame->payload, err);
 }
 
@@ -127,14 +127,14 @@ static enum status replay_window(struct recovery *recovery, struct arena *arena,
         if (emptied && objects[i].number == recovery->last + 1)
             recovery->last++;
         if (emptied)
-            object_log_add_spare(self, objects[i].number);
+            object_log_add_obsolete(self, objects[i].number);
         if (!contents[i].data && !recovery->inventory.version_1)
             return error_set(err, STATUS_UNAVAILABLE, "%s has vanished since it was listed", uris[i]);
         if (contents[i].size == 0)
             continue;
         TRY_IN(object_decode(objects[i].number, contents[i], &object, err), "%s", uris[i]);
         if (object.kind != OBJECT_FRAME || is_voided(objects, contents, i, count))
-            object_log_add_spare(self, object.number);
+            object_log_add_obsolete(self, object.number);
         else
             TRY(replay_frame(recovery, &object, err));
     }
@@ -165,7 +165,7 @@ static bool choose_objects(struct recovery *recovery)
         if (object.size == FENCE_BYTES || object.number == inventory->manifest)
             continue;
         if (inventory_is_trimmed(inventory, object.number)) {
-            object_log_add_spare(recovery->self, object.number);
+            object_log_add_obsolete(recovery->self, object.number);
             any_trimmed = true;
         } else {
             *ARENA_PUSH(&recovery->arena, recovery->objects, recovery->count) = object;
@@ -204,7 +204,7 @@ static enum status take_over(struct recovery *recovery, struct error *err)
     if (!any_trimmed && !recovery->inventory.needs_manifest)
         return STATUS_OK;
     TRY(object_log_write_manifest(self, &recovery->arena, 0, err));
-    if (object_log_remove_spares(self, &recovery->arena, &leftover) != STATUS_OK)
+    if (object_log_remove_obsolete(self, &recovery->arena, &leftover) != STATUS_OK)
         log_warning("cannot shorten the log: %s", leftover.message);
     return STATUS_OK;
 }

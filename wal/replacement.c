@@ -150,8 +150,9 @@ struct search {
     struct arena earlier[2]; /* used in turn, so that no more than two versions are held */
 };
 
-static enum status go_back(struct search *search, const struct table *table, const struct table_state *seen,
-                           struct replacement *replacement, struct error *err)
+static enum status search_earlier_versions(struct search *search, const struct table *table,
+                                           const struct table_state *seen, struct replacement *replacement,
+                                           struct error *err)
 {
     const struct table *after = table, *before;
 
@@ -184,7 +185,7 @@ static enum status go_back(struct search *search, const struct table *table, con
     return STATUS_OK;
 }
 
-static bool recall(struct replacement_cache *cache, int64_t since_ms, struct replacement *replacement)
+static bool cache_get(struct replacement_cache *cache, int64_t since_ms, struct replacement *replacement)
 {
     pthread_mutex_lock(&cache->mutex);
     bool known = cache->filled && cache->since_ms <= since_ms;
@@ -195,7 +196,8 @@ static bool recall(struct replacement_cache *cache, int64_t since_ms, struct rep
     return known;
 }
 
-static void remember(struct replacement_cache *cache, int64_t since_ms, const struct replacement *replacement)
+static void cache_put(struct replacement_cache *cache, int64_t since_ms,
+                      const struct replacement *replacement)
 {
     pthread_mutex_lock(&cache->mutex);
     cache->filled = true;
@@ -212,15 +214,15 @@ enum status replacement_find(const struct table *table, const struct table_incar
 
     *replacement = (struct replacement){0};
     if (!incarnation->has_metadata_log ||
-        (incarnation->cache && recall(incarnation->cache, seen->updated_ms, replacement)))
+        (incarnation->cache && cache_get(incarnation->cache, seen->updated_ms, replacement)))
         return STATUS_OK;
-    enum status status = go_back(&search, table, seen, replacement, err);
+    enum status status = search_earlier_versions(&search, table, seen, replacement, err);
 
     arena_release(&search.newest);
     arena_release(&search.earlier[0]);
     arena_release(&search.earlier[1]);
     if (status == STATUS_OK && incarnation->cache)
-        remember(incarnation->cache, seen->updated_ms, replacement);
+        cache_put(incarnation->cache, seen->updated_ms, replacement);
     return status;
 }
 

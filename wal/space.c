@@ -56,14 +56,14 @@ enum status space_admit(struct wal *wal, int64_t bytes, size_t tables, struct er
     return status;
 }
 
-static void flush_everything(struct wal *wal)
+static void make_all_streams_due(struct wal *wal)
 {
     if (wal->space->urgent_through == wal->last_sequence)
         return;
     wal->space->urgent_through = wal->last_sequence;
-    wal->untidy = true;
+    wal->needs_cleaning = true;
     FOR_EACH_STREAM(stream, wal)
-    stream_settle(wal, stream);
+    stream_reschedule(wal, stream);
 }
 
 static void become_low(struct wal *wal)
@@ -76,7 +76,7 @@ static void become_low(struct wal *wal)
         log_warning("disk space is running low, so rows are flushed early");
     }
     space->is_low = true;
-    flush_everything(wal);
+    make_all_streams_due(wal);
 }
 
 /* While space stays low, later rows wait a second at most, and need no visit to every stream. */
@@ -146,7 +146,7 @@ int64_t space_watch(struct wal *wal)
 
     if (space->bytes_to_measurement < 0 || clock_now_ms() >= space->measured_ms + MEASURE_MS) {
         measure(wal);
-        wal->untidy |= space->is_low;
+        wal->needs_cleaning |= space->is_low;
     }
     /* Another program may fill the disk while rows wait. */
     bool has_work = wal->rows > 0 || (space->is_low && wal->segments.first);

@@ -14,7 +14,7 @@
 #define MAX_HELD_RETRY_MS HOUR_MS
 
 /* Then every stream is flushed. */
-bool wal_is_pressed(const struct wal *wal)
+bool wal_is_under_pressure(const struct wal *wal)
 {
     return space_is_low(wal) || backlog_is_filling(wal);
 }
@@ -47,14 +47,14 @@ static int64_t oldest_ms_of(const struct stream *stream)
 
 static int64_t due_ms_of(const struct wal *wal, const struct stream *stream)
 {
-    if (!stream->batches.first || stream->claimed)
+    if (!stream->batches.first || stream->flush_locked)
         return NEVER;
     /* Pressure that lasts must not have tables flush their batches one by one. */
-    bool pressed = wal_is_pressed(wal) && stream->triggers.wait_ms > SECOND_MS;
+    bool shortens_wait = wal_is_under_pressure(wal) && stream->triggers.wait_ms > SECOND_MS;
 
     if (is_full(stream) || has_replaced_rows(stream) || has_urgent_rows(wal, stream))
         return stream->retry_ms;
-    int64_t due_ms = clock_after(oldest_ms_of(stream), pressed ? SECOND_MS : stream->triggers.wait_ms);
+    int64_t due_ms = clock_after(oldest_ms_of(stream), shortens_wait ? SECOND_MS : stream->triggers.wait_ms);
 
     /* The flush that failed may have been a requested or an early one, long before the rows were due. */
     if (stream->failures > 0)
@@ -62,16 +62,16 @@ static int64_t due_ms_of(const struct wal *wal, const struct stream *stream)
     return MAX(due_ms, stream->retry_ms);
 }
 
-void stream_settle(struct wal *wal, struct stream *stream)
+void stream_reschedule(struct wal *wal, struct stream *stream)
 {
     backlog_share_recount(wal, stream);
 
     int64_t due_ms = due_ms_of(wal, stream);
     bool due = due_ms <= clock_now_ms();
 
-    wal->streams_with_rows -= stream->counted;
-    stream->counted = stream->batches.first != NULL;
-    wal->streams_with_rows += stream->counted;
+    wal->streams_with_rows -= stream->counted_with_rows;
+    stream->counted_with_rows = stream->batches.first != NULL;
+    wal->streams_with_rows += stream->counted_with_rows;
     if (!due && due_ms < timers_next_ms(&wal->timers))
         pthread_cond_signal(&wal->changed);
     timers_set(&wal->timers, &stream->timer, due ? NEVER : due_ms);
@@ -90,8 +90,8 @@ void wal_watch(struct wal *wal, void (*on_due)(void *context), void *context)
     wal->on_due = on_due;
     wal->due_context = context;
     FOR_EACH_STREAM(stream, wal)
-    stream_settle(wal, stream);
-    wal->untidy = true;
+    stream_reschedule(wal, stream);
+    wal->needs_cleaning = true;
     pthread_cond_signal(&wal->changed);
     pthread_mutex_unlock(&wal->mutex);
 }
@@ -108,7 +108,7 @@ static const char *cause_of(const struct wal *wal, const struct stream *stream)
         return "have reached sinter.flush.max-bytes";
     if (space_is_low(wal) || has_urgent_rows(wal, stream))
         return "are flushed early, since disk space is low";
-    if (wal_is_pressed(wal))
+    if (wal_is_under_pressure(wal))
         return "are flushed early, since the log is half full";
     bool has_waited = clock_after(oldest_ms_of(stream), stream->triggers.wait_ms) <= clock_now_ms();
 
@@ -130,7 +130,7 @@ bool wal_lock_due(struct wal *wal, struct arena *arena, struct stream_name *tabl
     if (link) {
         struct stream *stream = CONTAINER_OF(link, struct stream, due);
 
-        stream->claimed = true;
+        stream->flush_locked = true;
         *table = stream_copy_name(stream, arena);
         *reason = explain(wal, stream, arena);
     }
@@ -142,15 +142,15 @@ bool wal_lock_stream(struct wal *wal, const char *uuid)
 {
     pthread_mutex_lock(&wal->mutex);
     struct stream *stream = stream_for(wal, uuid);
-    bool unclaimed = !stream->claimed;
+    bool was_unlocked = !stream->flush_locked;
 
-    stream->claimed = true;
-    stream_settle(wal, stream);
+    stream->flush_locked = true;
+    stream_reschedule(wal, stream);
     pthread_mutex_unlock(&wal->mutex);
-    return unclaimed;
+    return was_unlocked;
 }
 
-void wal_release(struct wal *wal, const char *uuid, const char *failure, bool hand_over)
+void wal_release(struct wal *wal, const char *uuid, const char *failure, bool keep_locked)
 {
     pthread_mutex_lock(&wal->mutex);
     struct stream *stream = stream_for(wal, uuid);
@@ -158,12 +158,12 @@ void wal_release(struct wal *wal, const char *uuid, const char *failure, bool ha
     int64_t wait_ms = stream->hold_code ? MIN(HELD_RETRY_MS << doubling, MAX_HELD_RETRY_MS)
                                         : MIN(RETRY_MS << doubling, MAX_RETRY_MS);
 
-    stream->claimed = hand_over;
+    stream->flush_locked = keep_locked;
     stream->failures = failure ? stream->failures + 1 : 0;
     stream->failed_ms = clock_now_ms();
     stream->retry_ms = failure ? stream->failed_ms + wait_ms : 0;
     memory_replace_text(&stream->failure, failure);
-    stream_settle(wal, stream);
+    stream_reschedule(wal, stream);
     pthread_mutex_unlock(&wal->mutex);
 }
 
@@ -191,7 +191,7 @@ void wal_trim(struct wal *wal, const char *uuid, const struct mark *flushed, int
     entry.stream.dead_through = MAX(entry.stream.dead_through, flushed->sequence);
     entry.stream.confirmed = *flushed;
     entry.stream.confirmed_root_id = root_id;
-    enum status status = wal_note(wal, &entry, &err);
+    enum status status = wal_write_note(wal, &entry, &err);
 
     arena_release(&arena);
     if (status == STATUS_OK)
@@ -204,7 +204,7 @@ void wal_trim(struct wal *wal, const char *uuid, const struct mark *flushed, int
     stream->confirmed = *flushed;
     stream->confirmed_root_id = root_id;
     stream_trim(wal, stream);
-    stream_settle(wal, stream);
+    stream_reschedule(wal, stream);
     pthread_cond_signal(&wal->changed);
     pthread_mutex_unlock(&wal->mutex);
 }

@@ -50,8 +50,10 @@ enum status wal_open(struct log *log, const struct wal_config *config, struct wa
 {
     struct wal *wal = memory_zeroed(sizeof *wal);
 
-    *wal = (struct wal){
-        .log = log, .config = *config, .epoch = 1 + (uint64_t)random_below(INT64_MAX), .untidy = true};
+    *wal = (struct wal){.log = log,
+                        .config = *config,
+                        .epoch = 1 + (uint64_t)random_below(INT64_MAX),
+                        .needs_cleaning = true};
     wal->space = space_new();
     pthread_mutex_init(&wal->mutex, NULL);
     pthread_cond_init(&wal->changed, NULL);
@@ -69,7 +71,7 @@ void wal_configure(struct wal *wal, const struct wal_config *config)
 {
     pthread_mutex_lock(&wal->mutex);
     wal->config = *config;
-    wal->untidy = true;
+    wal->needs_cleaning = true;
     pthread_cond_signal(&wal->changed);
     pthread_mutex_unlock(&wal->mutex);
 }
@@ -100,7 +102,7 @@ enum status wal_confirm(struct wal *wal, struct error *err)
 
     if (status == STATUS_CONFLICT) {
         pthread_mutex_lock(&wal->mutex);
-        writer_stop(wal, err);
+        wal_stop(wal, err);
         pthread_mutex_unlock(&wal->mutex);
     }
     return status == STATUS_OK ? status : (err->status = STATUS_UNAVAILABLE);
@@ -127,7 +129,7 @@ static void unpin(void *object)
         if (pinned->items[i].batch)
             batch_release(wal, pinned->items[i].batch);
         if (--segment->pins == 0 && !segment->items.first) {
-            wal->untidy = true;
+            wal->needs_cleaning = true;
             pthread_cond_signal(&wal->changed);
         }
     }
@@ -297,7 +299,7 @@ static int64_t rows_under_hold(const struct stream *stream)
 
 struct stream_report stream_report_of(const struct stream *stream, struct arena *arena)
 {
-    bool has_misfits = text_equal(stream->hold_code, HOLD_SCHEMA_CHANGED);
+    bool schema_changed = text_equal(stream->hold_code, HOLD_SCHEMA_CHANGED);
 
     return (struct stream_report){
         .table = stream_copy_name(stream, arena),
@@ -308,9 +310,9 @@ struct stream_report stream_report_of(const struct stream *stream, struct arena 
         .last_sequence = MAX(last_sequence_in(&stream->batches), last_sequence_in(&stream->set_aside)),
         .replaced_through = stream->replaced_through,
         .hold = hold_of(stream, arena),
-        .refuses_rows = stream->hold_code && !has_misfits,
-        .held_rows = stream->set_aside_rows + (has_misfits ? rows_under_hold(stream) : 0),
-        .failure = stream->failure && !has_misfits ? arena_strdup(arena, stream->failure) : NULL,
+        .refuses_rows = stream->hold_code && !schema_changed,
+        .held_rows = stream->set_aside_rows + (schema_changed ? rows_under_hold(stream) : 0),
+        .failure = stream->failure && !schema_changed ? arena_strdup(arena, stream->failure) : NULL,
     };
 }
 

@@ -220,7 +220,7 @@ bool wal_lock_due(struct wal *wal, struct arena *arena, struct stream_name *tabl
 bool wal_lock_stream(struct wal *wal, const char *uuid);
 
 /* `failure` is NULL, or has the next flush back off. With `hand_over` the stream stays claimed. */
-void wal_release(struct wal *wal, const char *uuid, const char *failure, bool hand_over);
+void wal_release(struct wal *wal, const char *uuid, const char *failure, bool keep_locked);
 
 /* Has the disk space that is set aside for flushes be free, if need be, while the arena lasts. Returns how
  * many of these batches there is scratch space for, and one at least. Waits on the disk. */

@@ -96,7 +96,7 @@ static void leave_streams(struct wal *wal, const struct wal_part *parts, size_t 
         stream_find(wal, parts[i].table.uuid)->queued--;
 }
 
-static enum status make_way(struct wal *wal, struct wal_append *append, struct error *err)
+static enum status join_streams_if_room(struct wal *wal, struct wal_append *append, struct error *err)
 {
     size_t joined = 0;
 
@@ -127,7 +127,7 @@ static enum status admit(struct wal *wal, struct wal_append *append, bool *queue
     }
     if (wal->stopped)
         return error_set(err, STATUS_UNAVAILABLE, "%s", wal->stopped);
-    TRY(make_way(wal, append, err));
+    TRY(join_streams_if_room(wal, append, err));
     if (has_key(append))
         key_add(wal, &(struct key_entry){.key = append->key, .time_ms = clock_now_ms()})->pending = append;
     wal->queued_bytes += append->bytes;
@@ -163,7 +163,7 @@ static void on_noted(struct wal_append *append, const struct error *failure)
     sem_post(&note->done);
 }
 
-enum status wal_note(struct wal *wal, struct entry *entry, struct error *err)
+enum status wal_write_note(struct wal *wal, struct entry *entry, struct error *err)
 {
     struct note note = {.append = {.done = on_noted, .entry = entry}, .err = err};
 
@@ -175,7 +175,7 @@ enum status wal_note(struct wal *wal, struct entry *entry, struct error *err)
     return err->status;
 }
 
-void writer_stop(struct wal *wal, struct error *cause)
+void wal_stop(struct wal *wal, struct error *cause)
 {
     error_wrap(cause, "the log has stopped, and takes no rows until Sinter is restarted");
     if (wal->stopped)
@@ -190,8 +190,8 @@ static bool is_full(const struct wal *wal, const struct segment *segment)
            segment->items.count - segment->batch_count >= MAX_SEGMENT_KEYS;
 }
 
-enum status writer_append(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,
-                          struct error *err)
+enum status frame_write(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,
+                        struct error *err)
 {
     if (wal->stopped)
         return error_set(err, STATUS_UNAVAILABLE, "%s", wal->stopped);
@@ -206,7 +206,7 @@ enum status writer_append(struct wal *wal, const struct bytes *parts, size_t cou
     if (status == STATUS_OK)
         wal->open_segment = segment_for(wal, place->segment);
     if (status == STATUS_OUTCOME_UNKNOWN)
-        writer_stop(wal, err);
+        wal_stop(wal, err);
     return status;
 }
 
@@ -224,11 +224,11 @@ struct group_commit {
 
 static void add_entry(struct group_commit *group, struct entry entry)
 {
-    struct buffer *head = buffer_in(&group->arena);
+    struct buffer *encoded = buffer_in(&group->arena);
 
-    entry_encode(head, &entry);
+    entry_encode(encoded, &entry);
     *ARENA_PUSH(&group->arena, group->entries, group->entry_count) = entry;
-    *ARENA_PUSH(&group->arena, group->parts, group->part_count) = buffer_bytes(head);
+    *ARENA_PUSH(&group->arena, group->parts, group->part_count) = buffer_bytes(encoded);
     if (entry.kind == ENTRY_ROWS)
         *ARENA_PUSH(&group->arena, group->parts, group->part_count) = entry.rows.part.data;
 }
@@ -258,7 +258,7 @@ static void add_append(struct wal *wal, struct group_commit *group, struct wal_a
 
 static void index_group(struct wal *wal, const struct group_commit *group, struct log_place place)
 {
-    bool was_pressed = wal_is_pressed(wal);
+    bool was_under_pressure = wal_is_under_pressure(wal);
 
     for (const struct entry *entry = group->entries; entry < group->entries + group->entry_count; entry++) {
         struct stream *stream = index_entry(wal, entry, place);
@@ -269,11 +269,11 @@ static void index_group(struct wal *wal, const struct group_commit *group, struc
             metrics_add(COUNT_ROWS_APPENDED, entry->rows.part.row_count);
         }
         if (stream)
-            stream_settle(wal, stream);
+            stream_reschedule(wal, stream);
     }
-    if (!was_pressed && wal_is_pressed(wal)) {
+    if (!was_under_pressure && wal_is_under_pressure(wal)) {
         FOR_EACH_STREAM(stream, wal)
-        stream_settle(wal, stream);
+        stream_reschedule(wal, stream);
     }
 }
 
@@ -311,7 +311,7 @@ static enum status write_rows(struct wal *wal, const struct group_commit *group,
     enum status status = space_admit(wal, group->bytes, group->batch_count, err);
 
     if (status == STATUS_OK)
-        status = writer_append(wal, group->parts, group->part_count, place, err);
+        status = frame_write(wal, group->parts, group->part_count, place, err);
     if (status == STATUS_OK)
         space_note_write(wal, group->bytes);
     else if (status == STATUS_OVERLOADED)
@@ -323,7 +323,7 @@ static enum status write_rows(struct wal *wal, const struct group_commit *group,
 static enum status write_notes(struct wal *wal, struct group_commit *group, struct log_place *place,
                                struct error *err)
 {
-    enum status status = writer_append(wal, group->parts, group->part_count, place, err);
+    enum status status = frame_write(wal, group->parts, group->part_count, place, err);
     int64_t bytes = 0;
 
     if (status != STATUS_OVERLOADED)
@@ -332,7 +332,7 @@ static enum status write_notes(struct wal *wal, struct group_commit *group, stru
         bytes += (int64_t)group->parts[i].size;
     if (!space_make_room(wal, &group->arena, bytes))
         return status;
-    return writer_append(wal, group->parts, group->part_count, place, err);
+    return frame_write(wal, group->parts, group->part_count, place, err);
 }
 
 static void commit_group(struct wal *wal)
@@ -387,11 +387,11 @@ void *writer_run(void *argument)
         int64_t watch_ms = space_watch(wal);
 
         for (struct timer *timer; (timer = timers_take_due(&wal->timers, clock_now_ms()));)
-            stream_settle(wal, CONTAINER_OF(timer, struct stream, timer));
+            stream_reschedule(wal, CONTAINER_OF(timer, struct stream, timer));
         cleaner_forget_keys(wal);
-        if (wal->untidy || clean_ms <= clock_now_ms())
+        if (wal->needs_cleaning || clean_ms <= clock_now_ms())
             clean_ms = cleaner_step(wal);
-        if (!wal->queue.first && !wal->untidy && !wal->closing)
+        if (!wal->queue.first && !wal->needs_cleaning && !wal->closing)
             clock_wait(&wal->changed, &wal->mutex,
                        MIN(MIN(clean_ms, watch_ms), timers_next_ms(&wal->timers)));
     }

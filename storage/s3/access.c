@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-struct scope {
+struct s3_scope {
     struct s3_access *access;
     const char *prefix; /* canonical; empty for all files */
     struct s3_client client;
@@ -19,8 +19,8 @@ struct s3_access {
     struct arena arena;
     atomic_int users;
     struct storage storage;
-    uint64_t realm;
-    struct scope *scopes; /* the first is for all files */
+    uint64_t catalog_id;
+    struct s3_scope *scopes; /* the first is for all files */
     size_t scope_count;
     storage_renewer *renew;
     void *renew_context;
@@ -38,7 +38,7 @@ static bool has_keys(const struct json *properties)
 }
 
 /* New keys stand alone: an older token, end or role is not theirs. */
-static void amend(struct json *properties, const struct json *changes)
+static void override_properties(struct json *properties, const struct json *changes)
 {
     static const char *const of_identity[] = {
         "s3.access-key-id",
@@ -96,7 +96,7 @@ static const struct json *keys_for(struct arena *arena, const struct json *grant
 static enum status renew_keys(void *context, struct arena *arena, struct cancel *cancel,
                               struct aws_keys *keys, struct error *err)
 {
-    const struct scope *scope = context;
+    const struct s3_scope *scope = context;
     struct json *properties = json_new_object(arena);
     const struct json *grant = NULL;
     struct aws_options options;
@@ -104,7 +104,7 @@ static enum status renew_keys(void *context, struct arena *arena, struct cancel 
 
     TRY_IN(scope->access->renew(scope->access->renew_context, arena, cancel, &grant, err),
            "cannot renew the table's credentials");
-    amend(properties, keys_for(arena, grant, scope->prefix));
+    override_properties(properties, keys_for(arena, grant, scope->prefix));
     TRY(s3_identity_read(arena, properties, &options, &anonymous, err));
     *keys = options.keys;
     return keys->id
@@ -128,17 +128,17 @@ static bool names_identity(const struct json *changes)
 }
 
 /* A scope that changes no identity shares its parent's source, and so the keys that it has found. */
-static enum status add_scope(struct s3_access *access, const struct scope *parent, const char *prefix,
+static enum status add_scope(struct s3_access *access, const struct s3_scope *parent, const char *prefix,
                              const struct json *changes, struct error *err)
 {
-    struct scope *scope = &access->scopes[access->scope_count++];
+    struct s3_scope *scope = &access->scopes[access->scope_count++];
     struct s3_client *client = &scope->client;
     struct aws_options options;
     bool anonymous;
 
-    *scope = (struct scope){access, prefix, .properties = json_new_object(&access->arena)};
-    amend(scope->properties, parent ? parent->properties : NULL);
-    amend(scope->properties, changes);
+    *scope = (struct s3_scope){access, prefix, .properties = json_new_object(&access->arena)};
+    override_properties(scope->properties, parent ? parent->properties : NULL);
+    override_properties(scope->properties, changes);
     TRY(s3_settings_read(&access->arena, scope->properties, client, err));
     TRY(s3_identity_read(&access->arena, scope->properties, &options, &anonymous, err));
     if (parent && !names_identity(changes)) {
@@ -179,7 +179,7 @@ static struct s3_access *access_new(struct arena *arena, size_t max_scopes)
     struct s3_access *access = memory_zeroed(sizeof *access);
 
     access->storage = (struct storage){.backends = backends, .s3 = access};
-    access->scopes = ARENA_ARRAY(&access->arena, struct scope, max_scopes);
+    access->scopes = ARENA_ARRAY(&access->arena, struct s3_scope, max_scopes);
     storage_retain(&access->storage, arena);
     return access;
 }
@@ -187,10 +187,10 @@ static struct s3_access *access_new(struct arena *arena, size_t max_scopes)
 enum status storage_open(struct arena *arena, const struct json *properties, const struct storage **out,
                          struct error *err)
 {
-    static _Atomic uint64_t last_realm;
+    static _Atomic uint64_t last_catalog_id;
     struct s3_access *access = access_new(arena, 1);
 
-    access->realm = ++last_realm;
+    access->catalog_id = ++last_catalog_id;
     *out = &access->storage;
     return add_scope(access, NULL, "", properties, err);
 }
@@ -220,7 +220,7 @@ enum status storage_for_table(struct arena *arena, const struct storage *base, c
     storage_retain(base, &access->arena);
     if (vended->release)
         arena_defer(&access->arena, vended->release, vended->context);
-    access->realm = base->s3->realm;
+    access->catalog_id = base->s3->catalog_id;
     access->renew = vended->renew;
     access->renew_context = vended->context;
     *out = &access->storage;
@@ -240,9 +240,9 @@ enum status storage_for_table(struct arena *arena, const struct storage *base, c
 const struct s3_client *s3_client_for(const struct storage *storage, const char *uri)
 {
     const struct s3_access *access = storage->s3;
-    const struct scope *best = access->scopes;
+    const struct s3_scope *best = access->scopes;
 
-    for (const struct scope *scope = best + 1; scope < access->scopes + access->scope_count; scope++) {
+    for (const struct s3_scope *scope = best + 1; scope < access->scopes + access->scope_count; scope++) {
         if (strlen(scope->prefix) > strlen(best->prefix) &&
             text_starts_with(strchr(uri, ':'), strchr(scope->prefix, ':')))
             best = scope;
@@ -250,10 +250,10 @@ const struct s3_client *s3_client_for(const struct storage *storage, const char 
     return &best->client;
 }
 
-uint64_t storage_realm(const struct storage *storage, const char *uri)
+uint64_t storage_cache_scope(const struct storage *storage, const char *uri)
 {
     const char *endpoint =
         storage->s3 && storage_is_remote(uri) ? s3_client_for(storage, uri)->endpoint : NULL;
 
-    return hash_bytes(bytes_of_text(endpoint ? endpoint : ""), storage->s3 ? storage->s3->realm : 0);
+    return hash_bytes(bytes_of_text(endpoint ? endpoint : ""), storage->s3 ? storage->s3->catalog_id : 0);
 }

@@ -85,7 +85,7 @@ enum status s3_send(const struct storage *storage, struct arena *arena, const st
                     struct s3_reply *reply, struct error *err) MUST_CHECK;
 
 void s3_add_header(struct arena *arena, struct s3_request *request, const char *name, const char *value);
-bool s3_is_passing(const char *error_code);
+bool s3_is_transient(const char *error_code);
 
 /* address.c */
 

@@ -10,7 +10,7 @@
 
 enum {
     PARTS_IN_ONE_GET = 4,
-    RANGE_WIDTH = 8,
+    MAX_PARALLEL_RANGES = 8,
 };
 
 static struct s3_request get_request(const char *uri)
@@ -134,7 +134,7 @@ static enum status download(const struct storage *storage, struct arena *arena,
         return error_from_errno(err, "cannot write %s", transfer->path);
     if (!large || ranges.first.total_bytes <= part_bytes)
         return STATUS_OK;
-    return parallel_run((size_t)((ranges.first.total_bytes - 1) / part_bytes), RANGE_WIDTH, get_range,
+    return parallel_run((size_t)((ranges.first.total_bytes - 1) / part_bytes), MAX_PARALLEL_RANGES, get_range,
                         &ranges, NULL, err);
 }
 
@@ -168,7 +168,8 @@ static enum status fetch_one(void *context, size_t index, struct error *err)
 static enum status s3_fetch(const struct storage *storage, const struct transfer *files, size_t count,
                             size_t *failed, struct error *err)
 {
-    return parallel_run(count, REMOTE_WIDTH, fetch_one, &(struct fetches){storage, files}, failed, err);
+    return parallel_run(count, MAX_PARALLEL_REQUESTS, fetch_one, &(struct fetches){storage, files}, failed,
+                        err);
 }
 
 const struct storage_backend s3_backend = {
@@ -177,7 +178,7 @@ const struct storage_backend s3_backend = {
     .read_start = s3_read_start,
     .stat = s3_stat,
     .write = s3_write,
-    .claim = s3_create_if_absent,
+    .create_if_absent = s3_create_if_absent,
     .deletes = s3_deletes,
     .remove = s3_remove,
     .remove_many = s3_remove_many,

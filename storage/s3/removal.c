@@ -130,7 +130,7 @@ static enum status take_key_error(const struct batch *batch, const struct xml *e
         if (!text_equal(key, s3_key(batch->uris[i])))
             continue;
         known = true;
-        if (s3_is_passing(code))
+        if (s3_is_transient(code))
             remove_alone(batch, i);
         else if (!text_equal(code, "NoSuchKey"))
             batch->problems[i] = arena_printf(batch->arena, "cannot remove %s: S3 answered %.64s",
@@ -182,7 +182,7 @@ static bool fits_xml(const char *key)
     return *key && *key != ' ' && !text_ends_with(key, " ") && utf8_is_valid(bytes_of_text(key));
 }
 
-static bool goes_with(const struct storage *storage, const char *first, const char *uri)
+static bool can_share_batch(const struct storage *storage, const char *first, const char *uri)
 {
     return fits_xml(s3_key(first)) && fits_xml(s3_key(uri)) &&
            strncmp(first, uri, (size_t)(s3_key(first) - first)) == 0 &&
@@ -230,7 +230,7 @@ static enum status tag_batch(const struct batch *batch, struct error *err)
 
     if (s3_client_for(batch->storage, batch->uris[0])->delete_tags.count == 0)
         return STATUS_OK;
-    return parallel_run(batch->count, REMOTE_WIDTH, tag_one, &tagging, NULL, err);
+    return parallel_run(batch->count, MAX_PARALLEL_REQUESTS, tag_one, &tagging, NULL, err);
 }
 
 void s3_remove_many(const struct storage *storage, struct arena *arena, const char *const *uris, size_t count,
@@ -241,7 +241,7 @@ void s3_remove_many(const struct storage *storage, struct arena *arena, const ch
         struct error err;
 
         while (batch.count < MIN(count - first, MAX_BATCH_KEYS) &&
-               goes_with(storage, batch.uris[0], batch.uris[batch.count]))
+               can_share_batch(storage, batch.uris[0], batch.uris[batch.count]))
             batch.count++;
         if (tag_batch(&batch, &err) == STATUS_OK && s3_deletes(storage, batch.uris[0]))
             delete_batch(&batch);

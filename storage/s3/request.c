@@ -46,7 +46,7 @@ void storage_limit_rate(int64_t per_second)
 }
 
 /* A token is spent at once, even one that is not earned yet, so waiters go in the order of their coming. */
-static enum status await_turn(const struct storage *storage, struct error *err)
+static enum status await_rate_token(const struct storage *storage, struct error *err)
 {
     int64_t wait_ms = 0;
 
@@ -61,7 +61,7 @@ static enum status await_turn(const struct storage *storage, struct error *err)
 }
 
 /* For a request that never left, so that the retries for a storage that is down slow no other. */
-static void return_turn(const struct storage *storage)
+static void refund_rate_token(const struct storage *storage)
 {
     pthread_mutex_lock(&rate_mutex);
     if (rate.per_second > 0 && !storage->unlimited)
@@ -81,7 +81,7 @@ static void add_headers(struct arena *arena, struct http_call *call, const struc
         strings_add(arena, &call->headers, headers->items[i]);
 }
 
-static void aim_download(struct arena *arena, const struct s3_download *download, struct http_call *call)
+static void prepare_download(struct arena *arena, const struct s3_download *download, struct http_call *call)
 {
     struct file_part *part = ARENA_NEW(arena, struct file_part);
     long long first = download->offset, end = download->end;
@@ -122,11 +122,11 @@ static enum status prepare(struct attempt *attempt, struct http_call *call, stru
     if (request->begins_object || (request->touches_content && client->encryption == SSE_CUSTOMER))
         add_headers(arena, call, &client->encryption_headers);
     if (request->download)
-        aim_download(arena, request->download, call);
+        prepare_download(arena, request->download, call);
     /* Before the turn, so that a silent table spends none. The log has time limits of its own. */
     if (!attempt->storage->unlimited)
         TRY(peer_admit(call->peer, call->table, err));
-    TRY(await_turn(attempt->storage, err));
+    TRY(await_rate_token(attempt->storage, err));
     if (!client->source)
         return STATUS_OK;
     if (aws_source_keys(client->source, arena, call->cancel, &attempt->keys, err) != STATUS_OK)
@@ -161,7 +161,7 @@ static enum status take_download(struct s3_download *download, const struct http
     return STATUS_OK;
 }
 
-bool s3_is_passing(const char *error_code)
+bool s3_is_transient(const char *error_code)
 {
     return text_equal(error_code, "InternalError") || text_equal(error_code, "SlowDown") ||
            text_equal(error_code, "ServiceUnavailable") || text_equal(error_code, "RequestTimeout") ||
@@ -187,7 +187,7 @@ static enum remedy remedy_for(struct attempt *attempt)
     const char *region = http_header(&reply->http.headers, "x-amz-bucket-region");
     int code = reply->http.code;
 
-    if ((code >= 500 && code != 501) || code == 429 || code == 408 || s3_is_passing(reply->error_code))
+    if ((code >= 500 && code != 501) || code == 429 || code == 408 || s3_is_transient(reply->error_code))
         return WAIT;
     region = region ? region : xml_child_text(reply->document, "Region");
     if ((code == 301 || code == 307 || code == 400) && region && !text_equal(region, attempt->region) &&
@@ -204,7 +204,7 @@ static bool quotes(const char *message, const char *secret)
     return secret && strstr(message, secret);
 }
 
-static enum status refuse(struct attempt *attempt, struct error *err)
+static enum status fail_with_reply(struct attempt *attempt, struct error *err)
 {
     const struct s3_reply *reply = attempt->reply;
     const char *message = xml_child_text(reply->document, "Message");
@@ -227,7 +227,7 @@ static enum status refuse(struct attempt *attempt, struct error *err)
 }
 
 /* A request that takes long is answered 200 at once, and its error comes in the body. */
-static enum status judge(struct attempt *attempt, struct error *err)
+static enum status check_reply(struct attempt *attempt, struct error *err)
 {
     struct s3_reply *reply = attempt->reply;
     const char *wanted = attempt->request->document;
@@ -244,7 +244,7 @@ static enum status judge(struct attempt *attempt, struct error *err)
         return STATUS_OK;
     reply->error_code = code ? code : "";
     if (!good || code)
-        return refuse(attempt, err);
+        return fail_with_reply(attempt, err);
     attempt->remedy = WAIT;
     return error_set(err, STATUS_UNAVAILABLE, "the reply is not S3's %s; check s3.endpoint", wanted);
 }
@@ -261,7 +261,7 @@ static enum status try_once(struct attempt *attempt, struct error *err)
 
     enum status status = http_send(attempt->arena, &call, http, err);
     if (http->sends == 0)
-        return_turn(attempt->storage);
+        refund_rate_token(attempt->storage);
     metrics_add(COUNT_STORAGE_REQUESTS, 1);
     metrics_add(COUNT_STORAGE_READ_BYTES, http->file_bytes + (int64_t)http->body.size);
     if (download && (http->file_bytes > 0 || http->code / 100 == 2) &&
@@ -273,7 +273,7 @@ static enum status try_once(struct attempt *attempt, struct error *err)
     if (status == STATUS_UNAVAILABLE && !blocking_is_interrupted())
         attempt->remedy = WAIT;
     TRY(status);
-    TRY(judge(attempt, err));
+    TRY(check_reply(attempt, err));
     metrics_add(COUNT_STORAGE_WRITTEN_BYTES, call.body_file ? call.body_file->size : (int64_t)call.body.size);
     return STATUS_OK;
 }
@@ -288,7 +288,7 @@ static int64_t back_off_ms(const struct attempt *attempt, int64_t failures)
     return MAX(drawn_ms, asked_ms);
 }
 
-static enum status persist(struct attempt *attempt, struct error *err)
+static enum status send_with_retries(struct attempt *attempt, struct error *err)
 {
     const struct storage *storage = attempt->storage;
     const struct s3_download *download = attempt->request->download;
@@ -328,7 +328,7 @@ enum status s3_send(const struct storage *storage, struct arena *arena, const st
 
     attempt.peer = s3_peer(arena, attempt.client, attempt.bucket);
     *reply = (struct s3_reply){.error_code = ""};
-    enum status status = persist(&attempt, err);
+    enum status status = send_with_retries(&attempt, err);
     if (status == STATUS_OK || status == STATUS_CANCELLED)
         return status;
     return error_wrap(err, "cannot %s %s", request->verb, request->uri);

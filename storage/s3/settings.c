@@ -49,11 +49,11 @@ static enum status read_switch(const struct json *properties, const char *key, b
     return STATUS_OK;
 }
 
-static enum status read_count(const struct json *properties, const char *key, int64_t least, int64_t most,
+static enum status read_count(const struct json *properties, const char *key, int64_t min, int64_t max,
                               int64_t *value, struct error *err)
 {
     if (text_of(properties, key))
-        TRY_IN(units_parse_count(text_of(properties, key), least, most, value, err), "%s", key);
+        TRY_IN(units_parse_count(text_of(properties, key), min, max, value, err), "%s", key);
     return STATUS_OK;
 }
 

@@ -13,7 +13,7 @@
 
 enum {
     MAX_PARTS = 10000,
-    PART_WIDTH = 8,
+    MAX_PARALLEL_PARTS = 8,
 };
 
 struct upload {
@@ -125,7 +125,7 @@ static enum status send_in_parts(struct upload *upload, struct error *err)
     upload->etags = ARENA_ARRAY(&upload->arena, char *, upload->part_count);
     TRY(begin_upload(upload, err));
 
-    enum status status = parallel_run(upload->part_count, PART_WIDTH, send_part, upload, NULL, err);
+    enum status status = parallel_run(upload->part_count, MAX_PARALLEL_PARTS, send_part, upload, NULL, err);
     if (status == STATUS_OK)
         status = complete(upload, err);
     if (status != STATUS_OK)
