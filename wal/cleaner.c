@@ -53,7 +53,7 @@ static void forget_streams(struct wal *wal, int64_t now_ms)
 static bool is_held(const struct wal *wal, const struct batch *batch)
 {
     return batch->stream->hold_code || batch_is_set_aside(batch) ||
-           (space_is_low(wal) && batch->stream->failure);
+           (wal->space.is_low && batch->stream->failure);
 }
 
 static bool has_only_held_rows(const struct wal *wal, const struct segment *segment)
@@ -176,7 +176,7 @@ static struct segment *choose_segment(struct wal *wal, int64_t now_ms)
 
         if (!segment->items.first && segment->pins == 0)
             return segment;
-        bool is_better = !chosen || (space_is_low(wal) && segment->live_bytes < chosen->live_bytes);
+        bool is_better = !chosen || (wal->space.is_low && segment->live_bytes < chosen->live_bytes);
 
         if (is_better && segment->items.first && is_worth_emptying(wal, segment, now_ms))
             chosen = segment;

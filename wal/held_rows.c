@@ -1,18 +1,7 @@
 /* Rows that cannot be flushed: holding them, setting them aside, and discarding them. */
 #include "wal/index.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-
-struct entry stream_entry_of(const struct stream *stream, struct arena *arena)
-{
-    const char *reason = stream->set_aside_reason ? arena_strdup(arena, stream->set_aside_reason) : NULL;
-
-    return (struct entry){.kind = ENTRY_STREAM,
-                          .stream = {arena_strdup(arena, stream->uuid), stream->dead_through,
-                                     stream->confirmed, clock_now_ms(), stream->confirmed_root_id,
-                                     arena_copy(arena, buffer_bytes(&stream->set_aside_ranges)), reason}};
-}
 
 static void set_hold(struct wal *wal, struct stream *stream, const struct wal_hold *hold)
 {

@@ -108,6 +108,16 @@ struct stream_name stream_copy_name(const struct stream *stream, struct arena *a
     return name;
 }
 
+struct entry stream_entry_of(const struct stream *stream, struct arena *arena)
+{
+    const char *reason = stream->set_aside_reason ? arena_strdup(arena, stream->set_aside_reason) : NULL;
+
+    return (struct entry){.kind = ENTRY_STREAM,
+                          .stream = {arena_strdup(arena, stream->uuid), stream->dead_through,
+                                     stream->confirmed, clock_now_ms(), stream->confirmed_root_id,
+                                     arena_copy(arena, buffer_bytes(&stream->set_aside_ranges)), reason}};
+}
+
 static int64_t index_bytes_of(const struct batch *batch)
 {
     return (int64_t)(sizeof *batch + batch->directory_size);

@@ -12,6 +12,7 @@
 #include "base/map.h"
 #include "base/timers.h"
 #include "wal/entries.h"
+#include "wal/space.h"
 
 #include <pthread.h>
 
@@ -103,7 +104,7 @@ struct wal {
     int64_t queued_bytes;
     struct list segments;
     struct segment *open_segment;
-    struct wal_space *space;
+    struct wal_space space;
     size_t streams_with_rows;
     bool cleaning_fails; /* and that has been logged */
     int64_t streams_checked_ms;
@@ -149,27 +150,48 @@ struct stream *index_entry(struct wal *wal, const struct entry *entry, struct lo
          stream && (following = MAP_OWNER(map_next(&stream->by_uuid), struct stream, by_uuid), true);        \
          stream = following)
 
-/* wal.c */
-struct stream_report stream_report_of(const struct stream *stream, struct arena *arena);
-
-/* held_rows.c: an entry that would leave the stream as it is. What it points to is in the arena. */
+/* An entry that would leave the stream as it is. What it points to is in the arena. */
 struct entry stream_entry_of(const struct stream *stream, struct arena *arena);
 
-/* triggers.c: arms the stream's timer, or makes it due. */
+/* reports.c */
+
+struct stream_report stream_report_of(const struct stream *stream, struct arena *arena);
+
+/* append.c */
+
+bool append_has_key(const struct wal_append *append);
+
+/* These parts are no longer queued: they have been written or refused. */
+void append_leave_streams(struct wal *wal, const struct wal_part *parts, size_t count);
+
+/* Appends an entry that is not rows, and waits until it is durable. The caller must not hold the lock. */
+enum status wal_write_note(struct wal *wal, struct entry *entry, struct error *err) MUST_CHECK;
+
+/* triggers.c */
+
+/* Arms the stream's timer, or makes it due. It follows every change that bears on the next flush. */
 void stream_reschedule(struct wal *wal, struct stream *stream);
+
+/* Whether the disk or the backlog is so full that no stream's rows wait longer than a second. */
 bool wal_is_under_pressure(const struct wal *wal);
 
-/* writer.c. Both release the lock while they write. */
-void *writer_run(void *argument);
+/* frames.c. Both release the lock for a while. */
+
+/* Writes the parts as one frame, and returns once it is durable. Only the writer thread may call. */
 enum status frame_write(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,
                         struct error *err) MUST_CHECK;
 
-/* Ends all appends, for the reason in `cause`, which it adds to. */
+/* Ends all appends. It adds to the message in `cause`, which says why. */
 void wal_stop(struct wal *wal, struct error *cause);
 
-/* cleaner.c. A step returns when the next is due. */
+/* cleaner.c. Both are for the writer thread, and may release the lock for a while. */
+
 void cleaner_forget_keys(struct wal *wal);
+
+/* Returns when the next step is due. */
 int64_t cleaner_step(struct wal *wal);
 
-/* Takes the lock itself, and waits until the entry is durable. */
-enum status wal_write_note(struct wal *wal, struct entry *entry, struct error *err) MUST_CHECK;
+/* writer.c */
+
+/* The writer thread's function, which takes the lock itself. */
+void *writer_run(void *argument);

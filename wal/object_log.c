@@ -1,14 +1,12 @@
+/* The backend's functions, except recovery. */
 #include "wal/object_log.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -20,113 +18,6 @@ enum {
 static struct object_log *self_of(struct log *log)
 {
     return CONTAINER_OF(log, struct object_log, log);
-}
-
-static const char *object_log_copy_path(const struct log *log, struct arena *arena, uint64_t segment)
-{
-    return arena_printf(arena, "%s/%llu.wal", ((const struct object_log *)log)->copies_folder,
-                        (unsigned long long)segment);
-}
-
-static bool object_log_continues_segment(const struct object_log *self, const struct log_object *frame)
-{
-    return self->open && self->runs[self->run_count - 1].segment == frame->segment;
-}
-
-enum status object_log_copy_frame(struct object_log *self, const struct log_object *frame,
-                                  struct log_place *place, struct error *err)
-{
-    struct arena arena = {0};
-    const char *path = object_log_copy_path(&self->log, &arena, frame->segment);
-
-    *place =
-        (struct log_place){frame->segment, object_log_continues_segment(self, frame) ? self->open_bytes : 0};
-    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    enum status status = file < 0 ? error_from_errno(err, "cannot create %s", path)
-                                  : files_replace_tail(path, place->offset, frame->payload, err);
-
-    if (status != STATUS_OK)
-        status = err->status = files_is_full(errno) ? STATUS_OVERLOADED : STATUS_UNAVAILABLE;
-    if (file >= 0)
-        close(file);
-    arena_release(&arena);
-    return status;
-}
-
-void object_log_add_frame(struct object_log *self, const struct log_object *frame)
-{
-    bool continues = object_log_continues_segment(self, frame);
-
-    if (!continues || self->runs[self->run_count - 1].frames.end != frame->number) {
-        self->runs = memory_resize(self->runs, ++self->run_count * sizeof *self->runs);
-        self->runs[self->run_count - 1] = (struct segment_run){frame->segment, {.first = frame->number}};
-    }
-    if (!continues) {
-        self->open = true;
-        self->open_bytes = 0;
-    }
-    self->runs[self->run_count - 1].frames.end = frame->number + 1;
-    self->open_bytes += (int64_t)frame->payload.size;
-}
-
-void object_log_add_obsolete(struct object_log *self, uint64_t number)
-{
-    self->obsolete = memory_resize(self->obsolete, ++self->obsolete_count * sizeof *self->obsolete);
-    self->obsolete[self->obsolete_count - 1] = number;
-}
-
-static enum status object_log_fail_fenced(const struct object_log *self, struct error *err)
-{
-    return error_set(err, STATUS_OUTCOME_UNKNOWN, "another Sinter has taken over the log at %s",
-                     self->site.folder);
-}
-
-/* Creates the object `next`. STATUS_CONFLICT where an earlier write of ours has put something else there. */
-static enum status object_log_create_next(struct object_log *self, struct arena *arena, struct bytes content,
-                                          struct error *err)
-{
-    const char *uri = object_uri(arena, self->site.folder, self->next);
-    struct bytes found;
-
-    if (self->fenced)
-        return object_log_fail_fenced(self, err);
-    self->in_doubt = true;
-    enum status status = storage_create_if_absent(&self->storage, uri, content, err);
-    if (status == STATUS_CONFLICT &&
-        (status = storage_read(&self->storage, arena, uri, GIB, &found, err)) == STATUS_OK) {
-        if (object_writer(found) != self->writer) {
-            self->fenced = true;
-            return object_log_fail_fenced(self, err);
-        }
-        if (!bytes_equal(found, content))
-            return error_set(err, STATUS_CONFLICT, "%s has landed after all", uri);
-    }
-    if (status != STATUS_OK)
-        return err->status = STATUS_UNAVAILABLE;
-    end_writer_advance(self->end, self->next++);
-    self->in_doubt = false;
-    return STATUS_OK;
-}
-
-/* A filler takes the next number, unless a write that failed has. Then the object after that voids it. */
-static enum status object_log_resolve_doubt(struct object_log *self, struct arena *arena, struct error *err)
-{
-    self->open = false;
-    for (;;) {
-        struct log_object marker = {.number = self->next,
-                                    .writer = self->writer,
-                                    .kind = self->voiding ? OBJECT_VOID : OBJECT_PLACEHOLDER,
-                                    .manifest = self->manifest};
-        enum status status = object_log_create_next(self, arena, object_encode(arena, &marker, NULL, 0), err);
-
-        if (status != STATUS_OK && status != STATUS_CONFLICT)
-            return status;
-        object_log_add_obsolete(self, marker.number);
-        self->voiding = status == STATUS_CONFLICT;
-        if (!self->voiding)
-            return STATUS_OK;
-        self->next++;
-    }
 }
 
 static enum status append_in(struct object_log *self, struct arena *arena, const struct bytes *parts,
@@ -169,58 +60,6 @@ static enum status append(struct log *log, const struct bytes *parts, size_t cou
 static void seal(struct log *log)
 {
     self_of(log)->open = false;
-}
-
-enum status object_log_write_manifest(struct object_log *self, struct arena *arena, uint64_t left_out,
-                                      struct error *err)
-{
-    struct object_run *runs = NULL;
-    size_t count = 0;
-
-    if (self->in_doubt)
-        TRY(object_log_resolve_doubt(self, arena, err));
-    for (size_t i = 0; i < self->run_count; i++) {
-        if (self->runs[i].segment != left_out)
-            *ARENA_PUSH(arena, runs, count) = self->runs[i].frames;
-    }
-    struct bytes payload = manifest_object_encode(arena, runs, count);
-    struct log_object manifest = {
-        .number = self->next, .writer = self->writer, .kind = OBJECT_MANIFEST, .manifest = self->next};
-
-    TRY(object_log_create_next(self, arena, object_encode(arena, &manifest, &payload, 1), err));
-    if (self->manifest)
-        object_log_add_obsolete(self, self->manifest);
-    self->manifest = manifest.number;
-    return STATUS_OK;
-}
-
-static void object_log_drop_segment(struct object_log *self, uint64_t segment)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < self->run_count; i++) {
-        struct segment_run run = self->runs[i];
-
-        if (run.segment != segment) {
-            self->runs[kept++] = run;
-            continue;
-        }
-        for (uint64_t number = run.frames.first; number < run.frames.end; number++)
-            object_log_add_obsolete(self, number);
-    }
-    self->run_count = kept;
-}
-
-enum status object_log_remove_obsolete(struct object_log *self, struct arena *arena, struct error *err)
-{
-    const char **uris = ARENA_ARRAY(arena, const char *, self->obsolete_count);
-
-    for (size_t i = 0; i < self->obsolete_count; i++)
-        uris[i] = object_uri(arena, self->site.folder, self->obsolete[i]);
-    TRY(storage_remove_many(&self->storage, arena, uris, self->obsolete_count,
-                            ARENA_ARRAY(arena, const char *, self->obsolete_count), err));
-    self->obsolete_count = 0;
-    return STATUS_OK;
 }
 
 static enum status trim_in(struct object_log *self, struct arena *arena, uint64_t segment, struct error *err)

@@ -45,21 +45,48 @@ struct object_log {
     size_t obsolete_count;
 };
 
-enum status object_log_recover(struct log *log, frame_visitor *visit, void *context,
-                               struct error *err) MUST_CHECK;
+/* object_segments.c */
 
-/* Adds a frame to its segment's copy, and says where. */
+const char *object_log_copy_path(const struct log *log, struct arena *arena, uint64_t segment);
+
+/* Whether the frame belongs to the segment that is open. */
+bool object_log_continues_segment(const struct object_log *self, const struct log_object *frame);
+
+/* Writes a frame to its segment's local copy, and says where. Until object_log_add_frame() the frame does not
+ * count, and the next one would be written over it. */
 enum status object_log_copy_frame(struct object_log *self, const struct log_object *frame,
                                   struct log_place *place, struct error *err) MUST_CHECK;
 
-/* Counts that frame into its segment. */
+/* Enters a frame that is durable in the list of segments. */
 void object_log_add_frame(struct object_log *self, const struct log_object *frame);
+
 void object_log_add_obsolete(struct object_log *self, uint64_t number);
 
-/* Lists every segment but this one, which may be 0, in a new manifest. */
+/* Takes a segment off the list, and makes its frames obsolete. */
+void object_log_drop_segment(struct object_log *self, uint64_t segment);
+
+/* object_requests.c */
+
+/* Sets STATUS_OUTCOME_UNKNOWN, with the message that another Sinter has the log. */
+enum status object_log_fail_fenced(const struct object_log *self, struct error *err);
+
+/* Creates the object `next`. STATUS_CONFLICT if an earlier upload of this process has arrived there. */
+enum status object_log_create_next(struct object_log *self, struct arena *arena, struct bytes content,
+                                   struct error *err) MUST_CHECK;
+
+/* Makes sure that recovery will not replay the upload that failed last, and seals the open segment. */
+enum status object_log_resolve_doubt(struct object_log *self, struct arena *arena,
+                                     struct error *err) MUST_CHECK;
+
+/* Writes a new manifest, which lists every segment but `left_out`. That may be 0 for none. */
 enum status object_log_write_manifest(struct object_log *self, struct arena *arena, uint64_t left_out,
                                       struct error *err) MUST_CHECK;
 
-/* Only right after a manifest. */
+/* May be called only right after a manifest has been written. */
 enum status object_log_remove_obsolete(struct object_log *self, struct arena *arena,
                                        struct error *err) MUST_CHECK;
+
+/* object_recovery.c */
+
+enum status object_log_recover(struct log *log, frame_visitor *visit, void *context,
+                               struct error *err) MUST_CHECK;

@@ -17,22 +17,9 @@ enum {
     MEASUREMENTS_TO_FILL = 32,
 };
 
-struct wal_space {
-    bool is_low;
-    bool has_refused; /* since the last measurement */
-    int64_t urgent_through;
-    int64_t segment_bytes;
-    int64_t bytes_to_measurement; /* that the log may grow before the disks are measured again */
-    int64_t measured_ms;
-    int64_t warned_ms;
-};
-
-struct wal_space *space_new(void)
+void space_init(struct wal_space *space)
 {
-    struct wal_space *space = memory_zeroed(sizeof *space);
-
-    space->segment_bytes = MAX_SEGMENT_BYTES;
-    return space;
+    *space = (struct wal_space){.segment_bytes = MAX_SEGMENT_BYTES};
 }
 
 static struct unflushed unflushed_of(const struct wal *wal)
@@ -58,9 +45,9 @@ enum status space_admit(struct wal *wal, int64_t bytes, size_t tables, struct er
 
 static void make_all_streams_due(struct wal *wal)
 {
-    if (wal->space->urgent_through == wal->last_sequence)
+    if (wal->space.urgent_through == wal->last_sequence)
         return;
-    wal->space->urgent_through = wal->last_sequence;
+    wal->space.urgent_through = wal->last_sequence;
     wal->needs_cleaning = true;
     FOR_EACH_STREAM(stream, wal)
     stream_reschedule(wal, stream);
@@ -68,7 +55,7 @@ static void make_all_streams_due(struct wal *wal)
 
 static void become_low(struct wal *wal)
 {
-    struct wal_space *space = wal->space;
+    struct wal_space *space = &wal->space;
     int64_t now_ms = clock_now_ms();
 
     if (now_ms >= space->warned_ms + WARN_MS) {
@@ -82,19 +69,19 @@ static void become_low(struct wal *wal)
 /* While space stays low, later rows wait a second at most, and need no visit to every stream. */
 void space_note_refusal(struct wal *wal)
 {
-    if (!wal->space->has_refused)
+    if (!wal->space.has_refused)
         become_low(wal);
-    wal->space->has_refused = true;
+    wal->space.has_refused = true;
 }
 
 void space_note_write(struct wal *wal, int64_t bytes)
 {
-    wal->space->bytes_to_measurement -= bytes;
+    wal->space.bytes_to_measurement -= bytes;
 }
 
 void space_note_trim(struct wal *wal)
 {
-    wal->space->bytes_to_measurement = -1;
+    wal->space.bytes_to_measurement = -1;
 }
 
 static int64_t log_bytes(const struct wal *wal)
@@ -108,7 +95,7 @@ static int64_t log_bytes(const struct wal *wal)
 
 static void measure(struct wal *wal)
 {
-    struct wal_space *space = wal->space;
+    struct wal_space *space = &wal->space;
     struct arena arena = {0};
     const char *folder = files_parent(&arena, wal->log->backend->path(wal->log, &arena, 0));
     int64_t used_bytes = log_bytes(wal);
@@ -134,7 +121,7 @@ static void measure(struct wal *wal)
 
 int64_t space_watch(struct wal *wal)
 {
-    struct wal_space *space = wal->space;
+    struct wal_space *space = &wal->space;
     struct unflushed rows = unflushed_of(wal);
 
     /* Until flushes can run, the start needs the room. */
@@ -163,19 +150,4 @@ bool space_make_room(struct wal *wal, struct arena *arena, int64_t bytes)
         (backend->spend_reserve && backend->spend_reserve(wal->log, bytes)) || reserve_borrow(arena) >= bytes;
     pthread_mutex_lock(&wal->mutex);
     return has_room;
-}
-
-bool space_is_low(const struct wal *wal)
-{
-    return wal->space->is_low;
-}
-
-int64_t space_urgent_through(const struct wal *wal)
-{
-    return wal->space->urgent_through;
-}
-
-int64_t space_segment_bytes(const struct wal *wal)
-{
-    return wal->space->segment_bytes;
 }

@@ -10,7 +10,17 @@
 
 struct wal;
 
-struct wal_space *space_new(void) NEVER_NULL; /* for free() */
+struct wal_space {
+    bool is_low;
+    bool has_refused;       /* rows, since the last measurement */
+    int64_t urgent_through; /* the batches up to this one were in the log when space became low or ran out */
+    int64_t segment_bytes;  /* the size at which a segment is sealed */
+    int64_t bytes_to_measurement; /* how much the log may grow before the disks are measured again */
+    int64_t measured_ms;
+    int64_t warned_ms;
+};
+
+void space_init(struct wal_space *space);
 
 /* STATUS_OVERLOADED if these rows, for so many tables, are to be refused. */
 enum status space_admit(struct wal *wal, int64_t bytes, size_t tables, struct error *err) MUST_CHECK;
@@ -28,11 +38,3 @@ int64_t space_watch(struct wal *wal);
 /* Frees room for entries that let the log shrink. Some of it is taken back when the arena is released. False
  * if there is not as much. */
 bool space_make_room(struct wal *wal, struct arena *arena, int64_t bytes);
-
-bool space_is_low(const struct wal *wal);
-
-/* The batches up to this sequence number were in the log when space became low or ran out. */
-int64_t space_urgent_through(const struct wal *wal);
-
-/* The size at which a segment is sealed. */
-int64_t space_segment_bytes(const struct wal *wal);

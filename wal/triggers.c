@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "wal/backlog_share.h"
-#include "wal/space.h"
 
 /* The first wait after a failure, which doubles with each in a row. A hold seldom lifts by itself. */
 #define RETRY_MS (SECOND_MS / 2)
@@ -16,7 +15,7 @@
 /* Then every stream is flushed. */
 bool wal_is_under_pressure(const struct wal *wal)
 {
-    return space_is_low(wal) || backlog_is_filling(wal);
+    return wal->space.is_low || backlog_is_filling(wal);
 }
 
 static bool is_full(const struct stream *stream)
@@ -37,7 +36,7 @@ static bool has_replaced_rows(const struct stream *stream)
 
 static bool has_urgent_rows(const struct wal *wal, const struct stream *stream)
 {
-    return has_rows_through(stream, space_urgent_through(wal));
+    return has_rows_through(stream, wal->space.urgent_through);
 }
 
 static int64_t oldest_ms_of(const struct stream *stream)
@@ -106,7 +105,7 @@ static const char *cause_of(const struct wal *wal, const struct stream *stream)
         return "have reached sinter.flush.max-rows";
     if (stream->bytes >= stream->triggers.bytes)
         return "have reached sinter.flush.max-bytes";
-    if (space_is_low(wal) || has_urgent_rows(wal, stream))
+    if (wal->space.is_low || has_urgent_rows(wal, stream))
         return "are flushed early, since disk space is low";
     if (wal_is_under_pressure(wal))
         return "are flushed early, since the log is half full";

@@ -2,29 +2,9 @@
  * credentials of its own. */
 #include "storage/s3/client.h"
 
-#include "base/map.h"
 #include "base/text.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
-
-struct s3_scope {
-    struct s3_access *access;
-    const char *prefix; /* canonical; empty for all files */
-    struct s3_client client;
-    struct json *properties;
-};
-
-struct s3_access {
-    struct arena arena;
-    atomic_int users;
-    struct storage storage;
-    uint64_t catalog_id;
-    struct s3_scope *scopes; /* the first is for all files */
-    size_t scope_count;
-    storage_renewer *renew;
-    void *renew_context;
-};
 
 static bool is_s3_property(const char *key)
 {
@@ -235,25 +215,4 @@ enum status storage_for_table(struct arena *arena, const struct storage *base, c
                 "the catalog's credentials for %s", prefix);
     }
     return STATUS_OK;
-}
-
-const struct s3_client *s3_client_for(const struct storage *storage, const char *uri)
-{
-    const struct s3_access *access = storage->s3;
-    const struct s3_scope *best = access->scopes;
-
-    for (const struct s3_scope *scope = best + 1; scope < access->scopes + access->scope_count; scope++) {
-        if (strlen(scope->prefix) > strlen(best->prefix) &&
-            text_starts_with(strchr(uri, ':'), strchr(scope->prefix, ':')))
-            best = scope;
-    }
-    return &best->client;
-}
-
-uint64_t storage_cache_scope(const struct storage *storage, const char *uri)
-{
-    const char *endpoint =
-        storage->s3 && storage_is_remote(uri) ? s3_client_for(storage, uri)->endpoint : NULL;
-
-    return hash_bytes(bytes_of_text(endpoint ? endpoint : ""), storage->s3 ? storage->s3->catalog_id : 0);
 }

@@ -1,4 +1,4 @@
-/* From an s3:// URI to a URL. */
+/* From an s3:// URI to its client, region and URL. */
 #include "storage/s3/client.h"
 
 #include "base/aws/partition.h"
@@ -19,6 +19,27 @@ static struct {
 } learned[MAX_LEARNED_REGIONS];
 static size_t learned_count;
 static pthread_mutex_t learned_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+const struct s3_client *s3_client_for(const struct storage *storage, const char *uri)
+{
+    const struct s3_access *access = storage->s3;
+    const struct s3_scope *best = access->scopes;
+
+    for (const struct s3_scope *scope = best + 1; scope < access->scopes + access->scope_count; scope++) {
+        if (strlen(scope->prefix) > strlen(best->prefix) &&
+            text_starts_with(strchr(uri, ':'), strchr(scope->prefix, ':')))
+            best = scope;
+    }
+    return &best->client;
+}
+
+uint64_t storage_cache_scope(const struct storage *storage, const char *uri)
+{
+    const char *endpoint =
+        storage->s3 && storage_is_remote(uri) ? s3_client_for(storage, uri)->endpoint : NULL;
+
+    return hash_bytes(bytes_of_text(endpoint ? endpoint : ""), storage->s3 ? storage->s3->catalog_id : 0);
+}
 
 const char *s3_key(const char *uri)
 {

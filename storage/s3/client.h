@@ -5,6 +5,8 @@
 #include "base/xml.h"
 #include "storage/backend.h"
 
+#include <stdatomic.h>
+
 enum s3_encryption {
     SSE_NONE,
     SSE_MANAGED,  /* its headers go with the request that begins an object */
@@ -33,6 +35,24 @@ struct s3_client {
     int64_t part_bytes;
 };
 
+struct s3_scope {
+    struct s3_access *access;
+    const char *prefix; /* canonical; empty for all files */
+    struct s3_client client;
+    struct json *properties;
+};
+
+struct s3_access {
+    struct arena arena;
+    atomic_int users;
+    struct storage storage;
+    uint64_t catalog_id;
+    struct s3_scope *scopes; /* the first is for all files */
+    size_t scope_count;
+    storage_renewer *renew;
+    void *renew_context;
+};
+
 /* settings.c */
 
 /* Reads all but the source. The client borrows from the properties, whose values are all text. */
@@ -40,10 +60,6 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
                              struct error *err) MUST_CHECK;
 enum status s3_identity_read(struct arena *arena, const struct json *properties, struct aws_options *options,
                              bool *anonymous, struct error *err) MUST_CHECK;
-
-/* access.c */
-
-const struct s3_client *s3_client_for(const struct storage *storage, const char *uri);
 
 /* request.c */
 
@@ -89,6 +105,9 @@ bool s3_is_transient(const char *error_code);
 
 /* address.c */
 
+/* The client of the longest prefix that covers the URI. */
+const struct s3_client *s3_client_for(const struct storage *storage, const char *uri);
+
 /* Where a URI's key begins; at its end if it has none. */
 const char *s3_key(const char *uri);
 const char *s3_bucket(struct arena *arena, const char *uri);
@@ -116,6 +135,16 @@ enum status s3_url(struct arena *arena, const struct s3_client *client, const ch
 
 /* The backend's functions: objects.c, upload.c, listing.c and removal.c */
 
+enum status s3_read(const struct storage *storage, struct arena *arena, const char *uri, int64_t max_bytes,
+                    struct bytes *content, struct error *err) MUST_CHECK;
+enum status s3_read_start(const struct storage *storage, struct arena *arena, const char *uri, size_t size,
+                          struct bytes *content, struct error *err) MUST_CHECK;
+enum status s3_write(const struct storage *storage, const char *uri, struct bytes content,
+                     struct error *err) MUST_CHECK;
+enum status s3_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
+                                struct error *err) MUST_CHECK;
+enum status s3_fetch(const struct storage *storage, const struct transfer *files, size_t count,
+                     size_t *failed, struct error *err) MUST_CHECK;
 enum status s3_stat(const struct storage *storage, const char *uri, struct file_stamp *stamp,
                     struct error *err) MUST_CHECK;
 enum status s3_remove(const struct storage *storage, const char *uri, struct error *err) MUST_CHECK;

@@ -29,8 +29,8 @@ static enum status send_and_forget(const struct storage *storage, const struct s
     return status;
 }
 
-static enum status s3_read(const struct storage *storage, struct arena *arena, const char *uri,
-                           int64_t max_bytes, struct bytes *content, struct error *err)
+enum status s3_read(const struct storage *storage, struct arena *arena, const char *uri, int64_t max_bytes,
+                    struct bytes *content, struct error *err)
 {
     struct s3_request request = get_request(uri);
     struct s3_reply reply;
@@ -41,8 +41,8 @@ static enum status s3_read(const struct storage *storage, struct arena *arena, c
     return STATUS_OK;
 }
 
-static enum status s3_read_start(const struct storage *storage, struct arena *arena, const char *uri,
-                                 size_t size, struct bytes *content, struct error *err)
+enum status s3_read_start(const struct storage *storage, struct arena *arena, const char *uri, size_t size,
+                          struct bytes *content, struct error *err)
 {
     struct s3_request request = get_request(uri);
     struct s3_reply reply;
@@ -80,16 +80,15 @@ static struct s3_request put_request(const char *uri, struct bytes content)
         .verb = "write", .method = "PUT", .uri = uri, .body = content, .begins_object = true};
 }
 
-static enum status s3_write(const struct storage *storage, const char *uri, struct bytes content,
-                            struct error *err)
+enum status s3_write(const struct storage *storage, const char *uri, struct bytes content, struct error *err)
 {
     struct s3_request request = put_request(uri, content);
 
     return send_and_forget(storage, &request, err);
 }
 
-static enum status s3_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
-                                       struct error *err)
+enum status s3_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
+                                struct error *err)
 {
     struct s3_request request = put_request(uri, content);
 
@@ -165,24 +164,9 @@ static enum status fetch_one(void *context, size_t index, struct error *err)
     return status;
 }
 
-static enum status s3_fetch(const struct storage *storage, const struct transfer *files, size_t count,
-                            size_t *failed, struct error *err)
+enum status s3_fetch(const struct storage *storage, const struct transfer *files, size_t count,
+                     size_t *failed, struct error *err)
 {
     return parallel_run(count, MAX_PARALLEL_REQUESTS, fetch_one, &(struct fetches){storage, files}, failed,
                         err);
 }
-
-const struct storage_backend s3_backend = {
-    .serves = storage_is_remote,
-    .read = s3_read,
-    .read_start = s3_read_start,
-    .stat = s3_stat,
-    .write = s3_write,
-    .create_if_absent = s3_create_if_absent,
-    .deletes = s3_deletes,
-    .remove = s3_remove,
-    .remove_many = s3_remove_many,
-    .list = s3_list,
-    .fetch = s3_fetch,
-    .publish = s3_publish,
-};

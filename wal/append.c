@@ -1,0 +1,167 @@
+/* Admitting appends to the queue. */
+#include "wal/index.h"
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "wal/backlog_share.h"
+
+#include <semaphore.h>
+
+bool append_has_key(const struct wal_append *append)
+{
+    return append->key.name[0] || append->key.name[1];
+}
+
+static struct wal_receipt receipt_of(const struct key *key)
+{
+    return (struct wal_receipt){key->entry.sequence, key->entry.row_count, key->entry.skipped, true};
+}
+
+bool wal_recall(struct wal *wal, const struct wal_key *wanted, struct wal_receipt *receipt)
+{
+    pthread_mutex_lock(&wal->mutex);
+    const struct key *key = key_find(wal, wanted);
+    bool found = key && !key->pending && key->entry.key.body == wanted->body;
+
+    if (found)
+        *receipt = receipt_of(key);
+    pthread_mutex_unlock(&wal->mutex);
+    return found;
+}
+
+static enum status check_room(struct wal *wal, struct wal_append *append, struct error *err)
+{
+    for (size_t i = 0; i < append->part_count; i++)
+        append->bytes += (int64_t)(append->parts[i].directory.size + append->parts[i].data.size);
+    bool over = wal->bytes + wal->queued_bytes + append->bytes > wal->config.max_backlog_bytes;
+
+    if (append->part_count == 0 || (!over && wal->index_bytes < budget_share(BUDGET_WAL) / 2))
+        return backlog_share_check(wal, append, err);
+    append->refusal = REFUSED_BACKLOG;
+    if (append->bytes > wal->config.max_backlog_bytes)
+        return error_set(err, STATUS_OVERLOADED,
+                         "these rows alone (%s) exceed wal.max-backlog; send fewer at a time, or raise it",
+                         units_size(append->bytes).text);
+    return error_set(err, STATUS_OVERLOADED,
+                     "the backlog of unflushed rows (%s) has reached %s; see GET /api/v1/wal",
+                     units_size(wal->bytes).text,
+                     over ? "wal.max-backlog" : "the number of batches that memory-limit allows");
+}
+
+/* Registering a table's metadata again makes a second table with its UUID. A stream has the rows of one. */
+static enum status join_stream(struct wal *wal, struct wal_append *append, const struct stream_name *table,
+                               struct error *err)
+{
+    struct stream *stream = stream_for(wal, table->uuid);
+
+    if (text_equal(stream->hold_code, HOLD_SCHEMA_CHANGED)) {
+        /* The new rows do not wait for the next look at the held ones. */
+        stream->failures = 0;
+        stream->retry_ms = MIN(stream->retry_ms, clock_now_ms() + SECOND_MS);
+    } else if (stream->hold_code) {
+        append->refusal = REFUSED_HELD;
+        return error_set(err, STATUS_CONFLICT,
+                         "earlier rows for table %s are held, since %s. Mend that and POST a flush, or "
+                         "export and discard them at /api/v1/wal/%s/rows",
+                         table->name.table, stream->hold_reason, stream->uuid);
+    }
+    if ((stream->batches.first || stream->queued) &&
+        !stream_name_equal(table, &(struct stream_name){
+                                      stream->uuid, stream->catalog, {stream->namespace, stream->table}})) {
+        append->refusal = REFUSED_OTHER_NAME;
+        return error_set(err, STATUS_CONFLICT,
+                         "table %s has the same UUID as table %s of catalog %s, which has unflushed rows; "
+                         "post rows to only one of them",
+                         table->name.table, stream->table, stream->catalog);
+    }
+    stream_set_name(stream, table);
+    stream->queued++;
+    return STATUS_OK;
+}
+
+void append_leave_streams(struct wal *wal, const struct wal_part *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        stream_find(wal, parts[i].table.uuid)->queued--;
+}
+
+static enum status join_streams_if_room(struct wal *wal, struct wal_append *append, struct error *err)
+{
+    size_t joined = 0;
+
+    while (joined < append->part_count &&
+           join_stream(wal, append, &append->parts[joined].table, err) == STATUS_OK)
+        joined++;
+    if (joined == append->part_count && check_room(wal, append, err) == STATUS_OK)
+        return STATUS_OK;
+    append_leave_streams(wal, append->parts, joined);
+    return err->status;
+}
+
+/* Sets *queued unless the append is settled at once. */
+static enum status admit(struct wal *wal, struct wal_append *append, bool *queued, struct error *err)
+{
+    struct key *key = append_has_key(append) ? key_find(wal, &append->key) : NULL;
+
+    if (key && key->entry.key.body != append->key.body) {
+        append->refusal = REFUSED_KEY_REUSED;
+        return error_set(err, STATUS_CONFLICT,
+                         "this Idempotency-Key has been used with another body; use a new key");
+    }
+    if (key) {
+        append->receipt = receipt_of(key);
+        if ((*queued = key->pending != NULL))
+            list_append(&key->pending->duplicates, &append->link);
+        return STATUS_OK;
+    }
+    if (wal->stopped)
+        return error_set(err, STATUS_UNAVAILABLE, "%s", wal->stopped);
+    TRY(join_streams_if_room(wal, append, err));
+    if (append_has_key(append))
+        key_add(wal, &(struct key_entry){.key = append->key, .time_ms = clock_now_ms()})->pending = append;
+    wal->queued_bytes += append->bytes;
+    list_append(&wal->queue, &append->link);
+    pthread_cond_signal(&wal->changed);
+    *queued = true;
+    return STATUS_OK;
+}
+
+void wal_append(struct wal *wal, struct wal_append *append)
+{
+    struct error err;
+    bool queued = false;
+
+    pthread_mutex_lock(&wal->mutex);
+    enum status status = admit(wal, append, &queued, &err);
+    pthread_mutex_unlock(&wal->mutex);
+    if (!queued)
+        append->done(append, status == STATUS_OK ? NULL : &err);
+}
+
+struct note {
+    struct wal_append append;
+    sem_t done;
+    struct error *err;
+};
+
+static void on_noted(struct wal_append *append, const struct error *failure)
+{
+    struct note *note = CONTAINER_OF(append, struct note, append);
+
+    *note->err = failure ? *failure : (struct error){0};
+    sem_post(&note->done);
+}
+
+enum status wal_write_note(struct wal *wal, struct entry *entry, struct error *err)
+{
+    struct note note = {.append = {.done = on_noted, .entry = entry}, .err = err};
+
+    sem_init(&note.done, 0, 0);
+    wal_append(wal, &note.append);
+    while (sem_wait(&note.done) != 0)
+        continue;
+    sem_destroy(&note.done);
+    return err->status;
+}
