@@ -2,6 +2,7 @@
 #include "wal/disk_end.h"
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "wal/disk_markers.h"
 
@@ -90,7 +91,7 @@ static bool sync_note(const char *path, int file)
 
 /* A start may use the numbers of trimmed segments again, so an earlier run's note must not come back after a
  * power cut. */
-bool disk_end_write(const char *path, int *file, struct log_place end)
+static bool write_note(const char *path, int *file, struct log_place end)
 {
     struct note note = note_of(end);
     bool is_first = *file < 0;
@@ -108,6 +109,15 @@ bool disk_end_write(const char *path, int *file, struct log_place end)
         errno = code;
     }
     return written;
+}
+
+void disk_end_write(struct disk_end *end, struct log_place place)
+{
+    bool failed = end->path && !write_note(end->path, &end->file, place);
+
+    if (failed && !end->failing)
+        log_warning("cannot write to %s: %s", end->path, strerror(errno));
+    end->failing = failed;
 }
 
 void disk_end_remove(const char *path)

@@ -16,9 +16,15 @@ const char *disk_end_path(struct arena *arena, const char *data_dir) NEVER_NULL;
 /* STATUS_CORRUPT, with what is missing, if the log ends before the noted place. It changes nothing. */
 enum status disk_end_check(const char *path, const char *folder, struct error *err) MUST_CHECK;
 
-/* Notes that the log is durable up to `end`. *file is -1 until a call has written the note and synced
- * it, and later calls only write. False with errno set on failure. */
-bool disk_end_write(const char *path, int *file, struct log_place end) MUST_CHECK;
+struct disk_end {
+    char *path;   /* NULL where no note is kept */
+    int file;     /* -1 until the note has been written and synced once */
+    bool failing; /* the last write failed, and that has been logged */
+};
+
+/* Notes that the log is durable up to that place. Only the first write is synced. A failure is merely logged,
+ * since the log works without the note and a full disk may have no room for it. */
+void disk_end_write(struct disk_end *end, struct log_place place);
 
 /* Once the log has no rows to lose. */
 void disk_end_remove(const char *path);
