@@ -63,6 +63,14 @@ static enum status read_frames(struct recovery *recovery, size_t *end, struct er
                          recovery->path, (unsigned)header.version, SEGMENT_FORMAT_VERSION);
     if (!header.is_valid)
         return may_be_unfinished ? STATUS_OK : damaged(recovery, 0, err);
+    /* This comes after the checksum, since a damaged header can show any version. */
+    if (header.version < MIN_SEGMENT_FORMAT_VERSION)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "%s has format version %u, and this Sinter reads versions %d to %d. Flush its rows "
+                         "with the Sinter that wrote it; or, to go on without them, move it and its "
+                         ".required file out of the folder",
+                         recovery->path, (unsigned)header.version, MIN_SEGMENT_FORMAT_VERSION,
+                         SEGMENT_FORMAT_VERSION);
 
     *end = SEGMENT_HEADER_BYTES;
     while ((frame = frame_decode(content, header.salt, *end)).data) {
@@ -74,7 +82,7 @@ static enum status read_frames(struct recovery *recovery, size_t *end, struct er
                    *end);
         *end += FRAME_HEADER_BYTES + frame.size;
     }
-    if (!has_end_frame && !recovery->is_last && header.version > 1)
+    if (!has_end_frame && !recovery->is_last)
         return damaged(recovery, *end, err);
     if (*end < content.size && !is_torn_write(recovery, header.salt, *end))
         return damaged(recovery, *end, err);

@@ -2,12 +2,14 @@
 #include "support/check.h"
 
 #include "base/log.h"
+#include "base/map.h"
 #include "wal/log.h"
 
 #include <unistd.h>
 
 enum {
     VERSION_AT = 8,
+    HEADER_CHECKSUM_AT = 24,
     HEADER_BYTES = 32,
 };
 
@@ -170,6 +172,51 @@ TEST(a_newer_format_is_refused)
     assert_fails(reopen(NULL, &found), STATUS_UNSUPPORTED, "format version 259");
 }
 
+/* The segment with another version in its header, and the checksum to match. */
+static struct bytes with_version(struct bytes content, uint8_t version)
+{
+    uint8_t *copy = memcpy(arena_alloc(&test_arena, content.size), content.data, content.size);
+
+    copy[VERSION_AT] = version;
+    uint64_t checksum = hash_bytes(bytes_of(copy, HEADER_CHECKSUM_AT), 0);
+
+    memcpy(copy + HEADER_CHECKSUM_AT, &checksum, sizeof checksum);
+    return bytes_of(copy, content.size);
+}
+
+TEST(versions_2_and_3_are_read_whole)
+{
+    const char *found;
+
+    assert_ok(reopen("first", &found));
+    assert_ok(reopen("second", &found));
+    struct bytes content = read_file(first_segment());
+
+    for (uint8_t version = 2; version <= 3; version++) {
+        write_file(first_segment(), with_version(content, version));
+        assert_ok(reopen(NULL, &found));
+        assert_string_equal(found, "first;second;");
+    }
+}
+
+TEST(every_other_version_is_refused_and_left_alone)
+{
+    static const uint8_t versions[] = {0, 1, 4};
+    size_t last_start;
+    struct bytes content = write_frames(&last_start);
+    const char *found;
+
+    for (size_t i = 0; i < COUNT_OF(versions); i++) {
+        struct bytes other = with_version(content, versions[i]);
+
+        write_file(first_segment(), other);
+        assert_fails(reopen(NULL, &found), STATUS_UNSUPPORTED,
+                     arena_printf(&test_arena, "0001.wal has format version %d,", versions[i]));
+        assert_string_equal(found, "");
+        assert_bytes_equal(read_file(first_segment()), other);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +227,8 @@ int main(void)
         CASE(a_crash_between_two_segments_loses_nothing),
         CASE(a_last_segment_that_has_been_emptied_is_damaged),
         CASE(a_newer_format_is_refused),
+        CASE(versions_2_and_3_are_read_whole),
+        CASE(every_other_version_is_refused_and_left_alone),
     };
 
     log_set_level(LOG_ERROR);
