@@ -16,21 +16,35 @@
 #define STREAM_LIFETIME_MS (30 * DAY_MS)
 #define RECHECK_MS MINUTE_MS
 
+static void warn_of_forgotten_keys(struct wal *wal, int64_t age_ms, size_t max_keys)
+{
+    pthread_mutex_unlock(&wal->mutex);
+    log_warning("idempotency keys are forgotten after %lld s, sooner than wal.idempotency-window, since "
+                "memory-limit has room for %zu of them",
+                (long long)(age_ms / SECOND_MS), max_keys);
+    pthread_mutex_lock(&wal->mutex);
+}
+
+/* Keys get half of the log's memory, and the index of batches the other half. */
 void cleaner_forget_keys(struct wal *wal)
 {
+    if (!wal->keys.head)
+        return;
     size_t max_keys = (size_t)budget_share(BUDGET_WAL) / 2 / sizeof(struct key);
-    int64_t now_ms = wal->keys.head ? clock_now_ms() : 0, oldest_ms = now_ms - wal->config.key_lifetime_ms;
+    int64_t now_ms = clock_now_ms();
+    struct key *oldest;
 
-    for (struct key *key; (key = MAP_OWNER(wal->keys.head, struct key, by_name)) && !key->pending &&
-                          (key->entry.time_ms < oldest_ms || map_size(&wal->keys) > max_keys);) {
-        if (key->entry.time_ms >= oldest_ms && now_ms >= wal->keys_warned_ms + HOUR_MS) {
+    while ((oldest = MAP_OWNER(wal->keys.head, struct key, by_name)) && !oldest->pending) {
+        int64_t used_ms = oldest->entry.time_ms;
+        bool has_expired = used_ms < now_ms - wal->config.key_lifetime_ms;
+
+        if (!has_expired && map_size(&wal->keys) <= max_keys)
+            break;
+        key_forget(wal, oldest);
+        if (!has_expired && now_ms >= wal->keys_warned_ms + HOUR_MS) {
             wal->keys_warned_ms = now_ms;
-            log_warning(
-                "idempotency keys are forgotten after %lld s, sooner than wal.idempotency-window, since "
-                "memory-limit has room for %zu of them",
-                (long long)((now_ms - key->entry.time_ms) / SECOND_MS), max_keys);
+            warn_of_forgotten_keys(wal, now_ms - used_ms, max_keys);
         }
-        key_forget(wal, key);
     }
 }
 
@@ -207,8 +221,11 @@ int64_t cleaner_step(struct wal *wal)
         segment->items.first ? empty_segment(wal, segment, &arena, &err) : remove_segment(wal, segment, &err);
 
     arena_release(&arena);
-    if (status != STATUS_OK && !wal->cleaning_fails)
+    if (status != STATUS_OK && !wal->cleaning_fails) {
+        pthread_mutex_unlock(&wal->mutex);
         log_warning("cannot shorten the log: %s", err.message);
+        pthread_mutex_lock(&wal->mutex);
+    }
     wal->cleaning_fails = status != STATUS_OK;
     return wal->cleaning_fails ? now_ms + RECHECK_MS : now_ms;
 }

@@ -11,8 +11,10 @@ void wal_stop(struct wal *wal, struct error *cause)
     error_wrap(cause, "the log has stopped, and takes no rows until Sinter is restarted");
     if (wal->stopped)
         return;
-    log_error("%s", cause->message);
     wal->stopped = memory_strdup(cause->message);
+    pthread_mutex_unlock(&wal->mutex);
+    log_error("%s", cause->message);
+    pthread_mutex_lock(&wal->mutex);
 }
 
 static bool is_full(const struct wal *wal, const struct segment *segment)

@@ -60,7 +60,9 @@ static void become_low(struct wal *wal)
 
     if (now_ms >= space->warned_ms + WARN_MS) {
         space->warned_ms = now_ms;
+        pthread_mutex_unlock(&wal->mutex);
         log_warning("disk space is running low, so rows are flushed early");
+        pthread_mutex_lock(&wal->mutex);
     }
     space->is_low = true;
     make_all_streams_due(wal);
