@@ -1,7 +1,9 @@
-/* Admitting appends to the queue. */
+/* Admitting appends to the writer's queue. This runs on the poster's thread, and never waits on the disk.
+ *
+ * An idempotency key enters the index as soon as its append is queued. A second append with that key then
+ * waits for the first and shares its outcome, so a retry that overtakes the sync adds no rows. */
 #include "wal/index.h"
 
-#include "base/budget.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -35,9 +37,12 @@ static enum status check_room(struct wal *wal, struct wal_append *append, struct
 {
     for (size_t i = 0; i < append->part_count; i++)
         append->bytes += (int64_t)(append->parts[i].directory.size + append->parts[i].data.size);
-    bool over = wal->bytes + wal->queued_bytes + append->bytes > wal->config.max_backlog_bytes;
+    bool backlog_is_full = wal->bytes + wal->queued_bytes + append->bytes > wal->config.max_backlog_bytes;
 
-    if (append->part_count == 0 || (!over && wal->index_bytes < budget_share(BUDGET_WAL) / 2))
+    /* An append without rows is never refused for room, since a note may be what lets the backlog shrink. */
+    if (append->part_count == 0)
+        return STATUS_OK;
+    if (!backlog_is_full && wal->index_bytes < index_max_bytes())
         return backlog_share_check(wal, append, err);
     append->refusal = REFUSED_BACKLOG;
     if (append->bytes > wal->config.max_backlog_bytes)
@@ -47,17 +52,18 @@ static enum status check_room(struct wal *wal, struct wal_append *append, struct
     return error_set(err, STATUS_OVERLOADED,
                      "the backlog of unflushed rows (%s) has reached %s; see GET /api/v1/wal",
                      units_size(wal->bytes).text,
-                     over ? "wal.max-backlog" : "the number of batches that memory-limit allows");
+                     backlog_is_full ? "wal.max-backlog" : "the number of batches that memory-limit allows");
 }
 
-/* Registering a table's metadata again makes a second table with its UUID. A stream has the rows of one. */
+/* Registering a table's metadata again makes a second table with the same UUID. A stream takes the rows of
+ * only one of them at a time. */
 static enum status join_stream(struct wal *wal, struct wal_append *append, const struct stream_name *table,
                                struct error *err)
 {
     struct stream *stream = stream_for(wal, table->uuid);
 
     if (text_equal(stream->hold_code, HOLD_SCHEMA_CHANGED)) {
-        /* The new rows do not wait for the next look at the held ones. */
+        /* The new rows must not wait out the long back-off of the held ones. */
         stream->failures = 0;
         stream->retry_ms = MIN(stream->retry_ms, clock_now_ms() + SECOND_MS);
     } else if (stream->hold_code) {
@@ -67,9 +73,10 @@ static enum status join_stream(struct wal *wal, struct wal_append *append, const
                          "export and discard them at /api/v1/wal/%s/rows",
                          table->name.table, stream->hold_reason, stream->uuid);
     }
-    if ((stream->batches.first || stream->queued) &&
-        !stream_name_equal(table, &(struct stream_name){
-                                      stream->uuid, stream->catalog, {stream->namespace, stream->table}})) {
+    struct stream_name known = {stream->uuid, stream->catalog, {stream->namespace, stream->table}};
+    bool has_rows = stream->batches.first || stream->queued;
+
+    if (has_rows && !stream_name_equal(table, &known)) {
         append->refusal = REFUSED_OTHER_NAME;
         return error_set(err, STATUS_CONFLICT,
                          "table %s has the same UUID as table %s of catalog %s, which has unflushed rows; "
@@ -100,7 +107,7 @@ static enum status join_streams_if_room(struct wal *wal, struct wal_append *appe
     return err->status;
 }
 
-/* Sets *queued unless the append is settled at once. */
+/* Sets *queued unless the outcome is known at once. */
 static enum status admit(struct wal *wal, struct wal_append *append, bool *queued, struct error *err)
 {
     struct key *key = append_has_key(append) ? key_find(wal, &append->key) : NULL;
@@ -112,7 +119,8 @@ static enum status admit(struct wal *wal, struct wal_append *append, bool *queue
     }
     if (key) {
         append->receipt = receipt_of(key);
-        if ((*queued = key->pending != NULL))
+        *queued = key->pending != NULL;
+        if (*queued)
             list_append(&key->pending->duplicates, &append->link);
         return STATUS_OK;
     }

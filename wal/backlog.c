@@ -10,31 +10,46 @@ static bool can_promote(const struct type *from, const struct type *to)
         return to->kind == TYPE_DECIMAL && to->scale == from->scale && to->precision >= from->precision;
     if (from->kind == TYPE_FIXED)
         return to->kind == TYPE_FIXED && to->length == from->length;
-    return from->kind == to->kind || (from->kind == TYPE_INT && to->kind == TYPE_LONG) ||
-           (from->kind == TYPE_FLOAT && to->kind == TYPE_DOUBLE);
+    if (from->kind == TYPE_INT && to->kind == TYPE_LONG)
+        return true;
+    if (from->kind == TYPE_FLOAT && to->kind == TYPE_DOUBLE)
+        return true;
+    return from->kind == to->kind;
+}
+
+/* Whether the field can do without a column of its own in rows that are already stored. */
+static bool may_be_absent(const struct type *parent, const struct field *field,
+                          const struct batch_column *stored)
+{
+    bool has_fallback = field->initial_default ? !type_is_nested(&field->type) : !field->required;
+    bool parent_is_always_null = stored->null_count >= stored->count;
+
+    return parent->kind == TYPE_STRUCT && (has_fallback || parent_is_always_null);
 }
 
 /* The first of the type's fields that the stored column cannot fill, or NULL. A column that the table has
- * dropped is left out, as it is from the rows that the table has. */
+ * dropped is ignored, just as it is in the table's own files. */
 static const struct field *first_unfit_field(const struct type *type, const struct batch_column *stored)
 {
     size_t outer_nulls = type->kind == TYPE_STRUCT ? stored->null_count : 0;
 
     for (const struct field *field = type->fields; field < type->fields + type->field_count; field++) {
         const struct batch_column *column = batch_child(stored, field->id);
-        const struct field *inner = NULL;
 
         if (!column) {
-            bool filled = field->initial_default ? !type_is_nested(&field->type) : !field->required;
-
-            if (type->kind != TYPE_STRUCT || (!filled && stored->null_count < stored->count))
+            if (!may_be_absent(type, field, stored))
                 return field;
-        } else if (!can_promote(&column->type, &field->type) ||
-                   (field->required && column->null_count > outer_nulls)) {
-            return field;
-        } else if (type_is_nested(&field->type) && (inner = first_unfit_field(&field->type, column))) {
-            return inner;
+            continue;
         }
+        bool has_forbidden_nulls = field->required && column->null_count > outer_nulls;
+
+        if (!can_promote(&column->type, &field->type) || has_forbidden_nulls)
+            return field;
+        const struct field *inner =
+            type_is_nested(&field->type) ? first_unfit_field(&field->type, column) : NULL;
+
+        if (inner)
+            return inner;
     }
     return NULL;
 }
@@ -50,13 +65,13 @@ static enum status check_fit(struct arena *arena, const struct wal_batch *batch,
 
     for (size_t i = 0; !any_left && i < schema->root.field_count; i++)
         any_left = batch_child(&row, schema->root.fields[i].id) != NULL;
-    if (field || !any_left) {
+    if (field || !any_left)
         hold->code = HOLD_SCHEMA_CHANGED;
-        hold->reason =
-            field ? arena_printf(arena, "column %s is now %s %s, which they do not fit", field->full_name,
-                                 field->required ? "a required" : "of type", field->type.name)
-                  : "the table has none of their columns any more";
-    }
+    if (field)
+        hold->reason = arena_printf(arena, "column %s is now %s %s, which they do not fit", field->full_name,
+                                    field->required ? "a required" : "of type", field->type.name);
+    else if (!any_left)
+        hold->reason = "the table has none of their columns any more";
     arena_release(&scratch);
     return status;
 }
@@ -103,7 +118,7 @@ static void extend_bounds(struct replacement_bounds *bounds, const struct wal_pi
         bounds->accepted_before_end = index + 1;
 }
 
-/* The next batch may have seen what the table no longer shows. */
+/* Whether the next batch saw a new history. It may have seen a replacement that the table no longer shows. */
 static bool next_saw_replacement(const struct wal_pin *pin, size_t index)
 {
     if (index + 1 == pin->count)
@@ -171,8 +186,9 @@ static enum status hold_replaced(struct arena *arena, const struct wal_pin *pin,
     return STATUS_OK;
 }
 
-/* A REPLACE TABLE that overlaps a flush writes back the properties that it began with. That loses only the
- * marks of rows that went with the old table. */
+/* Whether the table has lost a mark that it is known to have had. A REPLACE TABLE that overlaps a flush
+ * writes back the properties that it began with. That loses only the marks of rows that went with the old
+ * table, and so does not count. */
 static bool has_lost_mark(const struct wal_pin *pin, const struct marks *marks,
                           const struct table_incarnation *incarnation)
 {

@@ -1,5 +1,6 @@
-/* What one version of a table's metadata makes of its pinned batches. Flushes and queries share this
- * judgement. */
+/* Sorts a stream's pinned batches by what one version of the table says of them: already flushed, from before
+ * a REPLACE TABLE, held, or ready to flush. Flushes and queries share this, so that they agree on every row.
+ */
 #pragma once
 
 #include "wal/incarnation.h"

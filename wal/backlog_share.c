@@ -1,6 +1,5 @@
 #include "wal/backlog_share.h"
 
-#include "base/budget.h"
 #include "base/units.h"
 
 enum {
@@ -20,10 +19,12 @@ static struct room backlog_room(const struct wal *wal)
 
 static struct room index_room(const struct wal *wal)
 {
-    return (struct room){budget_share(BUDGET_WAL) / 2, wal->index_bytes};
+    return (struct room){index_max_bytes(), wal->index_bytes};
 }
 
-/* A flush that is only slow, or has not been found out yet, shows in the size of its table's backlog. */
+/* The last eighth is closed to a stream whose flush has failed. A flush that is only slow, or whose stall has
+ * not been noticed yet, shows in the size of its backlog. So that eighth is also closed to a stream that
+ * already uses more than is left. */
 static bool may_use(struct room room, const struct stream *stream, int64_t stream_uses)
 {
     int64_t left = room.limit - room.used;
@@ -63,7 +64,8 @@ void backlog_share_recount(struct wal *wal, struct stream *stream)
     stream->is_stuck = is_stuck;
 }
 
-/* A table is refused once it has half of what the stuck rows leave, so flushes must begin well before. */
+/* A table can be refused once it has half of the room that the stuck rows leave. So early flushes begin at a
+ * quarter of that room. */
 static bool is_filling(struct room room, int64_t stuck)
 {
     return room.used >= room.limit / 2 && room.used - stuck >= (room.limit - stuck) / 4;

@@ -1,5 +1,5 @@
 /* The last eighth of the backlog, and of its index, is kept for tables whose flushes work. So the rows that
- * pile up for a sick table never have a healthy one refused. */
+ * pile up for a failing table never cause a healthy one to be refused. */
 #pragma once
 
 #include "wal/index.h"
@@ -8,7 +8,7 @@
  * is left. */
 enum status backlog_share_check(struct wal *wal, struct wal_append *append, struct error *err) MUST_CHECK;
 
-/* Follows a change of the stream's `failure`. */
+/* Must be called after each change of the stream's `failure`. */
 void backlog_share_recount(struct wal *wal, struct stream *stream);
 
 /* Whether the log is half way to refusing rows, and so much can be flushed that this is worth doing early. */

@@ -1,9 +1,14 @@
-/* Gives the disk back. A segment goes once nothing in it is live. What outlives the rows around it (keys,
- * marks, and rows that are held or slow to flush) is first copied to the end of the log, where that frees at
- * least as much as it writes. */
+/* Gives disk space back. A segment is removed once nothing in it is live and no reader has it pinned.
+ *
+ * Some entries outlive the rows around them: idempotency keys, the streams' own entries, and rows that are
+ * held or slow to flush. These are first copied to the end of the log, if that frees at least as much as it
+ * writes. An item moves in the index only once its copy is durable. A crash may then leave an entry in the
+ * log twice, which the replay allows for.
+ *
+ * It runs on the writer thread. A step copies about 1 MB or removes one segment, so appends are not held up
+ * for long. */
 #include "wal/index.h"
 
-#include "base/budget.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "wal/space.h"
@@ -25,12 +30,11 @@ static void warn_of_forgotten_keys(struct wal *wal, int64_t age_ms, size_t max_k
     pthread_mutex_lock(&wal->mutex);
 }
 
-/* Keys get half of the log's memory, and the index of batches the other half. */
 void cleaner_forget_keys(struct wal *wal)
 {
     if (!wal->keys.head)
         return;
-    size_t max_keys = (size_t)budget_share(BUDGET_WAL) / 2 / sizeof(struct key);
+    size_t max_keys = (size_t)index_max_bytes() / sizeof(struct key);
     int64_t now_ms = clock_now_ms();
     struct key *oldest;
 
@@ -51,23 +55,29 @@ void cleaner_forget_keys(struct wal *wal)
 /* A stream's entry must outlast its dead rows, or a discard would be undone by the next start. */
 static void forget_streams(struct wal *wal, int64_t now_ms)
 {
-    uint64_t first_segment =
-        wal->segments.first ? CONTAINER_OF(wal->segments.first, struct segment, in_log)->number : UINT64_MAX;
+    uint64_t first_segment = UINT64_MAX;
 
+    if (wal->segments.first)
+        first_segment = CONTAINER_OF(wal->segments.first, struct segment, in_log)->number;
     FOR_EACH_STREAM(stream, wal)
     {
-        if (!stream->batches.first && !stream->set_aside.first && !stream->flush_locked && !stream->queued &&
-            stream->last_segment < first_segment &&
-            (!stream->item.segment || stream->active_ms < now_ms - STREAM_LIFETIME_MS))
+        bool in_use =
+            stream->batches.first || stream->set_aside.first || stream->flush_locked || stream->queued;
+        bool may_have_dead_rows = stream->last_segment >= first_segment;
+        bool has_recent_entry = stream->item.segment && stream->active_ms >= now_ms - STREAM_LIFETIME_MS;
+
+        if (!in_use && !may_have_dead_rows && !has_recent_entry)
             stream_forget(wal, stream);
     }
 }
 
-/* Where space is low, rows whose last flush has failed are not waited for either. */
+/* Whether no flush will take the batch soon. While space is low, rows whose last flush has failed count too.
+ */
 static bool is_held(const struct wal *wal, const struct batch *batch)
 {
-    return batch->stream->hold_code || batch_is_set_aside(batch) ||
-           (wal->space.is_low && batch->stream->failure);
+    if (batch->stream->hold_code || batch_is_set_aside(batch))
+        return true;
+    return wal->space.is_low && batch->stream->failure;
 }
 
 static bool has_only_held_rows(const struct wal *wal, const struct segment *segment)
@@ -81,15 +91,22 @@ static bool has_only_held_rows(const struct wal *wal, const struct segment *segm
     return true;
 }
 
-/* Each start leaves a small segment behind, and those are gathered up too. */
-static bool is_worth_emptying(const struct wal *wal, const struct segment *segment, int64_t now_ms)
+/* Each start leaves a small segment behind, so small sealed segments are merged whatever that frees. */
+static bool frees_enough(const struct wal *wal, const struct segment *segment)
 {
     int64_t dead_bytes = segment->size - segment->live_bytes;
-    bool worth = segment == wal->open_segment
-                     ? dead_bytes >= MAX(segment->live_bytes, SMALL_SEGMENT_BYTES)
-                     : dead_bytes >= segment->live_bytes || segment->size < SMALL_SEGMENT_BYTES;
 
-    return worth && (segment->written_ms < now_ms - ROWS_MOVE_AFTER_MS || has_only_held_rows(wal, segment));
+    if (segment == wal->open_segment)
+        return dead_bytes >= MAX(segment->live_bytes, SMALL_SEGMENT_BYTES);
+    return dead_bytes >= segment->live_bytes || segment->size < SMALL_SEGMENT_BYTES;
+}
+
+/* Recent rows will probably be flushed soon, and copying them would be wasted. */
+static bool is_worth_emptying(const struct wal *wal, const struct segment *segment, int64_t now_ms)
+{
+    if (!frees_enough(wal, segment))
+        return false;
+    return segment->written_ms < now_ms - ROWS_MOVE_AFTER_MS || has_only_held_rows(wal, segment);
 }
 
 struct move {
@@ -98,6 +115,7 @@ struct move {
     size_t size;
 };
 
+/* Neighbouring entries are read in one call. */
 static enum status read_moves(const char *path, const struct move *moves, size_t count, struct buffer *frame,
                               struct error *err)
 {
@@ -112,8 +130,8 @@ static enum status read_moves(const char *path, const struct move *moves, size_t
     return STATUS_OK;
 }
 
-/* A batch may be trimmed while the lock is released, so it is held; other items change only on this thread.
- */
+/* A batch may be trimmed while the lock is released, so this retains it. Other items change only on this
+ * thread. */
 static enum status move_items(struct wal *wal, struct segment *segment, struct arena *arena,
                               struct error *err)
 {
@@ -148,8 +166,8 @@ static enum status move_items(struct wal *wal, struct segment *segment, struct a
     return status;
 }
 
-/* On a full disk a few keys or held rows would keep a whole segment, and so the disk full. The reserve makes
- * room for them, and they all go at once, before an append can take it. */
+/* On a full disk, a few keys or held rows would keep a whole segment, and so keep the disk full. The reserve
+ * makes room for their copies. They are then all copied at once, before an append can take that room. */
 static enum status empty_segment(struct wal *wal, struct segment *segment, struct arena *arena,
                                  struct error *err)
 {
@@ -179,8 +197,8 @@ static enum status remove_segment(struct wal *wal, struct segment *segment, stru
     return STATUS_OK;
 }
 
-/* A segment that needs no copying comes first, since a full disk may have no room for any. Where
- * space is low, the one that needs the least comes next. */
+/* A segment that needs no copying comes first, since a full disk may have no room for copies. Otherwise the
+ * oldest is chosen or, while space is low, the one that needs the least copying. */
 static struct segment *choose_segment(struct wal *wal, int64_t now_ms)
 {
     struct segment *chosen = NULL;
@@ -204,6 +222,7 @@ int64_t cleaner_step(struct wal *wal)
     struct segment *segment = wal->stopped ? NULL : choose_segment(wal, now_ms);
     struct arena arena = {0};
     struct error err;
+    enum status status;
 
     wal->needs_cleaning = false;
     if (!segment) {
@@ -217,9 +236,10 @@ int64_t cleaner_step(struct wal *wal)
         wal->log->backend->seal(wal->log);
         wal->open_segment = NULL;
     }
-    enum status status =
-        segment->items.first ? empty_segment(wal, segment, &arena, &err) : remove_segment(wal, segment, &err);
-
+    if (segment->items.first)
+        status = empty_segment(wal, segment, &arena, &err);
+    else
+        status = remove_segment(wal, segment, &err);
     arena_release(&arena);
     if (status != STATUS_OK && !wal->cleaning_fails) {
         pthread_mutex_unlock(&wal->mutex);

@@ -1,12 +1,13 @@
-/* A note of where a log on disk ends. It lies outside the log's folder, and so shows what no file in there
- * can: that the folder is gone or is an older copy, or that its last segment has been cut short.
+/* DIR/state.db.log-end notes where a log on disk ends. It lies outside the log's folder, so it can show what
+ * no file inside can: that the folder is gone or is an older copy, or that its last segment has been cut
+ * short.
  *
- * No append waits for it. It may be behind, or gone, but is never ahead. */
+ * No append waits for the note. It may be behind the log, or missing, but it is never ahead. */
 #pragma once
 
 #include "wal/log.h"
 
-/* A file that a log's folder has from its first segment on, and that a backup lacks. */
+/* A log's folder has this file from its first segment on, and a backup of it does not. */
 #define RESERVE_NAME "reserve"
 
 /* The note's path. Its name begins as those of state.db's files do, so that a restore which moves them away

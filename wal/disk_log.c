@@ -50,11 +50,15 @@ static int open_reserve(const struct disk_log *disk)
     return file;
 }
 
-/* Only a full disk is a failure. The folder may not exist yet, and some file systems cannot allocate. */
+/* Only a full disk counts as a failure, since the folder may not exist yet and some file systems cannot
+ * allocate blocks ahead. */
 static enum status disk_keep_reserve(struct log *log, struct error *err)
 {
     struct disk_log *disk = disk_of(log);
-    int file = disk->reserve_whole ? -1 : open_reserve(disk);
+
+    if (disk->reserve_whole)
+        return STATUS_OK;
+    int file = open_reserve(disk);
 
     if (file < 0)
         return STATUS_OK;
@@ -100,8 +104,11 @@ static enum status begin_segment(struct disk_log *disk, struct arena *arena, str
 
     disk->salt = (uint64_t)random_below(INT64_MAX);
 
-    if (files_make_folder(disk->folder, err) != STATUS_OK)
-        return err->status = files_is_full(errno) ? STATUS_OVERLOADED : err->status;
+    if (files_make_folder(disk->folder, err) != STATUS_OK) {
+        if (files_is_full(errno))
+            err->status = STATUS_OVERLOADED;
+        return err->status;
+    }
     if (disk->next_exists && unlink(path) != 0 && errno != ENOENT)
         return write_failure(disk, err);
     disk->next_exists = false;
@@ -132,13 +139,18 @@ static enum status write_frame(struct disk_log *disk, struct error *err)
     }
     if (!files_write_at(disk->file, disk->size, buffer_bytes(&disk->frame))) {
         write_failure(disk, err);
-        return ftruncate(disk->file, disk->size) == 0 && fdatasync(disk->file) == 0
-                   ? err->status
-                   : (err->status = STATUS_OUTCOME_UNKNOWN);
+        /* The rows are refused, so no part of their frame may stay. */
+        if (ftruncate(disk->file, disk->size) != 0 || fdatasync(disk->file) != 0)
+            err->status = STATUS_OUTCOME_UNKNOWN;
+        return err->status;
     }
-    /* After a failure the kernel may have dropped the pages, and a second call would report success. */
-    if (fault_point("wal.sync", err) != STATUS_OK || (fdatasync(disk->file) != 0 && write_failure(disk, err)))
+    if (fault_point("wal.sync", err) != STATUS_OK)
         return err->status = STATUS_OUTCOME_UNKNOWN;
+    /* A failed sync is not retried. The kernel may have dropped the pages, and would then report success. */
+    if (fdatasync(disk->file) != 0) {
+        write_failure(disk, err);
+        return err->status = STATUS_OUTCOME_UNKNOWN;
+    }
     return STATUS_OK;
 }
 
@@ -173,14 +185,18 @@ static enum status disk_append(struct log *log, const struct bytes *parts, size_
     struct arena arena = {0};
     enum status status = STATUS_OK;
 
-    if (disk->file < 0 && (status = end_segment(disk, &arena, err)) == STATUS_OK)
-        status = begin_segment(disk, &arena, err);
+    if (disk->file < 0) {
+        status = end_segment(disk, &arena, err);
+        if (status == STATUS_OK)
+            status = begin_segment(disk, &arena, err);
+    }
     arena_release(&arena);
     TRY(status);
     frame_encode(&disk->frame, parts, count, disk->salt, (size_t)disk->size);
     status = write_frame(disk, err);
     *place = (struct log_place){disk->segment, disk->size + FRAME_HEADER_BYTES};
-    disk->size += status == STATUS_OK ? (int64_t)disk->frame.size : 0;
+    if (status == STATUS_OK)
+        disk->size += (int64_t)disk->frame.size;
     if (disk->frame.capacity > MAX_KEPT_BUFFER_BYTES)
         buffer_free(&disk->frame);
     return status;
@@ -205,11 +221,12 @@ static enum status disk_trim(struct log *log, uint64_t segment, struct error *er
         status = marker_remove(&arena, path, err);
     if (status == STATUS_OK && unlink(path) != 0 && errno != ENOENT)
         status = error_from_errno(err, "cannot remove %s", path);
-    /* Were it to come back after a power cut, it would lack its end. */
-    if (status == STATUS_OK && disk->lacks_end_frame && segment == disk->segment &&
-        (status = files_sync(disk->folder, err)) == STATUS_OK)
-        disk->lacks_end_frame = false;
-    /* A failure is left for the next rows to meet. */
+    /* If this segment came back after a power cut, it would lack its end frame and look damaged. */
+    if (status == STATUS_OK && disk->lacks_end_frame && segment == disk->segment) {
+        status = files_sync(disk->folder, err);
+        disk->lacks_end_frame = status != STATUS_OK;
+    }
+    /* If the reserve cannot be refilled now, the next rows try again and are refused. */
     if (status == STATUS_OK)
         disk_keep_reserve(log, &(struct error){0});
     arena_release(&arena);

@@ -92,7 +92,8 @@ static enum status read_frames(struct recovery *recovery, size_t *end, struct er
     return STATUS_OK;
 }
 
-/* What a killed process wrote may be only in the page cache, and is about to be served as durable. */
+/* Cuts off a torn write, and syncs the rest. What a killed process wrote may be only in the page cache, and
+ * is about to be served as durable. */
 static enum status make_last_durable(const struct recovery *recovery, size_t end, struct error *err)
 {
     if (end < recovery->content.size) {
@@ -103,8 +104,8 @@ static enum status make_last_durable(const struct recovery *recovery, size_t end
     return files_sync(recovery->path, err);
 }
 
-/* A crash or an earlier version has left the segment without its marker. A full disk must not stop the start,
- * since only a running server can make room. */
+/* A crash or an earlier version may have left the segment without its marker. A full disk must not stop the
+ * start, since only a running server can make room. */
 static enum status keep_segment(struct recovery *recovery, size_t end, struct error *err)
 {
     if (recovery->is_last)
@@ -134,6 +135,7 @@ static enum status recover_segment(struct recovery *recovery, struct error *err)
     TRY(status);
     if (end > SEGMENT_HEADER_BYTES + FRAME_HEADER_BYTES)
         return keep_segment(recovery, end, err);
+    /* The segment has no entries, so it is removed. */
     recovery->disk->lacks_end_frame = false;
     TRY(marker_remove(&recovery->arena, recovery->path, err));
     if (unlink(recovery->path) != 0)

@@ -2,8 +2,9 @@
 
 #include "base/wire.h"
 
-/* Entries are copied from segment to segment as they are, so each must tell its own form. Those of earlier
- * versions lack fields: keys and streams at their end, and rows where their kind is ENTRY_ROWS itself. */
+/* The cleaner copies entries from segment to segment as they are, so each must show its own form. Entries of
+ * earlier versions have fewer fields. Keys and streams simply end sooner. Rows end with their data, so their
+ * newer form has a kind of its own, ROWS_WITH_TABLE_STATE. */
 enum {
     HEADER_BYTES = 5,
     ROWS_WITH_TABLE_STATE = 4,
@@ -149,6 +150,7 @@ void entry_encode(struct buffer *out, struct entry *entry)
 {
     size_t start = out->size;
 
+    /* This writes the kind, and zeros where the body's size is filled in below. */
     buffer_add_le(out, entry->kind == ENTRY_ROWS ? ROWS_WITH_TABLE_STATE : entry->kind, HEADER_BYTES);
     if (entry->kind == ENTRY_ROWS)
         add_rows(out, &entry->rows);
@@ -185,8 +187,10 @@ enum status entry_decode(struct cursor *in, struct entry *entry, struct error *e
         read_replacement(&body, &entry->replacement);
     else
         cursor_fail(&body);
-    return in->failed || body.failed || cursor_left(&body) > 0 ||
-                   (entry->kind == ENTRY_ROWS && !is_valid(&entry->rows.part))
-               ? error_set(err, STATUS_CORRUPT, "an entry of the log cannot be read")
-               : STATUS_OK;
+    bool fills_body = !in->failed && !body.failed && cursor_left(&body) == 0;
+    bool has_invalid_rows = entry->kind == ENTRY_ROWS && !is_valid(&entry->rows.part);
+
+    if (!fills_body || has_invalid_rows)
+        return error_set(err, STATUS_CORRUPT, "an entry of the log cannot be read");
+    return STATUS_OK;
 }

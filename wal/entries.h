@@ -32,7 +32,7 @@ struct sequence_range {
     int64_t last;
 };
 
-/* The last one for a UUID counts. */
+/* A stream's state. Only the last such entry for a UUID counts. */
 struct stream_entry {
     const char *uuid;
     int64_t dead_through; /* batches up to this sequence number are flushed, discarded or set aside */

@@ -19,8 +19,9 @@ void wal_stop(struct wal *wal, struct error *cause)
 
 static bool is_full(const struct wal *wal, const struct segment *segment)
 {
-    return segment->size >= wal->space.segment_bytes ||
-           segment->items.count - segment->batch_count >= MAX_SEGMENT_KEYS;
+    size_t keys_and_notes = segment->items.count - segment->batch_count;
+
+    return segment->size >= wal->space.segment_bytes || keys_and_notes >= MAX_SEGMENT_KEYS;
 }
 
 enum status frame_write(struct wal *wal, const struct bytes *parts, size_t count, struct log_place *place,

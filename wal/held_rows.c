@@ -65,11 +65,14 @@ void wal_note_replacement(struct wal *wal, const char *uuid)
         log_warning("cannot note in the log that a table was replaced: %s", err.message);
 }
 
+/* A discard stops at the last held row, unless it names later rows whose flush has failed. */
 int64_t wal_discard_limit(const struct stream_report *report, int64_t through)
 {
     bool names_failing_rows = report->failure && !report->refuses_rows && through != EVERY_ROW;
 
-    return report->hold.code && !names_failing_rows ? MIN(through, report->hold.through) : through;
+    if (!report->hold.code || names_failing_rows)
+        return through;
+    return MIN(through, report->hold.through);
 }
 
 static enum status check_discard(const struct stream *stream, const char *uuid, int64_t through,
@@ -87,9 +90,9 @@ static enum status check_discard(const struct stream *stream, const char *uuid, 
                          "table %s still takes rows, so say which to discard: export and discard with the "
                          "same ?through=, which for all that it has now is %lld",
                          uuid, (long long)last_sequence_in(&stream->batches));
-    return stream->flush_locked
-               ? error_set(err, STATUS_CONFLICT, "a flush is looking at these rows; try again shortly")
-               : STATUS_OK;
+    if (stream->flush_locked)
+        return error_set(err, STATUS_CONFLICT, "a flush is looking at these rows; try again shortly");
+    return STATUS_OK;
 }
 
 static int64_t rows_through(const struct list *batches, int64_t through)
@@ -118,27 +121,28 @@ static struct bytes ranges_after(const struct stream *stream, int64_t sequence, 
     return buffer_bytes(left);
 }
 
-/* The confirmed mark goes with the hold, since a mark that has vanished is one of the things that hold rows.
- */
+/* Lifting the hold also forgets the confirmed mark. If that mark has vanished from the table, it would
+ * otherwise hold the next rows too. The stream is locked while the note is written, so that no flush takes
+ * the rows meanwhile. */
 static enum status discard(struct wal *wal, struct stream *stream, struct arena *arena, int64_t through,
                            int64_t *row_count, struct error *err)
 {
     struct stream_report report = stream_report_of(stream, arena);
     int64_t last = MIN(wal_discard_limit(&report, through), report.last_sequence);
-    bool lifts = stream->hold_code && last >= MIN(stream->held_through, report.last_sequence);
+    bool lifts_hold = stream->hold_code && last >= MIN(stream->held_through, report.last_sequence);
     struct entry entry = stream_entry_of(stream, arena);
 
     *row_count = rows_through(&stream->set_aside, last) + rows_through(&stream->batches, last);
     entry.stream.dead_through = MAX(last, stream->dead_through);
     entry.stream.set_aside = ranges_after(stream, last, arena);
-    if (lifts)
+    if (lifts_hold)
         entry.stream.confirmed = (struct mark){0};
     stream->flush_locked = true;
     stream_reschedule(wal, stream);
     pthread_mutex_unlock(&wal->mutex);
     enum status status = wal_write_note(wal, &entry, err);
     pthread_mutex_lock(&wal->mutex);
-    if (status == STATUS_OK && (lifts || !stream->hold_code)) {
+    if (status == STATUS_OK && (lifts_hold || !stream->hold_code)) {
         set_hold(wal, stream, &(struct wal_hold){0});
         memory_replace_text(&stream->failure, NULL);
         stream->failures = stream->retry_ms = 0;

@@ -5,13 +5,18 @@
 
 #include <string.h>
 
+/* The steps are counted, since damaged metadata may have a cycle. */
 static const struct snapshot *oldest_ancestor(const struct table *table)
 {
-    const struct snapshot *oldest = table->current, *parent;
+    const struct snapshot *oldest = table->current;
 
-    for (size_t steps = 0;
-         steps < table->snapshot_count && (parent = table_snapshot(table, oldest->parent_id)); steps++)
+    for (size_t steps = 0; steps < table->snapshot_count; steps++) {
+        const struct snapshot *parent = table_snapshot(table, oldest->parent_id);
+
+        if (!parent)
+            break;
         oldest = parent;
+    }
     return oldest;
 }
 
@@ -19,9 +24,10 @@ static const struct snapshot *oldest_ancestor(const struct table *table)
  * unless all of it had been deleted. */
 static bool is_root(const struct snapshot *snapshot)
 {
-    return snapshot->parent_id == NO_SNAPSHOT && snapshot_counter(snapshot, "deleted-data-files", 0) == 0 &&
-           snapshot_counter(snapshot, "total-data-files", 0) ==
-               snapshot_counter(snapshot, "added-data-files", 0);
+    if (snapshot->parent_id != NO_SNAPSHOT || snapshot_counter(snapshot, "deleted-data-files", 0) != 0)
+        return false;
+    return snapshot_counter(snapshot, "total-data-files", 0) ==
+           snapshot_counter(snapshot, "added-data-files", 0);
 }
 
 static bool has_summary_prefix(const struct snapshot *snapshot, const char *prefix)
@@ -33,19 +39,23 @@ static bool has_summary_prefix(const struct snapshot *snapshot, const char *pref
     return false;
 }
 
-/* Spark 4.1 and later write REPLACE TABLE AS SELECT as an overwrite, just as they do INSERT OVERWRITE, and
- * mark most overwrites that keep other rows. That of a named partition is not marked, so this says nothing of
- * a partitioned table. With earlier releases and other engines an overwrite may be a MERGE or an upsert. */
+/* Spark 4.1 and later write both REPLACE TABLE AS SELECT and INSERT OVERWRITE as an overwrite. They mark most
+ * overwrites that keep other rows, but not that of a named partition. So the result says nothing of a
+ * partitioned table. With earlier releases and other engines, an overwrite may be a MERGE or an upsert. */
 static bool replaces_content(const struct snapshot *root)
 {
     const char *version = snapshot_summary(root, "engine-version");
+    bool by_recent_spark = text_equal(snapshot_summary(root, "engine-name"), "spark") && version &&
+                           strverscmp(version, "4.1") >= 0;
+    bool overwrites = text_equal(snapshot_summary(root, "operation"), "overwrite") &&
+                      snapshot_counter(root, "added-data-files", 0) > 0;
+    bool may_keep_rows =
+        snapshot_summary(root, "replace-partitions") || has_summary_prefix(root, "spark.merge-into.");
 
-    return text_equal(snapshot_summary(root, "engine-name"), "spark") && version &&
-           strverscmp(version, "4.1") >= 0 && text_equal(snapshot_summary(root, "operation"), "overwrite") &&
-           snapshot_counter(root, "added-data-files", 0) > 0 &&
-           !snapshot_summary(root, "replace-partitions") && !has_summary_prefix(root, "spark.merge-into.");
+    return by_recent_spark && overwrites && !may_keep_rows;
 }
 
+/* The time of the entry before this snapshot's in the snapshot log, or 0. */
 static int64_t logged_before(const struct table *table, int64_t snapshot_id)
 {
     const struct json *log = json_get(table->json, "snapshot-log");
@@ -93,10 +103,9 @@ struct table_incarnation incarnation_of(const struct table *table)
 /* Sequence numbers do not depend on any writer's clock, but format version 1 has none. */
 static bool is_newer(const struct snapshot *snapshot, const struct table_state *seen)
 {
-    bool numbered = snapshot->sequence_number > 0 && seen->sequence_number > 0;
-
-    return numbered ? snapshot->sequence_number > seen->sequence_number
-                    : snapshot->timestamp_ms > seen->snapshot_ms;
+    if (snapshot->sequence_number > 0 && seen->sequence_number > 0)
+        return snapshot->sequence_number > seen->sequence_number;
+    return snapshot->timestamp_ms > seen->snapshot_ms;
 }
 
 enum descent incarnation_judge(const struct table_incarnation *incarnation, const struct table_state *seen,
@@ -115,6 +124,8 @@ enum descent incarnation_judge(const struct table_incarnation *incarnation, cons
         return DESCENT_BROKEN;
     if (now->snapshot_id == seen->snapshot_id)
         return DESCENT_UNBROKEN;
+    /* The root has expired. A replacement can hide only between `seen` and the oldest snapshot that is left.
+     */
     if (now->root_id == NO_SNAPSHOT) {
         bool follows = oldest->parent_id != NO_SNAPSHOT && oldest->parent_id == seen->snapshot_id;
 
@@ -122,11 +133,11 @@ enum descent incarnation_judge(const struct table_incarnation *incarnation, cons
     }
     if (now->root_id == seen->root_id)
         return DESCENT_UNBROKEN;
-    /* A replacement takes its sequence number when it begins, and so may have that of a commit which it
-     * raced.
-     */
-    return is_newer(oldest, seen) || oldest->timestamp_ms > seen->snapshot_ms ? DESCENT_BROKEN
-                                                                              : DESCENT_UNKNOWN;
+    /* A replacement takes its sequence number when it begins. So it may have the same number as a commit that
+     * it raced with, and the time is compared too. */
+    if (is_newer(oldest, seen) || oldest->timestamp_ms > seen->snapshot_ms)
+        return DESCENT_BROKEN;
+    return DESCENT_UNKNOWN;
 }
 
 int64_t incarnation_replaced_ms(const struct table_incarnation *incarnation)

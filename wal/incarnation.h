@@ -1,5 +1,9 @@
-/* Whether two versions of a table's metadata are of the same table. REPLACE TABLE keeps the UUID, and shows
- * only in the history: the main branch begins anew, with no snapshot or with a root, which has no parent. */
+/* A table incarnation lasts from one CREATE or REPLACE TABLE to the next. Each batch records the version that
+ * it was checked against, and its rows belong to that incarnation only.
+ *
+ * REPLACE TABLE keeps the UUID, and shows only in the history: the main branch begins anew, either with no
+ * snapshot or with a root, which is a snapshot without a parent. This file compares two versions. Where they
+ * do not tell, replacement.h reads the versions in between. */
 #pragma once
 
 #include "formats/iceberg/table.h"
@@ -26,9 +30,10 @@ enum descent {
     DESCENT_UNKNOWN, /* only the versions in between can tell */
 };
 
-/* How a version descends from the one that a batch saw, when it was accepted at that time. */
+/* How this version descends from `seen`, the version that a batch accepted at that time was checked against.
+ */
 enum descent incarnation_judge(const struct table_incarnation *incarnation, const struct table_state *seen,
                                int64_t accepted_ms);
 
-/* For a version that has been replaced: when at the latest, by the writer's clock. */
+/* If the table has been replaced: the latest time at which that can have happened, by the writer's clock. */
 int64_t incarnation_replaced_ms(const struct table_incarnation *incarnation);

@@ -6,6 +6,12 @@
 
 #include <stdlib.h>
 
+int64_t index_max_bytes(void)
+{
+    return budget_share(BUDGET_WAL) / 2;
+}
+
+/* Frames are written and replayed in order, so only the last segment can have the number. */
 struct segment *segment_for(struct wal *wal, uint64_t number)
 {
     struct segment *segment =
@@ -123,8 +129,8 @@ static int64_t index_bytes_of(const struct batch *batch)
     return (int64_t)(sizeof *batch + batch->directory_size);
 }
 
-/* What has been acknowledged must be indexed, so the budget is charged without asking; appends ask
- * beforehand. */
+/* What has been acknowledged must be indexed, so this charges the budget even beyond its limit. Appends check
+ * for room before they are queued. */
 static void charge(struct wal *wal, const struct batch *batch, int sign)
 {
     int64_t bytes = sign * index_bytes_of(batch);
@@ -221,7 +227,7 @@ void stream_trim(struct wal *wal, struct stream *stream)
         else
             drop_batch(wal, batch);
     }
-    /* A discard takes the oldest. */
+    /* A discard takes the oldest of the batches that are set aside, and their ranges go with them. */
     for (struct link *link = stream->set_aside.first, *next;
          link && !is_in_set_aside_range(stream, sequence_at(link)); link = next) {
         next = link->next;
@@ -276,8 +282,8 @@ void key_forget(struct wal *wal, struct key *key)
 static struct item *index_rows(struct wal *wal, struct stream *stream, const struct entry *entry)
 {
     const struct rows_entry *rows = &entry->rows;
-    struct list *batches =
-        rows->position.sequence > stream->dead_through ? &stream->batches : &stream->set_aside;
+    bool is_live = rows->position.sequence > stream->dead_through;
+    struct list *batches = is_live ? &stream->batches : &stream->set_aside;
     struct link *before = place_in(batches, rows->position.sequence);
 
     if (before && sequence_at(before) == rows->position.sequence)
@@ -295,8 +301,10 @@ static struct item *index_rows(struct wal *wal, struct stream *stream, const str
         .seen = rows->part.seen,
     };
     memcpy(batch->directory, rows->part.directory.data, batch->directory_size);
-    if (rows->position.sequence >
-        MAX(last_sequence_in(&stream->batches), last_sequence_in(&stream->set_aside)))
+    int64_t newest = MAX(last_sequence_in(&stream->batches), last_sequence_in(&stream->set_aside));
+
+    /* The table may have been renamed, and the newest batch has its latest name. */
+    if (rows->position.sequence > newest)
         stream_set_name(stream, &rows->part.table);
     list_insert_after(batches, before, &batch->in_stream);
     count_rows(wal, batch, 1);
@@ -331,6 +339,11 @@ static struct item *index_stream(struct wal *wal, struct stream *stream, const s
     return &stream->item;
 }
 
+static bool is_dead(const struct stream *stream, int64_t sequence)
+{
+    return sequence <= stream->dead_through && !is_in_set_aside_range(stream, sequence);
+}
+
 struct stream *index_entry(struct wal *wal, const struct entry *entry, struct log_place place)
 {
     struct segment *segment = segment_for(wal, place.segment);
@@ -346,8 +359,7 @@ struct stream *index_entry(struct wal *wal, const struct entry *entry, struct lo
         stream->active_ms = MAX(stream->active_ms, entry->rows.position.time_ms);
         stream->last_segment = place.segment;
         wal->last_sequence = MAX(wal->last_sequence, entry->rows.position.sequence);
-        if (entry->rows.position.sequence <= stream->dead_through &&
-            !is_in_set_aside_range(stream, entry->rows.position.sequence))
+        if (is_dead(stream, entry->rows.position.sequence))
             return stream;
         item = index_rows(wal, stream, entry);
     } else if (entry->kind == ENTRY_STREAM) {

@@ -1,12 +1,18 @@
-/* The log's index in memory, shared by this folder's files. One lock guards it, and is never held across I/O.
+/* The log's index in memory, shared by this folder's files. wal.h has the states.
  *
  * Invariants:
  * - Every entry that is still needed is an item in its segment's list. A segment is removed only when it is
- *   sealed, has no item, and has no pin.
- * - Only the writer thread appends, moves an item to another segment, or forgets a key or a stream.
+ * sealed, has no item, and has no pin.
+ * - Rows enter the index only once their frame is durable.
+ * - Only the writer thread writes frames, moves an item to another segment, or forgets a key or a stream.
  * - A stream's batches are in the order of their sequence numbers, which grow across epochs.
  * - Batches that are set aside are older than the stream's others, and are never flushed. The table's marks
- *   pass over them, so only the stream's entry tells them from dead ones. */
+ * pass over them, so only the stream's entry tells them from dead ones.
+ *
+ * Lock: `mutex` guards everything here. Every post of rows takes it, often on an HTTP thread. So it is
+ * released while a frame is read, written or synced, while a disk is measured, and while a line goes to
+ * Sinter's log output. The only system call on a file under it closes a segment that is already synced.
+ * `on_due` is called under it, and must not wait or call back. */
 #pragma once
 
 #include "base/map.h"
@@ -21,12 +27,13 @@ struct segment {
     uint64_t number;
     struct list items;
     int64_t size;
-    int64_t live_bytes;
+    int64_t live_bytes; /* of its items */
     int64_t written_ms;
     size_t batch_count;
-    size_t pins;
+    size_t pins; /* readers that keep it from being removed */
 };
 
+/* Where an entry that is still needed lies. */
 struct item {
     struct link in_segment;
     struct segment *segment; /* NULL where the item is in no segment */
@@ -44,10 +51,11 @@ struct batch {
     int64_t row_count;
     uint32_t data_size;
     uint32_t directory_size;
-    uint32_t users; /* the stream is one */
+    uint32_t users; /* its stream, each pin, and the cleaner while it copies the batch */
     uint8_t directory[];
 };
 
+/* An idempotency key. */
 struct key {
     struct item item;
     struct map_entry by_name; /* in order of age */
@@ -64,9 +72,9 @@ struct stream {
     int64_t index_bytes;    /* of those batches */
     bool is_stuck;          /* they count in the log's stuck_bytes */
     size_t queued;          /* batches that are admitted, and not written yet */
-    bool counted_with_rows; /* among the streams that have rows to flush */
-    int64_t dead_through;
-    struct mark confirmed;
+    bool counted_with_rows; /* it counts in the log's streams_with_rows */
+    int64_t dead_through;   /* see struct stream_entry */
+    struct mark confirmed;  /* see struct wal_pin */
     int64_t confirmed_root_id;
     int64_t active_ms;
     uint64_t last_segment; /* the highest that has ever had its rows */
@@ -78,11 +86,13 @@ struct stream {
     struct item replacement; /* its last ENTRY_REPLACEMENT */
     int64_t replaced_through;
 
-    struct flush_triggers triggers; /* zeros after a start, so what was recovered is flushed at once */
+    struct flush_triggers triggers; /* zeros after a start, so replayed rows are due at once */
     struct timer timer;
     struct link due;
-    bool flush_locked;
-    int64_t failures, failed_ms, retry_ms;
+    bool flush_locked; /* by a flush or a discard */
+    int64_t failures;  /* of flushes, in a row */
+    int64_t failed_ms;
+    int64_t retry_ms; /* no automatic flush starts before this time */
     char *failure;
     const char *hold_code;
     char *hold_reason;
@@ -91,7 +101,7 @@ struct stream {
 
 struct wal {
     pthread_mutex_t mutex;
-    pthread_cond_t changed;
+    pthread_cond_t changed; /* wakes the writer */
     pthread_t writer;
     struct log *log;
     struct wal_config config;
@@ -114,18 +124,20 @@ struct wal {
     int64_t keys_warned_ms;
     int64_t rows, bytes;
     int64_t index_bytes; /* of batches */
-    /* Of those two, what no flush will free soon: batches that are set aside, or whose stream has a failure.
-     */
+    /* The parts of `bytes` and `index_bytes` that no flush will free soon: batches that are set aside, or
+     * whose stream has a failure. */
     int64_t stuck_bytes, stuck_index_bytes;
     struct timers timers;
-    struct list due;
+    struct list due; /* of streams, the longest due first */
     void (*on_due)(void *context);
     void *due_context;
 };
 
-/* The functions below need the lock. */
+/* The functions below need the lock, unless they say otherwise. Those named `_for` create what is missing. */
 
 /* index.c */
+
+int64_t index_max_bytes(void); /* for batches; idempotency keys get as much again */
 struct segment *segment_for(struct wal *wal, uint64_t number);
 void item_place(struct item *item, struct segment *segment, int64_t offset);
 void item_retire(struct wal *wal, struct item *item);
@@ -135,7 +147,7 @@ void stream_set_name(struct stream *stream, const struct stream_name *name);
 struct stream_name stream_copy_name(const struct stream *stream, struct arena *arena);
 int64_t last_sequence_in(const struct list *batches); /* 0 with none */
 bool batch_is_set_aside(const struct batch *batch);
-void stream_trim(struct wal *wal, struct stream *stream);
+void stream_trim(struct wal *wal, struct stream *stream); /* applies its `dead_through` */
 void stream_forget(struct wal *wal, struct stream *stream);
 void batch_release(struct wal *wal, struct batch *batch);
 struct key *key_find(struct wal *wal, const struct wal_key *key);
@@ -145,6 +157,7 @@ void key_forget(struct wal *wal, struct key *key);
 /* Enters what the log holds at that place, and returns the stream that it concerns, if any. */
 struct stream *index_entry(struct wal *wal, const struct entry *entry, struct log_place place);
 
+/* The body may forget the stream at hand. */
 #define FOR_EACH_STREAM(stream, wal)                                                                         \
     for (struct stream *stream = MAP_OWNER((wal)->streams.head, struct stream, by_uuid), *following;         \
          stream && (following = MAP_OWNER(map_next(&stream->by_uuid), struct stream, by_uuid), true);        \

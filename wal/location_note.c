@@ -7,6 +7,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#define MAX_NOTE_BYTES (64 * KIB)
+
 static const char *note_path(struct arena *arena, const char *data_dir)
 {
     return arena_printf(arena, "%s/wal-location", data_dir);
@@ -23,11 +25,13 @@ static enum status check(struct arena *arena, const char *data_dir, const char *
 {
     const char *path = note_path(arena, data_dir);
     struct bytes noted;
-    enum status status = files_read(arena, path, 64 * KIB, &noted, err);
+    enum status status = files_read(arena, path, MAX_NOTE_BYTES, &noted, err);
 
     if (status != STATUS_OK)
         return status == STATUS_NOT_FOUND ? STATUS_OK : status;
-    if (noted.size == 0 || (location && bytes_equal(noted, bytes_of_text(note_text(arena, location)))))
+    bool is_same = location && bytes_equal(noted, bytes_of_text(note_text(arena, location)));
+
+    if (noted.size == 0 || is_same)
         return STATUS_OK;
     return error_set(
         err, STATUS_CONFLICT,

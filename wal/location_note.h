@@ -1,5 +1,6 @@
-/* A file in the data directory that names the wal.location which may have unflushed rows, so that a change of
- * that setting cannot leave them behind unnoticed. */
+/* The file DIR/wal-location names the wal.location that may have unflushed rows. A start refuses another
+ * location while it exists, so that a change of that setting cannot leave rows behind unnoticed. After a
+ * crash the file is always there, and so rows are assumed. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
-/* An append-only log of checksummed frames, in numbered segments. One thread appends and trims; any may read.
- */
+/* An append-only log of checksummed frames, in numbered segments. It knows nothing of rows. There are two
+ * backends: disk_log.h and object_log.h. One thread appends and trims, and any may read. */
 #pragma once
 
 #include "base/arena.h"
@@ -22,9 +22,9 @@ struct log_backend {
      * and so is a segment that is missing. A segment with no frame is removed. */
     enum status (*recover)(struct log *log, frame_visitor *visit, void *context, struct error *err);
 
-    /* Returns once the frame is durable. STATUS_OVERLOADED is a lack of space, and like STATUS_UNAVAILABLE
-     * leaves the log as it was, though in object storage a crash before the next append may keep the frame.
-     * After STATUS_OUTCOME_UNKNOWN nothing more may be appended. */
+    /* Returns once the frame is durable. STATUS_OVERLOADED means a lack of space. After that or
+     * STATUS_UNAVAILABLE the log is as it was, with one exception: in object storage, a crash before the next
+     * append may keep the frame. After STATUS_OUTCOME_UNKNOWN nothing more may be appended. */
     enum status (*append)(struct log *log, const struct bytes *parts, size_t count, struct log_place *place,
                           struct error *err);
 
@@ -39,8 +39,8 @@ struct log_backend {
 
     void (*close)(struct log *log);
 
-    /* Frees enough of the space that was set aside for entries of so many bytes, so that a full log can write
-     * what lets it shrink. False if there is not as much. NULL in a backend that sets none aside. */
+    /* Frees enough reserved space for entries of so many bytes, so that a log on a full disk can write what
+     * lets it shrink. False if the reserve is too small. NULL in a backend that has no reserve. */
     bool (*spend_reserve)(struct log *log, int64_t bytes);
 
     /* STATUS_CONFLICT if another process had taken the log over when the call began. Any thread may call.
@@ -50,8 +50,8 @@ struct log_backend {
     /* The appends so far have been answered, and no other is waiting. May be NULL. */
     void (*idle)(struct log *log);
 
-    /* Sets that space aside again, before rows can take it. STATUS_OVERLOADED if the disk has no room. NULL
-     * like spend_reserve. */
+    /* Refills the reserve, before rows can take its space. STATUS_OVERLOADED if the disk has no room. NULL in
+     * a backend that has no reserve. */
     enum status (*keep_reserve)(struct log *log, struct error *err);
 };
 

@@ -6,7 +6,8 @@
 
 enum {
     FORMAT_VERSION = 1,
-    EPOCH_DIGITS = 16
+    EPOCH_DIGITS = 16,
+    MAX_JSON_DEPTH = 4,
 };
 #define KEEP_MS (30 * DAY_MS)
 
@@ -46,7 +47,7 @@ enum status marks_parse(const char *text, struct marks *marks, struct error *err
     *marks = (struct marks){0};
     if (!text)
         return STATUS_OK;
-    enum status status = json_parse(&arena, bytes_of_text(text), 4, &json, err);
+    enum status status = json_parse(&arena, bytes_of_text(text), MAX_JSON_DEPTH, &json, err);
 
     if (status == STATUS_OK)
         status = parse(json, marks, err);
@@ -78,7 +79,8 @@ void marks_advance(struct marks *marks, const struct mark *batch)
 {
     size_t index = index_of(marks, batch->epoch);
 
-    marks->count += index == marks->count;
+    if (index == marks->count)
+        marks->count++;
     marks->items[index] = *batch;
 }
 
@@ -102,9 +104,11 @@ const char *marks_text(struct arena *arena, struct marks *marks, const struct ma
         const struct mark *mark = &marks->items[i];
         size_t earlier = index_of(before, mark->epoch);
         bool moved = earlier == before->count || before->items[earlier].sequence != mark->sequence;
+        bool has_expired = mark->time_ms < now_ms - KEEP_MS;
 
-        if (!moved && (excess > 0 || mark->time_ms < now_ms - KEEP_MS)) {
-            excess -= excess > 0;
+        if (!moved && (excess > 0 || has_expired)) {
+            if (excess > 0)
+                excess--;
             marks->forgotten_ms = MAX(marks->forgotten_ms, mark->time_ms);
             continue;
         }

@@ -1,8 +1,16 @@
-/* How far a table's rows are flushed. The marks are a table property, set in the commit that adds the rows,
- * so neither a rollback nor snapshot expiry undoes them. This is a stored format.
+/* How far a table's rows are flushed. The commit that adds the rows also sets the table property
+ * sinter.wal.flushed, which holds the marks. Neither a rollback nor snapshot expiry undoes a property.
  *
- * Each start of Sinter is an epoch with a mark of its own. Otherwise a data directory restored from a backup
- * would use sequence numbers below the mark again, and its new rows would count as flushed. */
+ * The marks alone decide whether a flush has been committed. A flush checks them at each attempt, and reads
+ * them back from the table before the log is trimmed. So no crash or lost reply flushes a row twice, or trims
+ * one that the table lacks.
+ *
+ * Each start of Sinter is an epoch with a mark of its own. Otherwise a data directory that is restored from a
+ * backup would use sequence numbers below the mark again, and its new rows would count as flushed.
+ *
+ * The property is a stored format. An epoch is written as 16 hexadecimal digits:
+ *
+ *     {"version": 1, "epochs": {EPOCH: [SEQUENCE, TIME_MS], ...}, "forgotten-ms": TIME_MS} */
 #pragma once
 
 #include "formats/iceberg/table.h"
@@ -14,7 +22,8 @@ enum {
     MAX_EPOCHS_IN_FLUSH = MAX_MARKS / 2,
 };
 
-/* A batch's place in the history of a log, or the last such that is flushed. An epoch is never 0. */
+/* A batch's position in the history of a log. In the table property it is that of the epoch's last flushed
+ * batch. An epoch is never 0. */
 struct mark {
     uint64_t epoch;
     int64_t sequence;

@@ -95,7 +95,8 @@ static void *run(void *argument)
     pthread_mutex_lock(&writer->mutex);
     while (!last_try) {
         uint64_t number = writer->reached;
-        int64_t now_ms = clock_now_ms(), wait_ms = number == written ? NEVER : rate_wait_ms(&rate, now_ms);
+        int64_t now_ms = clock_now_ms();
+        int64_t wait_ms = number == written ? NEVER : rate_wait_ms(&rate, now_ms);
 
         last_try = writer->closing;
         if (!last_try && wait_ms > 0) {

@@ -1,9 +1,12 @@
 /* A note of the highest number that a log in object storage has reached. No object can show that a later one
- * has been lost, so this does.
+ * has been lost, so this note does.
  *
- * The note has two copies: a local file, which is written at once and not synced, and an object, which a
- * thread writes in the background. No append waits for either to be durable. A copy may be behind, or gone,
- * but is never ahead. */
+ * It has two copies. The local file DIR/wal-last-object is written at once, and not synced. The object
+ * `last-object` is written by a thread of its own, twice a second at most after a burst of ten. No append
+ * waits for either to be durable. A copy may be behind the log, or missing, but it is never ahead.
+ *
+ * Lock: the mutex guards only the number that has been reached and the flag that ends the thread. It is not
+ * held during a write. */
 #pragma once
 
 #include "wal/log.h"

@@ -57,7 +57,7 @@ struct bytes object_encode(struct arena *arena, const struct log_object *object,
     buffer_add_le(out, FORMAT_VERSION, 4);
     buffer_add_le(out, object->kind, 4);
     buffer_add_le(out, object->segment, 8);
-    buffer_add_le(out, 0, 8);
+    buffer_add_le(out, 0, 8); /* the checksum, filled in below */
     buffer_add_le(out, object->manifest, 8);
     for (size_t i = 0; i < count; i++)
         buffer_add(out, parts[i].data, parts[i].size);
@@ -87,8 +87,9 @@ enum status object_decode(uint64_t number, struct bytes content, struct log_obje
         return error_set(err, STATUS_UNSUPPORTED,
                          "it has format version %u, and this Sinter reads up to %d; run a newer Sinter",
                          (unsigned)version, FORMAT_VERSION);
-    if (content.size < header_bytes || bytes_read_le(data + CHECKSUM_AT, 8) != checksum(number, content) ||
-        bytes_read_le(data + KIND_AT, 4) >= OBJECT_KIND_COUNT)
+    if (content.size < header_bytes || bytes_read_le(data + CHECKSUM_AT, 8) != checksum(number, content))
+        return damaged(err);
+    if (bytes_read_le(data + KIND_AT, 4) >= OBJECT_KIND_COUNT)
         return damaged(err);
     *object = (struct log_object){.number = number,
                                   .writer = object_writer(content),
@@ -126,7 +127,9 @@ enum status manifest_object_decode(struct arena *arena, const struct log_object 
         end += distance + length;
         *ARENA_PUSH(arena, *runs, *count) = (struct object_run){end - length, end};
     }
-    return in.failed || manifest->kind != OBJECT_MANIFEST ? damaged(err) : STATUS_OK;
+    if (in.failed || manifest->kind != OBJECT_MANIFEST)
+        return damaged(err);
+    return STATUS_OK;
 }
 
 uint64_t object_writer(struct bytes content)

@@ -20,7 +20,7 @@ enum {
 
 enum object_kind {
     OBJECT_FRAME,
-    OBJECT_PLACEHOLDER, /* only takes up its number */
+    OBJECT_PLACEHOLDER, /* only takes up its number, so that a late upload cannot */
     OBJECT_VOID,        /* the object before it was never acknowledged, and does not count */
     OBJECT_MANIFEST,
     OBJECT_KIND_COUNT,

@@ -71,6 +71,7 @@ static size_t place_of(const struct inventory *inventory, uint64_t number)
     return low;
 }
 
+/* Adds the numbers of the run that were not listed to the losses. */
 static void require(struct inventory *inventory, struct object_run run, struct losses *losses)
 {
     for (size_t place = place_of(inventory, run.first); run.first < run.end; place++) {
@@ -108,7 +109,7 @@ static enum status read_newest(struct inventory *inventory, struct log_object *n
     return STATUS_OK;
 }
 
-/* Without it every frame that is there counts. */
+/* If the manifest is gone, every frame that is there counts. */
 static enum status read_manifest(struct inventory *inventory, uint64_t number, struct error *err)
 {
     struct log_object manifest;
@@ -165,8 +166,8 @@ static const char *describe(struct inventory *inventory, const struct losses *lo
     return buffer_text(text);
 }
 
-/* The name that accepts a loss is made from the missing numbers. No number is used twice, so it can accept no
- * other loss, however long it is left there. */
+/* An operator accepts a loss by creating an object whose name is made from the missing numbers. No number is
+ * used twice, so that object can accept no other loss, however long it is left there. */
 enum status inventory_check(struct inventory *inventory, struct error *err)
 {
     struct losses losses = {0};
@@ -193,7 +194,9 @@ static int by_run(const void *number, const void *element)
     const struct object_run *run = element;
     uint64_t wanted = *(const uint64_t *)number;
 
-    return (wanted >= run->end) - (wanted < run->first);
+    if (wanted < run->first)
+        return -1;
+    return wanted >= run->end ? 1 : 0;
 }
 
 bool inventory_is_trimmed(const struct inventory *inventory, uint64_t number)
@@ -204,7 +207,8 @@ bool inventory_is_trimmed(const struct inventory *inventory, uint64_t number)
            !bsearch(&number, inventory->runs, inventory->run_count, sizeof *inventory->runs, by_run);
 }
 
-/* A running server may trim between the listing and the reads. A true loss is found every time. */
+/* A running server may trim between the listing and the reads, which looks like a loss. A true loss is found
+ * at every try. */
 enum status object_log_check(const struct object_site *site, struct error *err)
 {
     struct inventory inventory = {.site = site};

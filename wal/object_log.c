@@ -28,6 +28,7 @@ static enum status append_in(struct object_log *self, struct arena *arena, const
     if (self->in_doubt)
         TRY(object_log_resolve_doubt(self, arena, err));
 
+    /* A segment is named after its first object. */
     uint64_t first = self->open ? self->runs[self->run_count - 1].segment : self->next;
     struct log_object frame = {.number = self->next,
                                .writer = self->writer,
@@ -37,6 +38,7 @@ static enum status append_in(struct object_log *self, struct arena *arena, const
     struct bytes content = object_encode(arena, &frame, parts, count);
 
     frame.payload = bytes_of(content.data + OBJECT_HEADER_BYTES, content.size - OBJECT_HEADER_BYTES);
+    /* The copy comes first, so that a full local disk refuses the rows before they can be in the log. */
     TRY(object_log_copy_frame(self, &frame, place, err));
     if (object_log_create_next(self, arena, content, err) != STATUS_OK) {
         if (!object_log_continues_segment(self, &frame))
@@ -80,8 +82,9 @@ static enum status trim(struct log *log, uint64_t segment, struct error *err)
     return status;
 }
 
-/* A fence has the next number or, if a write in doubt has landed there, the one after. The doubt is read
- * first here, and ends only after the number has moved on. */
+/* A fence has the next number, or the one after it if an upload in doubt has arrived. This reads `in_doubt`
+ * before `next`, and the writer clears `in_doubt` only after it has raised `next`. So no order of the two
+ * threads hides a fence. */
 static enum status look_for_fence(struct object_log *self, struct arena *arena, struct error *err)
 {
     size_t count = self->in_doubt ? 2 : 1;
@@ -102,8 +105,10 @@ static enum status confirm(struct log *log, struct error *err)
 {
     struct object_log *self = self_of(log);
     struct arena arena = {0};
-    enum status status = self->fenced ? STATUS_OK : look_for_fence(self, &arena, err);
+    enum status status = STATUS_OK;
 
+    if (!self->fenced)
+        status = look_for_fence(self, &arena, err);
     arena_release(&arena);
     if (!self->fenced)
         return status;

@@ -1,16 +1,34 @@
-/* A log in object storage, shared by object_log.c and object_recovery.c. Each frame is one object, created
- * under the next number on condition that it is free. Segments are runs of frames, and have local copies for
- * readers, which are made anew at each start.
+/* A log in object storage, shared by the object_*.c files. Each frame is one object, which is created under
+ * the next number on condition that the number is free. Up to 1,000 frames make a segment. Readers use a
+ * local copy of each segment, and each start makes those anew. object_format.h has the format.
  *
- * Invariants:
- * - A start takes the next number for a fence, and no fence is ever removed. The instance before it can only
- *   want that very number, so it never writes again, however long it has slept.
- * - The highest object is never removed. So a start that lists nothing above its fence has the true end.
- * - A frame whose write failed may have landed. Before anything else is written or removed, either its number
- *   is filled, or the next object voids it.
- * - Nothing is removed before a manifest has been written that leaves it out, and every object names the
- *   newest manifest. So the log must have that manifest, the frames that it lists, and every number above it.
- */
+ * Only one Sinter writes:
+ * - A start takes the next number for a fence, a 16-byte object that is never removed. That is the only
+ * number which the instance before it can try next. So that instance never writes again, however long it has
+ * slept. The start also checks that the service obeys If-None-Match.
+ * - The highest object is never removed either. So a start that lists nothing above its fence has found the
+ * true end, and not a number that was used and trimmed meanwhile.
+ * - An instance that has been fenced off would lack its successor's rows. So a query or a fresh view first
+ * looks for a fence at the next number, and allows 5 s for the answer.
+ *
+ * Refused rows do not come back. An upload can time out and still reach S3. Its rows were never acknowledged,
+ * so recovery must not replay them. Before it writes or removes anything else, Sinter tries to write a
+ * placeholder under the same number. If that works, the upload can no longer arrive. If the upload is already
+ * there, Sinter writes a marker after it that tells recovery to skip it. So an outage does not stop the log.
+ * Only a crash before that step can keep the rows.
+ *
+ * A lost object is noticed. Each trim first writes a manifest of the frames that stay, and every object names
+ * the newest manifest. So the log must have that manifest, the frames that it lists, and every number above
+ * it. object_end.h says how the loss of the very last objects is noticed.
+ *
+ * States:
+ * - Writing: the number `next` is free, unless a fence has taken it.
+ * - In doubt: an upload to `next` is under way or has failed, so the object may or may not exist.
+ * - Voiding: a failed upload has arrived, and the marker that skips it is not durable yet.
+ * - Fenced: another Sinter has the log. This state is final.
+ *
+ * There is no lock. One thread at a time appends and trims. Any thread may look for a fence, and uses only
+ * the atomic members and those that never change. */
 #pragma once
 
 #include "wal/object_end.h"
@@ -29,10 +47,10 @@ struct object_log {
     struct object_site site;
     struct end_writer *end; /* NULL until the log is recovered */
     const char *copies_folder;
-    uint64_t writer;
+    uint64_t writer; /* a random number that tells this process's objects from another's */
     _Atomic uint64_t next;
     _Atomic bool in_doubt; /* whether the object `next` exists */
-    bool voiding;          /* the object before it is a write that failed and has landed */
+    bool voiding;          /* the object before `next` is a failed upload that has arrived */
     _Atomic bool fenced;
 
     uint64_t manifest;        /* the newest, or 0 */

@@ -20,8 +20,8 @@ struct recovery {
     struct inventory inventory;
     struct listed_object *objects; /* to be replayed */
     size_t count;
-    uint64_t last; /* the frame or emptied object before the one at hand */
-    bool whole;    /* the segment at hand has its first object */
+    uint64_t last;         /* the frame or emptied object before the one at hand */
+    bool segment_is_whole; /* the segment at hand still has its first object */
 };
 
 static enum status create_fence(struct recovery *recovery, uint64_t number, struct error *err)
@@ -32,7 +32,8 @@ static enum status create_fence(struct recovery *recovery, uint64_t number, stru
                                     fence_encode(&recovery->arena, self->writer), err);
 }
 
-/* A service that ignores the condition would let two instances overwrite each other's rows. */
+/* Creates the fence a second time, which must fail. A service that ignores the condition would let two
+ * instances overwrite each other's rows. */
 static enum status check_condition(struct recovery *recovery, uint64_t fence, struct error *err)
 {
     enum status status = create_fence(recovery, fence, err);
@@ -69,14 +70,16 @@ static enum status check_gap(struct recovery *recovery, const struct log_object 
     const struct object_log *self = recovery->self;
     struct file_stamp stamp;
 
-    if (frame->segment == frame->number || frame->segment > recovery->last)
-        recovery->whole = frame->segment == frame->number;
-    if (!recovery->whole || frame->segment == frame->number || frame->number == recovery->last + 1)
+    bool is_first = frame->segment == frame->number;
+
+    if (is_first || frame->segment > recovery->last)
+        recovery->segment_is_whole = is_first;
+    if (!recovery->segment_is_whole || is_first || frame->number == recovery->last + 1)
         return STATUS_OK;
 
     enum status status = storage_stat(
         &self->storage, object_uri(&recovery->arena, self->site.folder, frame->segment), &stamp, err);
-    recovery->whole = false;
+    recovery->segment_is_whole = false;
     if (status != STATUS_OK)
         return status == STATUS_NOT_FOUND ? STATUS_OK : status;
     return error_set(
@@ -104,9 +107,12 @@ static bool is_voided(const struct listed_object *objects, const struct bytes *c
     struct log_object next;
     struct error ignored;
 
-    return index + 1 < count && objects[index + 1].number == objects[index].number + 1 &&
-           contents[index + 1].size <= OBJECT_HEADER_BYTES &&
-           object_decode(objects[index + 1].number, contents[index + 1], &next, &ignored) == STATUS_OK &&
+    if (index + 1 >= count || objects[index + 1].number != objects[index].number + 1)
+        return false;
+    /* A marker has no payload. */
+    if (contents[index + 1].size > OBJECT_HEADER_BYTES)
+        return false;
+    return object_decode(objects[index + 1].number, contents[index + 1], &next, &ignored) == STATUS_OK &&
            next.kind == OBJECT_VOID;
 }
 
@@ -141,19 +147,24 @@ static enum status replay_window(struct recovery *recovery, struct arena *arena,
     return STATUS_OK;
 }
 
-/* A window never ends before an object that may void its last. */
+/* The objects that are read at once. A window never ends just before an object that may void its last. */
 static size_t window_end(const struct recovery *recovery, size_t first)
 {
-    size_t end = first;
+    int64_t bytes = 0;
+    size_t end;
 
-    for (int64_t bytes = 0;
-         end < recovery->count && ((end - first < WINDOW_OBJECTS && bytes < WINDOW_BYTES) ||
-                                   recovery->objects[end].size <= OBJECT_HEADER_BYTES);)
-        bytes += recovery->objects[end++].size;
+    for (end = first; end < recovery->count; end++) {
+        bool is_full = end - first >= WINDOW_OBJECTS || bytes >= WINDOW_BYTES;
+        bool may_void = recovery->objects[end].size <= OBJECT_HEADER_BYTES;
+
+        if (is_full && !may_void)
+            break;
+        bytes += recovery->objects[end].size;
+    }
     return end;
 }
 
-/* True if a trim was cut short. */
+/* Picks the objects to replay. Returns true if it has found the leftovers of a trim that was cut short. */
 static bool choose_objects(struct recovery *recovery)
 {
     const struct inventory *inventory = &recovery->inventory;

@@ -1,6 +1,8 @@
 /* Creating and removing the log's objects. */
 #include "wal/object_log.h"
 
+#define MAX_OBJECT_BYTES GIB
+
 enum status object_log_fail_fenced(const struct object_log *self, struct error *err)
 {
     return error_set(err, STATUS_OUTCOME_UNKNOWN, "another Sinter has taken over the log at %s",
@@ -17,8 +19,12 @@ enum status object_log_create_next(struct object_log *self, struct arena *arena,
         return object_log_fail_fenced(self, err);
     self->in_doubt = true;
     enum status status = storage_create_if_absent(&self->storage, uri, content, err);
-    if (status == STATUS_CONFLICT &&
-        (status = storage_read(&self->storage, arena, uri, GIB, &found, err)) == STATUS_OK) {
+    bool exists = status == STATUS_CONFLICT;
+
+    /* The object may be this very one, from a try whose reply was lost. */
+    if (exists)
+        status = storage_read(&self->storage, arena, uri, MAX_OBJECT_BYTES, &found, err);
+    if (exists && status == STATUS_OK) {
         if (object_writer(found) != self->writer) {
             self->fenced = true;
             return object_log_fail_fenced(self, err);
@@ -33,6 +39,8 @@ enum status object_log_create_next(struct object_log *self, struct arena *arena,
     return STATUS_OK;
 }
 
+/* A placeholder takes the next number, unless the failed upload has. In that case the object after it voids
+ * it. These markers can time out and arrive too, and so the loop. */
 enum status object_log_resolve_doubt(struct object_log *self, struct arena *arena, struct error *err)
 {
     self->open = false;

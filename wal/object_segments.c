@@ -27,9 +27,12 @@ enum status object_log_copy_frame(struct object_log *self, const struct log_obje
     *place =
         (struct log_place){frame->segment, object_log_continues_segment(self, frame) ? self->open_bytes : 0};
     int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    enum status status = file < 0 ? error_from_errno(err, "cannot create %s", path)
-                                  : files_replace_tail(path, place->offset, frame->payload, err);
+    enum status status;
 
+    if (file < 0)
+        status = error_from_errno(err, "cannot create %s", path);
+    else
+        status = files_replace_tail(path, place->offset, frame->payload, err);
     if (status != STATUS_OK)
         status = err->status = files_is_full(errno) ? STATUS_OVERLOADED : STATUS_UNAVAILABLE;
     if (file >= 0)

@@ -3,6 +3,7 @@
 
 #include "base/reserve.h"
 
+/* The cleaner may move a pinned batch, so the pin remembers the segment that its reader was told of. */
 struct pinned {
     struct wal *wal;
     size_t count;
@@ -43,19 +44,23 @@ static void pin_batches(struct wal *wal, const struct list *batches, struct aren
         struct batch *batch = CONTAINER_OF(link, struct batch, in_stream);
         const struct item *item = &batch->item;
 
-        if (!path || item->segment != segment)
-            path = wal->log->backend->path(wal->log, arena, (segment = item->segment)->number);
+        if (!path || item->segment != segment) {
+            segment = item->segment;
+            path = wal->log->backend->path(wal->log, arena, segment->number);
+        }
         batch->users++;
         item->segment->pins++;
         pinned->items[pinned->count].batch = batch;
         pinned->items[pinned->count].segment = item->segment;
-        pin->batches[pin->count] = (struct wal_batch){batch->position,
-                                                      batch->seen,
-                                                      batch->row_count,
-                                                      bytes_of(batch->directory, batch->directory_size),
-                                                      path,
-                                                      item->offset + item->size - batch->data_size,
-                                                      batch->data_size};
+        pin->batches[pin->count] = (struct wal_batch){
+            .position = batch->position,
+            .seen = batch->seen,
+            .row_count = batch->row_count,
+            .directory = bytes_of(batch->directory, batch->directory_size),
+            .path = path,
+            .data_offset = item->offset + item->size - batch->data_size,
+            .data_size = batch->data_size,
+        };
     }
     pinned->wal = wal;
     arena_defer(arena, unpin, pinned);

@@ -21,8 +21,10 @@ static bool may_evolve(enum type_kind a, enum type_kind b)
                                                    {TYPE_DATE, TYPE_TIMESTAMP_NS}};
 
     for (size_t i = 0; i < COUNT_OF(promotions); i++) {
-        if ((a == promotions[i][0] && b == promotions[i][1]) ||
-            (b == promotions[i][0] && a == promotions[i][1]))
+        bool promotes = a == promotions[i][0] && b == promotions[i][1];
+        bool undoes = b == promotions[i][0] && a == promotions[i][1];
+
+        if (promotes || undoes)
             return true;
     }
     return a == b || a == TYPE_UNKNOWN || b == TYPE_UNKNOWN;
@@ -37,15 +39,20 @@ static struct schema_change compare_schemas(const struct schema *before, const s
 {
     struct schema_change change = {0};
 
-    for (size_t i = 0; before->id != after->id && i < before->all_count; i++) {
+    if (before->id == after->id)
+        return change;
+    for (size_t i = 0; i < before->all_count; i++) {
         const struct field *old = before->all[i], *new = schema_field(after, old->id);
 
-        change.kept += new != NULL;
-        change.dropped += new == NULL;
-        if (new && (!may_evolve(old->type.kind, new->type.kind) || old->type.scale != new->type.scale))
+        if (!new) {
+            change.dropped++;
+            continue;
+        }
+        change.kept++;
+        if (!may_evolve(old->type.kind, new->type.kind) || old->type.scale != new->type.scale)
             change.impossible = true;
     }
-    change.added = before->id != after->id ? after->all_count - change.kept : 0;
+    change.added = after->all_count - change.kept;
     change.impossible |= change.dropped > 0 && change.kept == 0;
     return change;
 }
@@ -78,8 +85,9 @@ static bool changes_nothing(const struct table *before, const struct table *afte
     return same;
 }
 
-/* Spark names the owner, and Java's library the codec, whenever they create or replace a table. Both stay
- * when PyIceberg commits, but it begins a metadata file with the location. */
+/* Whenever they create or replace a table, Spark sets the owner and Java's library sets the codec. Both
+ * properties also survive a commit of PyIceberg's, but PyIceberg can be told apart: its metadata files begin
+ * with the location. */
 static bool may_be_by_spark(const struct table *table)
 {
     struct json_member first = {0};
@@ -88,7 +96,7 @@ static bool may_be_by_spark(const struct table *table)
            json_next(table->json, &first) && !text_equal(first.key, "location");
 }
 
-/* Whether the commit does what no ALTER TABLE or write of Spark's does in one. */
+/* Whether the commit does more than any one ALTER TABLE or write of Spark's can. */
 static bool is_beyond_other_statements(const struct table *before, const struct table *after,
                                        struct schema_change change)
 {
@@ -98,13 +106,14 @@ static bool is_beyond_other_statements(const struct table *before, const struct 
 
     if (after->current)
         return snapshot_summary(after->current, "spark.app.id") && (new_schema || new_spec || new_order);
-    return (change.dropped > 0 && change.added > 0) || (new_schema && new_spec) ||
-           changes_nothing(before, after);
+    bool swaps_columns = change.dropped > 0 && change.added > 0;
+
+    return swaps_columns || (new_schema && new_spec) || changes_nothing(before, after);
 }
 
-/* A table with no snapshot has no history to break. So a replacement is told from an ordinary commit by what
- * it does at once, which no other statement does. Adding columns along with the first rows is ordinary,
- * except for Spark. */
+/* A table with no snapshot has no history to break. So a replacement shows only in that it changes several
+ * things at once, which no other statement does. Adding columns along with the first rows is ordinary, except
+ * for Spark. */
 static bool replaces_empty_table(const struct table *before, const struct table *after)
 {
     struct schema_change change = compare_schemas(before->schema, after->schema);
@@ -139,9 +148,14 @@ static enum status read_version(struct arena *arena, const struct table *table, 
                                 const struct table **version, struct error *err)
 {
     struct table *found;
-    enum status status = uri ? table_read(arena, table->storage, uri, &found, err) : STATUS_NOT_FOUND;
 
-    *version = status == STATUS_OK && found->schema && text_equal(found->uuid, table->uuid) ? found : NULL;
+    *version = NULL;
+    if (!uri)
+        return STATUS_OK;
+    enum status status = table_read(arena, table->storage, uri, &found, err);
+
+    if (status == STATUS_OK && found->schema && text_equal(found->uuid, table->uuid))
+        *version = found;
     return status == STATUS_UNAVAILABLE || status == STATUS_CANCELLED ? status : STATUS_OK;
 }
 
@@ -213,8 +227,9 @@ enum status replacement_find(const struct table *table, const struct table_incar
     struct search search = {0};
 
     *replacement = (struct replacement){0};
-    if (!incarnation->has_metadata_log ||
-        (incarnation->cache && cache_get(incarnation->cache, seen->updated_ms, replacement)))
+    if (!incarnation->has_metadata_log)
+        return STATUS_OK;
+    if (incarnation->cache && cache_get(incarnation->cache, seen->updated_ms, replacement))
         return STATUS_OK;
     enum status status = search_earlier_versions(&search, table, seen, replacement, err);
 
@@ -226,8 +241,9 @@ enum status replacement_find(const struct table *table, const struct table_incar
     return status;
 }
 
-/* Java's library sets all three for a replacement, changed or not. Any other commit that sets the schema
- * requires it to be unchanged, or makes a new table and so names no UUID. */
+/* For a replacement, Java's library sets the schema, the spec and the sort order, whether or not they change.
+ * Any other commit that sets the schema either requires the current one to be unchanged, or creates a table
+ * and so names no UUID. */
 const char *commit_replaced_uuid(const struct json *commit)
 {
     const struct json *updates = json_get(commit, "updates"),

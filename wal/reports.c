@@ -100,7 +100,9 @@ struct wal_totals wal_totals(struct wal *wal)
 
     FOR_EACH_STREAM(stream, wal)
     {
-        if (stream->batches.first && (!totals.oldest_ms || oldest_ms(&stream->batches) < totals.oldest_ms))
+        bool is_oldest = !totals.oldest_ms || oldest_ms(&stream->batches) < totals.oldest_ms;
+
+        if (stream->batches.first && is_oldest)
             totals.oldest_ms = oldest_ms(&stream->batches);
         totals.held_rows += stream->set_aside_rows + (stream->hold_code ? stream->rows : 0);
     }

@@ -12,9 +12,9 @@
 #define WARN_MS (10 * MINUTE_MS)
 
 enum {
-    /* Space comes back a segment at a time, so a small disk needs small ones. */
+
     MIN_SEGMENTS_ON_DISK = 8,
-    MEASUREMENTS_TO_FILL = 32,
+    MEASUREMENTS_TO_FILL = 32, /* at least so many, while the log takes the free space */
 };
 
 void space_init(struct wal_space *space)
@@ -50,7 +50,9 @@ static void make_all_streams_due(struct wal *wal)
     wal->space.urgent_through = wal->last_sequence;
     wal->needs_cleaning = true;
     FOR_EACH_STREAM(stream, wal)
-    stream_reschedule(wal, stream);
+    {
+        stream_reschedule(wal, stream);
+    }
 }
 
 static void become_low(struct wal *wal)
@@ -68,7 +70,8 @@ static void become_low(struct wal *wal)
     make_all_streams_due(wal);
 }
 
-/* While space stays low, later rows wait a second at most, and need no visit to every stream. */
+/* Only the first refusal since a measurement visits every stream. While space is low, later rows wait a
+ * second at most anyway. */
 void space_note_refusal(struct wal *wal)
 {
     if (!wal->space.has_refused)
@@ -126,7 +129,7 @@ int64_t space_watch(struct wal *wal)
     struct wal_space *space = &wal->space;
     struct unflushed rows = unflushed_of(wal);
 
-    /* Until flushes can run, the start needs the room. */
+    /* Until flushes can run, nothing more is reserved, since the start itself needs the room. */
     if (!wal->on_due)
         return NEVER;
     pthread_mutex_unlock(&wal->mutex);

@@ -1,9 +1,22 @@
-/* Keeps the log from filling a disk so far that it could not be flushed. Rows are written only once the room
- * for their flush is set aside; see base/reserve.h. Well before that fails, the space counts as low: every
- * stream is flushed, and the cleaner waits for nothing.
+/* Keeps the log from filling a disk so far that it could not be flushed.
  *
- * These need the log's lock. Those that take a log which is not const are for the writer thread, and release
- * the lock while they use the disk. */
+ * Before a frame of rows is written, the file DIR/reserve is extended to what flushing the whole log will
+ * write on that disk; see base/reserve.h. If that fails, the rows are refused. On a nearly full disk, a flush
+ * has that file cut down while it runs, and takes only the batches that fit. The log on disk has a second
+ * reserve for its own notes and copies; see disk_log.h.
+ *
+ * States:
+ * - Normal.
+ * - Low: the free space is less than twice the log's size, the reserve reports that it is running low, or
+ * rows have just been refused. The rows that the log has are flushed at once, and later rows wait a second at
+ * most. The cleaner no longer waits for rows whose flush has failed.
+ *
+ * The disks are measured each second while there are rows, and sooner when the log grows or is trimmed. Space
+ * comes back a segment at a time, so a segment is sealed at an eighth of the room that the log has, within 64
+ * KB to 64 MB.
+ *
+ * These functions are for the writer thread, and need the log's lock. They release it while they use the disk
+ * or write a warning. */
 #pragma once
 
 #include "base/arena.h"
@@ -35,6 +48,6 @@ void space_note_trim(struct wal *wal);
 /* Measures the disks if it is time to, and resizes the reserve. Returns when to call again. */
 int64_t space_watch(struct wal *wal);
 
-/* Frees room for entries that let the log shrink. Some of it is taken back when the arena is released. False
- * if there is not as much. */
+/* Frees room for entries that let the log shrink. Room that is borrowed from DIR/reserve is taken back when
+ * the arena is released. False if there is not enough. */
 bool space_make_room(struct wal *wal, struct arena *arena, int64_t bytes);

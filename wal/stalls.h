@@ -3,7 +3,8 @@
 
 #include "wal/wal.h"
 
-/* Has the stream's report show this as its failure while its flush is still unfinished. NULL ends that. */
+/* Makes the stream's report show this text as its failure, while its flush is still unfinished. NULL ends
+ * that. */
 void wal_set_stall(struct wal *wal, const char *uuid, const char *stall);
 
 /* The tables that take rows although their last flush has failed or their present one has stalled. */

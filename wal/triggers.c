@@ -1,4 +1,11 @@
-/* When a stream is flushed, and what a flush does to it. A stream with no rows has no timer. */
+/* When a stream is flushed, and what a flush does to it. A stream is in one of these states:
+ *
+ * - Idle: it has no rows to flush, and no timer.
+ * - Waiting: its timer is set for when its oldest row has waited long enough, or its back-off ends.
+ * - Due: it is in the log's `due` list, and `on_due` has been called.
+ * - Locked: a flush or a discard has it. It has no timer, and is not in that list.
+ *
+ * stream_reschedule() works the state out afresh from the stream's rows, under the log's lock. */
 #include "wal/index.h"
 
 #include "base/clock.h"
@@ -12,7 +19,8 @@
 #define HELD_RETRY_MS (15 * SECOND_MS)
 #define MAX_HELD_RETRY_MS HOUR_MS
 
-/* Then every stream is flushed. */
+#define MAX_WAIT_UNDER_PRESSURE_MS SECOND_MS
+
 bool wal_is_under_pressure(const struct wal *wal)
 {
     return wal->space.is_low || backlog_is_filling(wal);
@@ -48,14 +56,18 @@ static int64_t due_ms_of(const struct wal *wal, const struct stream *stream)
 {
     if (!stream->batches.first || stream->flush_locked)
         return NEVER;
-    /* Pressure that lasts must not have tables flush their batches one by one. */
-    bool shortens_wait = wal_is_under_pressure(wal) && stream->triggers.wait_ms > SECOND_MS;
-
     if (is_full(stream) || has_replaced_rows(stream) || has_urgent_rows(wal, stream))
         return stream->retry_ms;
-    int64_t due_ms = clock_after(oldest_ms_of(stream), shortens_wait ? SECOND_MS : stream->triggers.wait_ms);
 
-    /* The flush that failed may have been a requested or an early one, long before the rows were due. */
+    /* Even under pressure rows wait a moment, or tables would flush their batches one by one. */
+    int64_t wait_ms = stream->triggers.wait_ms;
+
+    if (wal_is_under_pressure(wal))
+        wait_ms = MIN(wait_ms, MAX_WAIT_UNDER_PRESSURE_MS);
+    int64_t due_ms = clock_after(oldest_ms_of(stream), wait_ms);
+
+    /* The flush that failed may have been requested or early, long before the rows were due. It is retried
+     * within a minute all the same. */
     if (stream->failures > 0)
         due_ms = MIN(due_ms, stream->failed_ms + MAX_RETRY_MS);
     return MAX(due_ms, stream->retry_ms);
@@ -89,7 +101,9 @@ void wal_watch(struct wal *wal, void (*on_due)(void *context), void *context)
     wal->on_due = on_due;
     wal->due_context = context;
     FOR_EACH_STREAM(stream, wal)
-    stream_reschedule(wal, stream);
+    {
+        stream_reschedule(wal, stream);
+    }
     wal->needs_cleaning = true;
     pthread_cond_signal(&wal->changed);
     pthread_mutex_unlock(&wal->mutex);
@@ -111,8 +125,9 @@ static const char *cause_of(const struct wal *wal, const struct stream *stream)
         return "are flushed early, since the log is half full";
     bool has_waited = clock_after(oldest_ms_of(stream), stream->triggers.wait_ms) <= clock_now_ms();
 
-    return stream->failures > 0 && !has_waited ? "are left from a flush that failed"
-                                               : "have waited for sinter.flush.max-wait";
+    if (stream->failures > 0 && !has_waited)
+        return "are left from a flush that failed";
+    return "have waited for sinter.flush.max-wait";
 }
 
 static const char *explain(const struct wal *wal, const struct stream *stream, struct arena *arena)

@@ -30,7 +30,9 @@ static int by_age(struct map_entry *left, struct map_entry *right)
 static void free_all(struct wal *wal)
 {
     FOR_EACH_STREAM(stream, wal)
-    stream_forget(wal, stream);
+    {
+        stream_forget(wal, stream);
+    }
     while (wal->keys.head)
         key_forget(wal, MAP_OWNER(wal->keys.head, struct key, by_name));
     for (struct link *link = wal->segments.first, *next; link; link = next) {
@@ -59,6 +61,7 @@ enum status wal_open(struct log *log, const struct wal_config *config, struct wa
         free_all(wal);
         return err->status;
     }
+    /* The cleaner forgets keys from the oldest on, and its copies have put them out of order in the log. */
     map_sort(&wal->keys, by_age);
     wal->writer = thread_start("wal", writer_run, wal);
     *out = wal;
@@ -103,5 +106,7 @@ enum status wal_confirm(struct wal *wal, struct error *err)
         wal_stop(wal, err);
         pthread_mutex_unlock(&wal->mutex);
     }
-    return status == STATUS_OK ? status : (err->status = STATUS_UNAVAILABLE);
+    if (status != STATUS_OK)
+        return err->status = STATUS_UNAVAILABLE;
+    return STATUS_OK;
 }

@@ -1,8 +1,29 @@
-/* The write-ahead log: acknowledged rows that their tables do not have yet, for all tables together.
+/* The write-ahead log: acknowledged rows that their tables do not have yet. One log serves all tables, and it
+ * is replayed without state.db.
  *
- * Only an index is in memory: each batch's place and directory. Rows are read from the segments when they are
- * needed. The log is replayed without state.db. A table's rows are a stream, known by the table's UUID and
- * flushed in order. Any thread may call; only the functions that say so wait on the disk. */
+ * A post's rows for one table are a batch. A table's batches are a stream, which is filed under the table's
+ * UUID and flushed in order. Columns are filed under their field ids, so that renaming changes nothing.
+ *
+ * The rows are never kept in memory. An index has each batch's place, and its directory: the counts and
+ * bounds of its columns. Queries and flushes read the rows from the segments. So the page cache does the
+ * caching, and a backlog can be far larger than memory-limit.
+ *
+ * States of a batch:
+ * - Queued: it has been admitted, and waits for the writer thread. No reader sees it.
+ * - Live: it is durable and acknowledged, and every new pin has it.
+ * - Set aside: it can never be flushed, and stays until an operator discards it. The table's marks pass over
+ * it, so the log notes its sequence number and the reason. A flush does this with a batch whose table has
+ * been replaced, with one that is damaged or too large for the present memory-limit, and with one that no
+ * longer fits the schema once a later one does.
+ * - Dead: it has been flushed or discarded. Its bytes go when its segment does.
+ *
+ * States of the log:
+ * - Running. A write that fails refuses only the appends in its frame.
+ * - Stopped, after a failed sync or a takeover by another Sinter. Every append is refused until a restart.
+ *
+ * Any thread may call. Only the functions that say so wait on the disk. index.h has the lock and the
+ * invariants, writer.c the group commit, cleaner.c the trimming, space.h the handling of a full disk, and
+ * marks.h the reason why no row is flushed twice. log.h is the interface to the disk or to object storage. */
 #pragma once
 
 #include "base/buffer.h"
@@ -51,7 +72,7 @@ struct stream_name {
 
 bool stream_name_equal(const struct stream_name *a, const struct stream_name *b);
 
-/* The first that is reached starts a flush. */
+/* A flush starts as soon as any one of these is reached. */
 struct flush_triggers {
     int64_t bytes;
     int64_t rows;
@@ -80,7 +101,8 @@ struct wal_receipt {
     bool replayed; /* the key has been seen, and nothing was added */
 };
 
-/* All its parts are durable and visible together, or none is. It must last until `done` has been called. */
+/* All its parts become durable and visible together, or none does. The caller zeroes the members that it does
+ * not set, and keeps the struct and its parts until `done` has been called. */
 struct wal_append {
     const struct wal_part *parts;
     size_t part_count;
@@ -99,9 +121,9 @@ struct wal_append {
         REFUSED_DISK_FULL
     } refusal;
 
-    /* The log's own. */
+    /* Only the log uses these. */
     struct link link;
-    struct list duplicates; /* that wait for this one */
+    struct list duplicates; /* appends with the same key, which wait for this one */
     int64_t bytes;
     const struct entry *entry; /* in place of rows */
 };
@@ -163,7 +185,7 @@ struct wal_file {
 /* The files that replay to the whole log as it is now. They stay while the arena lasts. */
 struct wal_file *wal_pin_files(struct wal *wal, struct arena *arena, size_t *count);
 
-/* Why a stream's rows cannot be flushed until someone acts. */
+/* Why a stream's rows are held: they cannot be flushed until someone acts. */
 struct wal_hold {
     const char *code; /* stable; NULL where nothing is held */
     const char *reason;
@@ -173,10 +195,11 @@ struct wal_hold {
 /* The one hold under which a stream takes more rows. The held ones are set aside once those are flushed. */
 #define HOLD_SCHEMA_CHANGED "schema-changed"
 
-/* Takes in the rows that were on their way while the hold was being decided. */
+/* A limit that also covers the rows which were on their way while the hold was being decided. */
 #define EVERY_ROW INT64_MAX
 
-/* It counts the rows that are set aside too. They give it a hold, unless it has another. */
+/* The counts include the rows that are set aside. Those also show as a hold, unless the stream has another.
+ */
 struct stream_report {
     struct stream_name table;
     int64_t rows;
@@ -187,7 +210,7 @@ struct stream_report {
     int64_t replaced_through; /* see wal_note_replacement() */
     struct wal_hold hold;
     bool refuses_rows;
-    int64_t held_rows;   /* where it takes more */
+    int64_t held_rows;   /* of a stream that still takes rows */
     const char *failure; /* of the last flush, or NULL */
 };
 
@@ -210,27 +233,29 @@ struct wal_totals wal_totals(struct wal *wal);
 /* Whether any table has rows in the log. Unlike wal_totals(), it visits no stream. */
 bool wal_has_rows(struct wal *wal);
 
-/* Flushing. A stream has one flush at a time: the one that has claimed it. */
+/* Flushing. A flush locks its stream, so each stream has one flush at a time. That lock is a flag, and no
+ * append waits for it. */
 
-/* Claims the stream that has waited longest since a trigger was reached, and says which trigger. False if
- * none has. */
+/* Locks the stream that has been due the longest, and says which trigger it has reached. False if none is
+ * due. */
 bool wal_lock_due(struct wal *wal, struct arena *arena, struct stream_name *table, const char **reason);
 
-/* False if another flush has it. */
+/* False if another flush has locked it. */
 bool wal_lock_stream(struct wal *wal, const char *uuid);
 
-/* `failure` is NULL, or has the next flush back off. With `hand_over` the stream stays claimed. */
+/* Ends a flush. Unless `failure` is NULL, the next flush backs off. With `keep_locked` the stream stays
+ * locked, for a flush that has waited for it. */
 void wal_release(struct wal *wal, const char *uuid, const char *failure, bool keep_locked);
 
-/* Has the disk space that is set aside for flushes be free, if need be, while the arena lasts. Returns how
- * many of these batches there is scratch space for, and one at least. Waits on the disk. */
+/* On a nearly full disk, frees the space that is reserved for flushes until the arena is released. Returns
+ * how many of these batches there is scratch space for, and at least one. Waits on the disk. */
 size_t wal_borrow_space(struct arena *arena, const struct wal_batch *batches, size_t count);
 
 /* The table has been found under this name. */
 void wal_rename(struct wal *wal, const struct stream_name *table);
 
-/* Sets or, with no code, lifts the hold. A stream that is held takes no rows, unless for HOLD_SCHEMA_CHANGED.
- */
+/* Sets the hold, or lifts it if it has no code. A held stream takes no rows, except under
+ * HOLD_SCHEMA_CHANGED. */
 void wal_set_hold(struct wal *wal, const char *uuid, const struct wal_hold *hold);
 
 /* Forgets the batches up to this mark, which must have been read from the table. `root_id` is that version's.
@@ -243,15 +268,15 @@ void wal_trim(struct wal *wal, const char *uuid, const struct mark *flushed, int
 enum status wal_set_aside(struct wal *wal, const char *uuid, int64_t through, const char *reason,
                           struct error *err) MUST_CHECK;
 
-/* The table has just been replaced, and all its unflushed rows are from before that. A flush will set them
- * aside. It needs no claim. Waits on the disk, if there are any. */
+/* Records that the table has just been replaced, and that all its unflushed rows are from before that. A
+ * flush will set them aside. The stream need not be locked. Waits on the disk if there are such rows. */
 void wal_note_replacement(struct wal *wal, const char *uuid);
 
 /* The last sequence number that a discard with this limit covers. */
 int64_t wal_discard_limit(const struct stream_report *report, int64_t through);
 
 /* Throws the held rows away, up to a sequence number or EVERY_ROW, and lifts the hold once all are gone. Rows
- * whose last flush has failed can go too, but more may be coming, so they need the number. STATUS_CONFLICT
- * for other rows, and during a flush. Waits on the disk. */
+ * whose last flush has failed can be discarded too. Their stream still takes rows, so the caller must give a
+ * sequence number. STATUS_CONFLICT for other rows, and during a flush. Waits on the disk. */
 enum status wal_discard(struct wal *wal, const char *uuid, int64_t through, int64_t *row_count,
                         struct error *err) MUST_CHECK;

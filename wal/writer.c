@@ -1,12 +1,22 @@
-/* Group commit. Appends queue while a frame is being synced, and all go into the next. The writer thread also
- * runs the flush timers and the cleaner, and watches the disk space. */
+/* The writer thread, and group commit. Appends queue while a frame is being synced, and then all go into the
+ * next frame, up to about 4 MB of rows. So many posts share one sync, and a lone post waits for no other.
+ *
+ * A group goes through these steps:
+ * 1. Under the lock, its appends leave the queue and get their sequence numbers.
+ * 2. Without the lock, disk space is reserved, and the frame is written and synced.
+ * 3. Under the lock, its entries enter the index. If the write has failed, its idempotency keys are forgotten
+ * instead, so that the posts can be sent again.
+ * 4. Without the lock, each append's `done` is called. So a reader sees all rows that have been acknowledged.
+ *
+ * Between groups the thread watches the disk space, runs the flush timers, and takes a step of the cleaner.
+ * It ends only when the queue is empty. index.h says what the lock guards. */
 #include "wal/index.h"
 
 #include "base/clock.h"
 #include "base/metrics.h"
 #include "wal/space.h"
 
-#define FRAME_BYTES (4 * MIB)
+#define MAX_GROUP_BYTES (4 * MIB)
 
 /* The appends of one frame. */
 struct group_commit {
@@ -71,11 +81,13 @@ static void index_group(struct wal *wal, const struct group_commit *group, struc
     }
     if (!was_under_pressure && wal_is_under_pressure(wal)) {
         FOR_EACH_STREAM(stream, wal)
-        stream_reschedule(wal, stream);
+        {
+            stream_reschedule(wal, stream);
+        }
     }
 }
 
-static void finish(struct wal_append *append, const struct error *failure)
+static void finish_append(struct wal_append *append, const struct error *failure)
 {
     if (failure && failure->status == STATUS_OVERLOADED)
         append->refusal = REFUSED_DISK_FULL;
@@ -84,15 +96,15 @@ static void finish(struct wal_append *append, const struct error *failure)
 
         duplicate->receipt = append->receipt;
         duplicate->receipt.replayed = true;
-        finish(duplicate, failure);
+        finish_append(duplicate, failure);
     }
     append->done(append, failure);
 }
 
-/* Where space is low, notes and rows go into frames of their own, so that no note is refused with rows. */
-static void gather(struct wal *wal, struct group_commit *group)
+/* While space is low, notes and rows go into separate frames, so that no note is refused along with rows. */
+static void take_queued_appends(struct wal *wal, struct group_commit *group)
 {
-    while (wal->queue.first && group->bytes < FRAME_BYTES) {
+    while (wal->queue.first && group->bytes < MAX_GROUP_BYTES) {
         struct wal_append *append = CONTAINER_OF(wal->queue.first, struct wal_append, link);
         bool is_other_kind = group->appends.first && (append->part_count > 0) != (group->batch_count > 0);
 
@@ -138,10 +150,13 @@ static void commit_group(struct wal *wal)
     struct group_commit group = {0};
     struct log_place place;
     struct error err;
+    enum status status;
 
-    gather(wal, &group);
-    enum status status = group.batch_count > 0 ? write_rows(wal, &group, &place, &err)
-                                               : write_notes(wal, &group, &place, &err);
+    take_queued_appends(wal, &group);
+    if (group.batch_count > 0)
+        status = write_rows(wal, &group, &place, &err);
+    else
+        status = write_notes(wal, &group, &place, &err);
     bool written = status == STATUS_OK;
 
     wal->queued_bytes -= group.bytes;
@@ -156,7 +171,7 @@ static void commit_group(struct wal *wal)
     }
     pthread_mutex_unlock(&wal->mutex);
     for (struct link *link; (link = list_take_first(&group.appends));)
-        finish(CONTAINER_OF(link, struct wal_append, link), written ? NULL : &err);
+        finish_append(CONTAINER_OF(link, struct wal_append, link), written ? NULL : &err);
     arena_release(&group.arena);
     pthread_mutex_lock(&wal->mutex);
 }
@@ -189,7 +204,9 @@ void *writer_run(void *argument)
         cleaner_forget_keys(wal);
         if (wal->needs_cleaning || clean_ms <= clock_now_ms())
             clean_ms = cleaner_step(wal);
-        if (!wal->queue.first && !wal->needs_cleaning && !wal->closing)
+        bool has_work = wal->queue.first || wal->needs_cleaning || wal->closing;
+
+        if (!has_work)
             clock_wait(&wal->changed, &wal->mutex,
                        MIN(MIN(clean_ms, watch_ms), timers_next_ms(&wal->timers)));
     }
