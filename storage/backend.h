@@ -42,6 +42,6 @@ extern const struct storage_backend s3_backend;
 /* The absolute path within a local URI, or NULL for any other. */
 const char *local_path(const char *uri);
 
-/* The same for two storages only where a remote URI is the same file, under the same catalog's credentials.
- */
+/* Two storages have the same scope for a remote URI only if it is the same file in both, under the
+ * credentials of the same catalog. So they may share a cached copy. */
 uint64_t storage_cache_scope(const struct storage *storage, const char *uri);

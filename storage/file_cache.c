@@ -1,5 +1,3 @@
-/* A copy enters the index only once it is whole, so nobody waits for another's download. Two that want a file
- * at the same time both fetch it, and the later copy goes when its holder is done. */
 #include "storage/file_cache.h"
 
 #include "base/blocking.h"
@@ -21,13 +19,13 @@
 enum {
     MAX_BLOCKED_MS = 1000, /* for a fetch whose room another needs */
     ROOM_POLL_MS = 10,
-    ROOM_RETURN_MS = 500, /* the time that a failed fetch's caller has to let go of its copies */
+    ROOM_RETURN_MS = 500, /* the time that a failed fetch's caller has to release its copies */
 };
 
 struct copy {
     struct file_cache *cache;
     struct map_entry by_key;
-    struct link idle; /* while nobody holds it */
+    struct link idle; /* while it has no users */
     char *key;
     char *path;
     int64_t charge_bytes;
@@ -41,12 +39,12 @@ struct file_cache {
     pthread_mutex_t mutex;
     struct map by_key;
     struct list idle;     /* the least recently used first */
-    struct list fetching; /* of struct getting */
+    struct list fetching; /* of struct lookup */
     int64_t bytes;
     uint64_t last_number;
 };
 
-/* Takes the copy out of the index, and off the disk unless it is held. Needs the lock. */
+/* Takes the copy out of the index, and off the disk unless it is in use. Needs the lock. */
 static void drop(struct copy *copy)
 {
     if (copy->indexed)
@@ -120,8 +118,8 @@ static struct copy *find(struct file_cache *cache, const char *key)
     return MAP_FIND(&cache->by_key, bytes_of_text(key), struct copy, by_key);
 }
 
-/* Has the cache take no more than half of the room that it has on the disk, as far as copies are idle. Needs
- * the lock. */
+/* Drops idle copies until the cache takes no more than half of the room that it has on the disk. Needs the
+ * lock. */
 static void leave_room(struct file_cache *cache, int64_t coming_bytes)
 {
     int64_t room_bytes = files_space(cache->folder).free_bytes + cache->bytes - coming_bytes;
@@ -130,13 +128,14 @@ static void leave_room(struct file_cache *cache, int64_t coming_bytes)
         drop_oldest(cache);
 }
 
-/* Needs the lock. */
+/* Sets the room that the copy takes, and drops idle copies for it. Needs the lock. */
 static enum status charge(struct copy *copy, int64_t bytes, struct error *err)
 {
     struct file_cache *cache = copy->cache;
     int64_t more = MAX(bytes, MIN_CHARGE_BYTES) - copy->charge_bytes;
+    bool can_fit = more <= cache->max_bytes;
 
-    while (more <= cache->max_bytes && more > cache->max_bytes - cache->bytes && cache->idle.first)
+    while (can_fit && more > cache->max_bytes - cache->bytes && cache->idle.first)
         drop_oldest(cache);
     if (more > cache->max_bytes - cache->bytes)
         return error_set(err, STATUS_OVERLOADED,
@@ -153,6 +152,7 @@ struct miss {
     size_t index; /* among the files */
 };
 
+/* One call of file_cache_get(). */
 struct lookup {
     struct file_cache *cache;
     const struct storage *storage;
@@ -163,7 +163,7 @@ struct lookup {
     struct blocking *blocking;
 };
 
-/* Holds the file's copy, or an empty place for one. Needs the lock. */
+/* Retains the file's copy, or an empty place for one. Needs the lock. */
 static void retain_copy(struct lookup *lookup, struct arena *arena, size_t index)
 {
     struct file_cache *cache = lookup->cache;
@@ -195,7 +195,8 @@ static enum status fetch_missing(void *context, size_t index, struct error *err)
     TRY(local_backend.stat(lookup->storage, copy->path, &stamp, err));
     pthread_mutex_lock(&cache->mutex);
     enum status status = charge(copy, stamp.size, err);
-    if ((copy->indexed = status == STATUS_OK && !find(cache, copy->key)))
+    copy->indexed = status == STATUS_OK && !find(cache, copy->key);
+    if (copy->indexed)
         map_add(&cache->by_key, &copy->by_key, bytes_of_text(copy->key));
     pthread_mutex_unlock(&cache->mutex);
     return status;
@@ -217,8 +218,9 @@ static bool interrupt_blocked(struct file_cache *cache)
     return found;
 }
 
-/* Files that a silent storage does not send must not keep the room from others. Needs the lock, and releases
- * it while it waits. */
+/* Charges the room for the missing files. It waits only while blocked fetches have that room, since files
+ * that a silent storage does not send must not keep it from others. Needs the lock, and releases it while it
+ * waits. */
 static enum status make_room(const struct lookup *lookup, struct error *err)
 {
     struct file_cache *cache = lookup->cache;
@@ -259,7 +261,7 @@ enum status file_cache_get(struct file_cache *cache, const struct storage *stora
     *failed = 0;
     TRY(files_make_folder(cache->folder, err));
     pthread_mutex_lock(&cache->mutex);
-    /* All are held before any room is made, so that none of them makes way for another. */
+    /* All are retained before any room is made, so that none of them makes way for another. */
     for (size_t i = 0; i < count; i++)
         retain_copy(&lookup, arena, i);
     enum status status = make_room(&lookup, err);

@@ -1,6 +1,7 @@
 /* Storage on the local file system. */
 #include "storage/backend.h"
 
+#include "base/clock.h"
 #include "base/fault.h"
 #include "base/files.h"
 #include "base/reserve.h"
@@ -12,6 +13,9 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#define NS_PER_SECOND 1000000000LL
+#define NS_PER_MS 1000000
 
 const char *local_path(const char *uri)
 {
@@ -62,7 +66,7 @@ static enum status local_stat(const struct storage *storage, const char *uri, st
     if (stat(local_path(uri), &info) != 0)
         return error_from_errno(err, "cannot find %s", uri);
     /* The change time, because a repair may restore the modification time or only mend permissions. */
-    *stamp = (struct file_stamp){info.st_size, info.st_ctim.tv_sec * 1000000000LL + info.st_ctim.tv_nsec};
+    *stamp = (struct file_stamp){info.st_size, info.st_ctim.tv_sec * NS_PER_SECOND + info.st_ctim.tv_nsec};
     return STATUS_OK;
 }
 
@@ -86,23 +90,24 @@ static enum status write_new_file(const char *path, fill_function *fill, const v
 
     if (file < 0)
         return error_from_errno(err, "cannot create %s", path);
-    enum status status = fill(file, source) && (!durable || fsync(file) == 0)
-                             ? STATUS_OK
-                             : error_from_errno(err, "cannot write %s", path);
+    bool written = fill(file, source) && (!durable || fsync(file) == 0);
+    enum status status = written ? STATUS_OK : error_from_errno(err, "cannot write %s", path);
     if (close(file) != 0 && status == STATUS_OK)
         status = error_from_errno(err, "cannot write %s", path);
     return status;
 }
 
-/* A link saves a copy, but does not take the folder's group, default ACL or security label, and brings along
- * its own. Those are all extended attributes. */
+/* A hard link saves a copy. But it does not take the folder's group, default ACL or security label, and it
+ * brings along its own. ACLs and labels are extended attributes, so neither side may have any. */
 static bool link_is_like_copy(const char *file, const char *folder)
 {
     struct stat from, to;
 
-    return stat(file, &from) == 0 && stat(folder, &to) == 0 &&
-           from.st_gid == (to.st_mode & S_ISGID ? to.st_gid : getegid()) && listxattr(folder, NULL, 0) <= 0 &&
-           listxattr(file, NULL, 0) <= 0;
+    if (stat(file, &from) != 0 || stat(folder, &to) != 0)
+        return false;
+    gid_t group_of_copy = to.st_mode & S_ISGID ? to.st_gid : getegid();
+
+    return from.st_gid == group_of_copy && listxattr(folder, NULL, 0) <= 0 && listxattr(file, NULL, 0) <= 0;
 }
 
 /* Makes the file at `uri` from bytes, or else from the scratch file `from`, and makes its name durable. */
@@ -127,7 +132,9 @@ static enum status create_file(const struct storage *storage, const char *uri, c
     if (status == STATUS_OK && durable)
         status = files_sync(folder, err);
     arena_release(&arena);
-    return status == STATUS_OK ? status : (err->status = STATUS_UNAVAILABLE);
+    if (status != STATUS_OK)
+        return err->status = STATUS_UNAVAILABLE;
+    return STATUS_OK;
 }
 
 static enum status local_write(const struct storage *storage, const char *uri, struct bytes content,
@@ -164,8 +171,8 @@ static enum status local_remove(const struct storage *storage, const char *uri, 
     return STATUS_OK;
 }
 
-/* Links copy nothing, and give the engine plain names: DuckDB would take '*' or '[' in a path as a pattern.
- */
+/* Symbolic links copy nothing, and they give the engine plain names. DuckDB would take '*' or '[' in a path
+ * as a pattern. */
 static enum status local_fetch(const struct storage *storage, const struct transfer *files, size_t count,
                                size_t *failed, struct error *err)
 {
@@ -214,7 +221,7 @@ static enum status walk_entry(struct walk *walk, int folder, const char *name, s
         return walk_folder(walk, folder, name, O_NOFOLLOW, err);
     }
     struct listed_file file = {buffer_text(&walk->uri), info.st_size,
-                               info.st_mtim.tv_sec * 1000LL + info.st_mtim.tv_nsec / 1000000};
+                               info.st_mtim.tv_sec * SECOND_MS + info.st_mtim.tv_nsec / NS_PER_MS};
 
     return S_ISREG(info.st_mode) ? walk->visit(walk->context, &file, err) : STATUS_OK;
 }

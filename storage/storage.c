@@ -23,7 +23,7 @@ struct storage storage_with_cancel(const struct storage *storage, struct cancel 
 const char *storage_canonical(struct arena *arena, const char *uri)
 {
     if (text_starts_with(uri, "s3a://") || text_starts_with(uri, "s3n://"))
-        return arena_printf(arena, "s3%s", uri + 3);
+        return arena_printf(arena, "s3%s", strchr(uri, ':'));
 
     const char *path = local_path(uri);
     return path ? path : uri;
@@ -67,13 +67,15 @@ static const struct storage_backend *backend_for(const struct storage *storage, 
     return *backend;
 }
 
+/* Finds the URI's backend, and passes the fault point. */
 static enum status begin_call(const struct storage *storage, const char *uri, const char *point,
                               const struct storage_backend **backend, struct error *err)
 {
-    if ((*backend = backend_for(storage, uri)))
-        return fault_point(point, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", uri);
-    error_set(err, STATUS_UNSUPPORTED, "cannot reach %s: " STORAGE_NO_BACKEND, uri);
-    return STATUS_UNSUPPORTED;
+    *backend = backend_for(storage, uri);
+    if (!*backend)
+        return error_set(err, STATUS_UNSUPPORTED, "cannot reach %s: " STORAGE_NO_BACKEND, uri);
+    TRY_IN(fault_point(point, err), "%s", uri);
+    return STATUS_OK;
 }
 
 static enum status unsupported(const char *verb, const char *uri, struct error *err)
@@ -103,6 +105,11 @@ struct reads {
     struct bytes *contents;
 };
 
+static bool is_missing_or_too_large(enum status status)
+{
+    return status == STATUS_NOT_FOUND || status == STATUS_UNSUPPORTED;
+}
+
 static enum status read_one(void *context, size_t i, struct error *err)
 {
     const struct reads *reads = context;
@@ -111,7 +118,7 @@ static enum status read_one(void *context, size_t i, struct error *err)
 
     if (status != STATUS_OK)
         reads->contents[i] = bytes_of(NULL, 0);
-    return status == STATUS_NOT_FOUND || status == STATUS_UNSUPPORTED ? STATUS_OK : status;
+    return is_missing_or_too_large(status) ? STATUS_OK : status;
 }
 
 static void release_arena(void *arena)
@@ -133,9 +140,10 @@ enum status storage_read_many(const struct storage *storage, struct arena *arena
     if (storage->s3)
         return parallel_run(count, MAX_PARALLEL_REQUESTS, read_one, &reads, NULL, err);
 
-    /* Any remote files come through a cache, which gets them at once if it is asked for all. */
+    /* Here any remote files come through a cache, which fetches them in parallel if it is asked for all at
+     * once. */
     enum status status = storage_locate(storage, arena, files, count, &failed, err);
-    TRY(status == STATUS_NOT_FOUND || status == STATUS_UNSUPPORTED ? STATUS_OK : status);
+    TRY(is_missing_or_too_large(status) ? STATUS_OK : status);
     return parallel_run(count, 1, read_one, &reads, NULL, err);
 }
 
@@ -157,7 +165,9 @@ enum status storage_stat(const struct storage *storage, const char *uri, struct 
     const struct storage_backend *backend;
 
     TRY(begin_call(storage, uri, "storage.read", &backend, err));
-    return backend->stat ? backend->stat(storage, uri, stamp, err) : unsupported("look up", uri, err);
+    if (!backend->stat)
+        return unsupported("look up", uri, err);
+    return backend->stat(storage, uri, stamp, err);
 }
 
 enum status storage_write(const struct storage *storage, const struct file_recorder *recorder,
@@ -167,7 +177,9 @@ enum status storage_write(const struct storage *storage, const struct file_recor
 
     TRY(begin_call(storage, uri, "storage.write", &backend, err));
     TRY(record(recorder, uri, err));
-    return backend->write ? backend->write(storage, uri, content, err) : unsupported("write", uri, err);
+    if (!backend->write)
+        return unsupported("write", uri, err);
+    return backend->write(storage, uri, content, err);
 }
 
 enum status storage_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
@@ -176,8 +188,9 @@ enum status storage_create_if_absent(const struct storage *storage, const char *
     const struct storage_backend *backend;
 
     TRY(begin_call(storage, uri, "storage.write", &backend, err));
-    return backend->create_if_absent ? backend->create_if_absent(storage, uri, content, err)
-                                     : unsupported("claim", uri, err);
+    if (!backend->create_if_absent)
+        return unsupported("create", uri, err);
+    return backend->create_if_absent(storage, uri, content, err);
 }
 
 bool storage_deletes(const struct storage *storage, const char *uri)
@@ -192,7 +205,9 @@ enum status storage_remove(const struct storage *storage, const char *uri, struc
     const struct storage_backend *backend;
 
     TRY(begin_call(storage, uri, "storage.remove", &backend, err));
-    return backend->remove ? backend->remove(storage, uri, err) : unsupported("remove", uri, err);
+    if (!backend->remove)
+        return unsupported("remove", uri, err);
+    return backend->remove(storage, uri, err);
 }
 
 enum status storage_remove_many(const struct storage *storage, struct arena *arena, const char *const *uris,
@@ -206,8 +221,12 @@ enum status storage_remove_many(const struct storage *storage, struct arena *are
 
         for (end = first + 1; together && end < count && backend->serves(uris[end]);)
             end++;
-        enum status status =
-            together ? fault_point("storage.remove", err) : storage_remove(storage, uris[first], err);
+        enum status status;
+
+        if (together)
+            status = fault_point("storage.remove", err);
+        else
+            status = storage_remove(storage, uris[first], err);
         const char *problem = status == STATUS_OK ? NULL : arena_strdup(arena, err->message);
 
         for (size_t i = first; i < end; i++)
@@ -215,9 +234,12 @@ enum status storage_remove_many(const struct storage *storage, struct arena *are
         if (together && !problem)
             backend->remove_many(storage, arena, uris + first, end - first, problems + first);
     }
-    for (size_t i = count; i-- > 0;) {
-        remaining += problems[i] != NULL;
-        example = problems[i] ? i : example;
+    for (size_t i = 0; i < count; i++) {
+        if (!problems[i])
+            continue;
+        if (remaining == 0)
+            example = i;
+        remaining++;
     }
     if (remaining == 0)
         return STATUS_OK;
@@ -231,16 +253,20 @@ enum status storage_list(const struct storage *storage, const char *folder, file
 {
     const struct storage_backend *backend;
     struct arena arena = {0};
+    enum status status;
 
     TRY(begin_call(storage, folder, "storage.read", &backend, err));
     /* Without the slash, the files of t_2 would pass for those of t. */
     folder = text_ends_with(folder, "/") ? folder : arena_printf(&arena, "%s/", folder);
-    enum status status = backend->list ? backend->list(storage, folder, visit, context, err)
-                                       : unsupported("list", folder, err);
+    if (backend->list)
+        status = backend->list(storage, folder, visit, context, err);
+    else
+        status = unsupported("list", folder, err);
     arena_release(&arena);
     return status;
 }
 
+/* The index after the files, from `first` on, that this backend serves. */
 static size_t end_of_run(const struct storage_backend *backend, const struct transfer *files, size_t first,
                          size_t count)
 {
@@ -296,5 +322,7 @@ enum status storage_publish(const struct storage *storage, const struct file_rec
 
     TRY(begin_call(storage, file->uri, "storage.publish", &backend, err));
     TRY(record(recorder, file->uri, err));
-    return backend->publish ? backend->publish(storage, file, err) : unsupported("write", file->uri, err);
+    if (!backend->publish)
+        return unsupported("write", file->uri, err);
+    return backend->publish(storage, file, err);
 }

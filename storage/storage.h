@@ -1,6 +1,6 @@
 /* Files by URI, on the local disk or in S3. A stored location is used byte for byte and never
  * percent-decoded. Any thread may call. A missing file is STATUS_NOT_FOUND, a failing disk or service
- * STATUS_UNAVAILABLE, and a scheme without a backend STATUS_UNSUPPORTED. Passing faults of a service have
+ * STATUS_UNAVAILABLE, and a scheme without a backend STATUS_UNSUPPORTED. A service's transient faults have
  * been retried by then. */
 #pragma once
 
@@ -49,7 +49,8 @@ struct vended {
     void (*release)(void *context);
 };
 
-/* The catalog's storage as the grant amends it, held by the arena. `base` is from this or storage_open(). */
+/* The catalog's storage with the grant's properties laid over it. The arena retains it. `base` is from this
+ * function or from storage_open(). */
 enum status storage_for_table(struct arena *arena, const struct storage *base, const struct vended *vended,
                               const struct storage **out, struct error *err) MUST_CHECK;
 
@@ -59,14 +60,14 @@ struct storage storage_with_cancel(const struct storage *storage, struct cancel 
 /* Limits the whole process's requests to object storage; 0 lifts the limit. */
 void storage_limit_rate(int64_t per_second);
 
-/* For how long requests for the files of the table at that location have got no byte; -1 if none is overdue.
- */
+/* For how long the requests for the files of the table at that location have received no byte, or -1 if none
+ * is overdue. */
 int64_t storage_stalled_ms(const struct storage *storage, const char *location);
 
 /* As peer_postponement_ms(), for that table's endpoint and bucket. */
 int64_t storage_postponement_ms(const struct storage *storage, const char *location);
 
-/* NULL, or a message that the storage is silent, altogether or about that table. */
+/* A message that the storage has stopped answering, altogether or for that table. NULL if it answers. */
 const char *storage_silence(struct arena *arena, const struct storage *storage, const char *location);
 
 struct file_stamp {
@@ -74,7 +75,7 @@ struct file_stamp {
     int64_t modified_ns;
 };
 
-/* Hears of each file before it is created, so that a crash cannot leave one that nobody knows of. */
+/* Is told of each file before it is created, so that a crash cannot leave one that nobody knows of. */
 struct file_recorder {
     enum status (*record)(void *context, const char *uri, struct error *err);
     void *context;
@@ -106,8 +107,8 @@ bool storage_supports(const char *uri);
 enum status storage_read(const struct storage *storage, struct arena *arena, const char *uri,
                          int64_t max_bytes, struct bytes *content, struct error *err) MUST_CHECK;
 
-/* Reads files at once. A content stays absent where storage_read() would find the file missing or too large.
- */
+/* Reads files in parallel. The `data` of a content is NULL where storage_read() would find the file missing
+ * or too large. */
 enum status storage_read_many(const struct storage *storage, struct arena *arena, const char *const *uris,
                               size_t count, int64_t max_bytes, struct bytes *contents,
                               struct error *err) MUST_CHECK;
@@ -124,8 +125,8 @@ enum status storage_stat(const struct storage *storage, const char *uri, struct 
 enum status storage_write(const struct storage *storage, const struct file_recorder *recorder,
                           const char *uri, struct bytes content, struct error *err) MUST_CHECK;
 
-/* Creates a remote file for whose name others may compete. STATUS_CONFLICT where it exists, though that may
- * be through an earlier try of this very call. After any other failure it may have been created. */
+/* Creates a remote file unless it exists. STATUS_CONFLICT if it does, even if an earlier try of this very
+ * call created it. After any other failure the file may have been created. */
 enum status storage_create_if_absent(const struct storage *storage, const char *uri, struct bytes content,
                                      struct error *err) MUST_CHECK;
 

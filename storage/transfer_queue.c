@@ -15,9 +15,15 @@
 /* Keeps sums of sizes from manifests within range. */
 #define MAX_FILE_BYTES (1024 * GIB)
 
+#define MAX_WINDOW_BYTES GIB
+
+/* A limit for await_uploads() that not even an empty file meets. */
+#define NO_UPLOAD_LEFT (-1)
+
 enum {
     MAX_PARALLEL_UPLOADS = 8,
     CANCEL_CHECK_MS = 50,
+    WINDOW_DIVISOR = 8,
 };
 
 /* One file on its way. */
@@ -38,7 +44,7 @@ struct transfer_queue {
     struct storage storage; /* what the job uses */
     struct storage_backend backend;
     const struct storage_backend *backends[3];
-    struct storage inner;
+    struct storage inner; /* what the transfer threads use; `stop` cancels it */
     struct cancel *job_cancel;
     struct cancel stop;
     struct blocking *blocking; /* the job's */
@@ -172,13 +178,23 @@ static enum status deliver_download(struct transfer_queue *queue, struct queued_
         status = await_change(queue, err);
     pthread_mutex_unlock(&queue->mutex);
     TRY(status);
-    if (item->failure)
-        return (*err = *item->failure).status;
-    if ((--item->uses ? link(item->file.path, path) : rename(item->file.path, path)) != 0) {
+    if (item->failure) {
+        *err = *item->failure;
+        return err->status;
+    }
+    bool is_last_use = --item->uses == 0;
+    int result;
+
+    if (is_last_use)
+        result = rename(item->file.path, path);
+    else
+        result = link(item->file.path, path);
+    if (result != 0) {
         error_from_errno(err, "cannot create %s", path);
         return err->status = STATUS_UNAVAILABLE;
     }
-    queue->download_bytes -= item->uses ? 0 : item->file.expected_bytes;
+    if (is_last_use)
+        queue->download_bytes -= item->file.expected_bytes;
     fill_window(queue);
     return STATUS_OK;
 }
@@ -205,30 +221,42 @@ static enum status fetch(const struct storage *storage, const struct transfer *f
             "or lower workers",
             units_size(bytes).text, units_size(queue->max_bytes).text);
     for (size_t i = 0; i < count; i++) {
-        if (expected_download(queue, &files[i]))
-            start_download(queue, expected_download(queue, &files[i]));
+        struct queued_file *item = expected_download(queue, &files[i]);
+
+        if (item)
+            start_download(queue, item);
     }
     for (*failed = 0; *failed < count; ++*failed) {
         const struct transfer *file = &files[*failed];
         struct queued_file *item = expected_download(queue, file);
 
-        TRY(item ? deliver_download(queue, item, file->path, err)
-                 : s3_backend.fetch(storage, file, 1, &(size_t){0}, err));
+        if (item)
+            TRY(deliver_download(queue, item, file->path, err));
+        else
+            TRY(s3_backend.fetch(storage, file, 1, &(size_t){0}, err));
     }
     return STATUS_OK;
 }
 
-/* Waits until at most so many bytes, or for -1 no files, are still to be uploaded. */
+/* Needs the lock. */
+static bool must_await_uploads(const struct transfer_queue *queue, int64_t max_bytes)
+{
+    return queue->upload_failure.status == STATUS_OK && queue->upload_count > 0 &&
+           queue->upload_bytes > max_bytes;
+}
+
+/* Waits until at most so many bytes are still to be uploaded, or an upload has failed. */
 static enum status await_uploads(struct transfer_queue *queue, int64_t max_bytes, struct error *err)
 {
     enum status status = STATUS_OK;
 
     pthread_mutex_lock(&queue->mutex);
-    while (status == STATUS_OK && queue->upload_failure.status == STATUS_OK && queue->upload_count > 0 &&
-           queue->upload_bytes > max_bytes)
+    while (status == STATUS_OK && must_await_uploads(queue, max_bytes))
         status = await_change(queue, err);
-    if (status == STATUS_OK && queue->upload_failure.status != STATUS_OK)
-        status = (*err = queue->upload_failure).status;
+    if (status == STATUS_OK && queue->upload_failure.status != STATUS_OK) {
+        *err = queue->upload_failure;
+        status = err->status;
+    }
     pthread_mutex_unlock(&queue->mutex);
     return status;
 }
@@ -268,7 +296,7 @@ struct transfer_queue *transfer_queue_new(const struct storage *storage, const c
         .blocking = blocking_current(),
         .folder = folder,
         .max_bytes = max_bytes,
-        .window_bytes = MIN(max_bytes / 8, GIB),
+        .window_bytes = MIN(max_bytes / WINDOW_DIVISOR, MAX_WINDOW_BYTES),
         .downloaders = pool_create_fixed("download", MAX_PARALLEL_REQUESTS),
         .uploaders = pool_create_fixed("upload", MAX_PARALLEL_UPLOADS),
         .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -288,7 +316,7 @@ const struct storage *transfer_queue_storage(struct transfer_queue *queue)
 
 enum status transfer_queue_finish(struct transfer_queue *queue, struct error *err)
 {
-    return await_uploads(queue, -1, err);
+    return await_uploads(queue, NO_UPLOAD_LEFT, err);
 }
 
 void transfer_queue_close(struct transfer_queue *queue)

@@ -1,5 +1,4 @@
-/* A catalog's or a table's way into S3: one client for all files, and one more for each prefix that has
- * credentials of its own. */
+/* Making a catalog's or a table's access to S3 from its properties and vended credentials. */
 #include "storage/s3/client.h"
 
 #include "base/text.h"
@@ -17,10 +16,11 @@ static bool has_keys(const struct json *properties)
     return json_get(properties, "s3.access-key-id") || json_get(properties, "client.access-key-id");
 }
 
-/* New keys stand alone: an older token, end or role is not theirs. */
+/* New keys replace the whole identity, since an earlier session token, expiry or role does not belong to
+ * them. */
 static void override_properties(struct json *properties, const struct json *changes)
 {
-    static const char *const of_identity[] = {
+    static const char *const identity_keys[] = {
         "s3.access-key-id",
         "s3.secret-access-key",
         "s3.session-token",
@@ -34,8 +34,8 @@ static void override_properties(struct json *properties, const struct json *chan
         "s3.session-token-expires-at-ms",
     };
 
-    for (size_t i = 0; has_keys(changes) && i < COUNT_OF(of_identity); i++)
-        json_remove(properties, of_identity[i]);
+    for (size_t i = 0; has_keys(changes) && i < COUNT_OF(identity_keys); i++)
+        json_remove(properties, identity_keys[i]);
     for (struct json_member member = {0}; json_next(changes, &member);) {
         if (is_s3_property(member.key) && json_scalar_text(member.value))
             json_put_text(properties, member.key, json_scalar_text(member.value));
@@ -49,14 +49,16 @@ static const char *prefix_of(struct arena *arena, const struct json *credential)
 
     if (text_equal(prefix, "s3"))
         return "s3://";
-    return prefix && storage_is_remote(prefix) ? arena_strdup(arena, storage_canonical(arena, prefix)) : NULL;
+    if (!prefix || !storage_is_remote(prefix))
+        return NULL;
+    return arena_strdup(arena, storage_canonical(arena, prefix));
 }
 
 /* The keys that a grant has for the longest prefix that covers this one. */
 static const struct json *keys_for(struct arena *arena, const struct json *grant, const char *prefix)
 {
-    const struct json *credentials = json_get(grant, "storage-credentials"),
-                      *best = json_get(grant, "config");
+    const struct json *credentials = json_get(grant, "storage-credentials");
+    const struct json *best = json_get(grant, "config");
     size_t best_size = 0;
 
     for (size_t i = 0; i < json_length(credentials); i++) {
@@ -87,9 +89,9 @@ static enum status renew_keys(void *context, struct arena *arena, struct cancel 
     override_properties(properties, keys_for(arena, grant, scope->prefix));
     TRY(s3_identity_read(arena, properties, &options, &anonymous, err));
     *keys = options.keys;
-    return keys->id
-               ? STATUS_OK
-               : error_set(err, STATUS_UNAVAILABLE, "the catalog no longer gives credentials for the table");
+    if (!keys->id)
+        return error_set(err, STATUS_UNAVAILABLE, "the catalog no longer gives credentials for the table");
+    return STATUS_OK;
 }
 
 static void free_source(void *source)
@@ -100,8 +102,10 @@ static void free_source(void *source)
 static bool names_identity(const struct json *changes)
 {
     for (struct json_member member = {0}; json_next(changes, &member);) {
-        if (is_s3_property(member.key) &&
-            (strstr(member.key, "role") || strstr(member.key, "profile") || strstr(member.key, "anonymous")))
+        bool is_about_identity =
+            strstr(member.key, "role") || strstr(member.key, "profile") || strstr(member.key, "anonymous");
+
+        if (is_s3_property(member.key) && is_about_identity)
             return true;
     }
     return has_keys(changes);

@@ -1,4 +1,6 @@
-/* From an s3:// URI to its client, region and URL. */
+/* From an s3:// URI to its client, region and URL. The bucket goes into the path, and not the host name, if
+ * the settings ask for that, if the endpoint is an IP address, or if the name is not one label of a host
+ * name. */
 #include "storage/s3/client.h"
 
 #include "base/aws/partition.h"
@@ -26,8 +28,10 @@ const struct s3_client *s3_client_for(const struct storage *storage, const char 
     const struct s3_scope *best = access->scopes;
 
     for (const struct s3_scope *scope = best + 1; scope < access->scopes + access->scope_count; scope++) {
-        if (strlen(scope->prefix) > strlen(best->prefix) &&
-            text_starts_with(strchr(uri, ':'), strchr(scope->prefix, ':')))
+        /* The schemes are left out of the comparison, since s3, s3a and s3n are the same. */
+        bool covers = text_starts_with(strchr(uri, ':'), strchr(scope->prefix, ':'));
+
+        if (covers && strlen(scope->prefix) > strlen(best->prefix))
             best = scope;
     }
     return &best->client;
@@ -43,26 +47,27 @@ uint64_t storage_cache_scope(const struct storage *storage, const char *uri)
 
 const char *s3_key(const char *uri)
 {
-    const char *end = strchrnul(strstr(uri, "://") + 3, '/');
+    struct bytes bucket = storage_bucket(uri);
+    const char *end = (const char *)bucket.data + bucket.size;
 
     return *end ? end + 1 : end;
 }
 
 const char *s3_bucket(struct arena *arena, const char *uri)
 {
-    const char *bucket = strstr(uri, "://") + 3;
+    struct bytes bucket = storage_bucket(uri);
 
-    return arena_strndup(arena, bucket, strcspn(bucket, "/"));
+    return arena_strndup(arena, (const char *)bucket.data, bucket.size);
 }
 
 /* AWS reserves the suffix. */
 bool s3_is_in_table_bucket(const char *uri)
 {
     static const char suffix[] = "--table-s3";
-    const char *bucket = strstr(uri, "://") + 3;
-    size_t size = strcspn(bucket, "/");
+    struct bytes bucket = storage_bucket(uri);
+    size_t size = strlen(suffix);
 
-    return size > strlen(suffix) && text_starts_with(bucket + size - strlen(suffix), suffix);
+    return bucket.size > size && memcmp(bucket.data + bucket.size - size, suffix, size) == 0;
 }
 
 const char *s3_peer(struct arena *arena, const struct s3_client *client, const char *bucket)
@@ -78,7 +83,8 @@ const char *s3_peer(struct arena *arena, const struct s3_client *client, const c
 
 uint64_t s3_table_of(const char *uri)
 {
-    const char *path = strstr(uri, "://") + 3, *table_end = NULL, *folder_end = path;
+    const char *path = (const char *)storage_bucket(uri).data;
+    const char *table_end = NULL, *folder_end = path;
 
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         if (text_starts_with(slash, "/metadata/") || text_starts_with(slash, "/data/"))
@@ -136,8 +142,8 @@ bool s3_learn_region(struct arena *arena, const struct s3_client *client, const 
 enum status s3_url(struct arena *arena, const struct s3_client *client, const char *region,
                    const struct s3_request *request, const char **url, struct error *err)
 {
-    const char *bucket = s3_bucket(arena, request->uri),
-               *key = request->of_bucket ? "" : s3_key(request->uri);
+    const char *bucket = s3_bucket(arena, request->uri);
+    const char *key = request->of_bucket ? "" : s3_key(request->uri);
     struct buffer *out = buffer_in(arena);
     struct url base;
 
@@ -148,10 +154,13 @@ enum status s3_url(struct arena *arena, const struct s3_client *client, const ch
                   err));
 
     /* A bucket with a dot in its name is not covered by the endpoint's certificate. */
-    bool in_host =
-        !client->path_style && !url_host_is_address(&base) && !bucket[strspn(bucket, HOST_CHARACTERS)];
-    buffer_printf(out, "%s://%s%s%s%s%s", base.scheme, in_host ? bucket : "", in_host ? "." : "",
-                  base.authority, base.path, text_ends_with(base.path, "/") ? "" : "/");
+    bool is_host_label = bucket[strspn(bucket, HOST_CHARACTERS)] == '\0';
+    bool in_host = is_host_label && !client->path_style && !url_host_is_address(&base);
+
+    buffer_printf(out, "%s://", base.scheme);
+    if (in_host)
+        buffer_printf(out, "%s.", bucket);
+    buffer_printf(out, "%s%s%s", base.authority, base.path, text_ends_with(base.path, "/") ? "" : "/");
     if (!in_host)
         buffer_printf(out, "%s%s", url_encode(arena, bucket, ""), *key ? "/" : "");
     buffer_add_text(out, url_encode(arena, key, "/"));

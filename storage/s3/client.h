@@ -1,4 +1,11 @@
-/* S3, shared by this folder's files. */
+/* The S3 client, shared by this folder's files.
+ *
+ * A catalog or a table has an access, which has one client for all files and one more for each prefix with
+ * credentials of its own. An access never changes once it is made, so it needs no lock. It is freed when the
+ * last arena that retains it is released. Only the keys change, inside each client's aws_source.
+ *
+ * Two things belong to the whole process, each under a mutex that is never held during a request: the request
+ * rate (request.c) and the regions that buckets have turned out to be in (address.c). */
 #pragma once
 
 #include "base/aws/credentials.h"
@@ -35,6 +42,7 @@ struct s3_client {
     int64_t part_bytes;
 };
 
+/* The client for the files under one prefix. */
 struct s3_scope {
     struct s3_access *access;
     const char *prefix; /* canonical; empty for all files */
@@ -46,7 +54,7 @@ struct s3_access {
     struct arena arena;
     atomic_int users;
     struct storage storage;
-    uint64_t catalog_id;
+    uint64_t catalog_id;     /* one for each storage_open(), which its tables' accesses share */
     struct s3_scope *scopes; /* the first is for all files */
     size_t scope_count;
     storage_renewer *renew;
@@ -63,7 +71,7 @@ enum status s3_identity_read(struct arena *arena, const struct json *properties,
 
 /* request.c */
 
-/* A range of an object on its way into a file. A try that is cut short is taken up where it ended. */
+/* A range of an object on its way into a file. A download that is cut short resumes where it ended. */
 struct s3_download {
     int file;
     int64_t offset;      /* of the next byte, in both the object and the file */
@@ -95,8 +103,8 @@ struct s3_reply {
     const char *error_code; /* S3's, or empty */
 };
 
-/* Signs and sends, again after a passing fault. STATUS_OK only for a good reply; STATUS_NOT_FOUND for a
- * missing key, and STATUS_CONFLICT for a condition that failed. */
+/* Signs and sends the request, and retries it after a transient fault. STATUS_OK only for a good reply;
+ * STATUS_NOT_FOUND for a missing key, and STATUS_CONFLICT for a condition that failed. */
 enum status s3_send(const struct storage *storage, struct arena *arena, const struct s3_request *request,
                     struct s3_reply *reply, struct error *err) MUST_CHECK;
 

@@ -1,4 +1,5 @@
-/* What is known of how a table's storage answers, without asking it. */
+/* What is known of how a table's storage answers, without asking it. base/peer.h keeps that record, for each
+ * endpoint and bucket and for each table in it. */
 #include "storage/s3/client.h"
 
 #include "base/peer.h"
@@ -46,8 +47,11 @@ const char *storage_silence(struct arena *arena, const struct storage *storage, 
 {
     struct place place = place_of(arena, storage, location);
 
-    if (!place.peer ||
-        !(peer_is_silent(place.peer) || peer_stalled_ms(place.peer, place.table) >= PEER_SILENT_MS))
+    if (!place.peer)
+        return NULL;
+    bool is_silent = peer_is_silent(place.peer) || peer_stalled_ms(place.peer, place.table) >= PEER_SILENT_MS;
+
+    if (!is_silent)
         return NULL;
     return arena_printf(arena, "%s has not answered for over %s", place.peer,
                         units_duration(PEER_SILENT_MS).text);

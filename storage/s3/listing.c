@@ -21,12 +21,15 @@ static enum status visit_object(const struct listing *listing, struct arena *are
     const char *key = xml_child_text(object, "Key"), *size = xml_child_text(object, "Size");
     const char *modified = xml_child_text(object, "LastModified"), *prefix = s3_key(listing->folder);
     struct listed_file file;
-    int64_t micros;
+    int64_t micros = 0;
 
     if (key && encoded)
         key = text_percent_decode(arena, bytes_of_text(key), true);
-    if (!key || !text_starts_with(key, prefix) || !size || !text_to_int64(size, &file.size) || !modified ||
-        !calendar_parse_timestamp(modified, &micros))
+    bool has_key = key && text_starts_with(key, prefix);
+    bool has_size = size && text_to_int64(size, &file.size);
+    bool has_time = modified && calendar_parse_timestamp(modified, &micros);
+
+    if (!has_key || !has_size || !has_time)
         return error_set(err, STATUS_UNAVAILABLE, "the listing of %s has an entry that cannot be read",
                          listing->folder);
     if (text_ends_with(key, "/"))
@@ -58,8 +61,9 @@ static enum status list_page(struct listing *listing, struct arena *arena, struc
     bool encoded = text_equal(xml_child_text(reply.document, "EncodingType"), "url");
     bool last = text_equal(xml_child_text(reply.document, "IsTruncated"), "false");
     const char *token = xml_child_text(reply.document, "NextContinuationToken");
+    bool has_new_token = token && *token && !text_equal(token, listing->token);
 
-    if (!last && (!token || !*token || text_equal(token, listing->token)))
+    if (!last && !has_new_token)
         return error_set(err, STATUS_UNAVAILABLE, "the listing of %s neither ends nor goes on",
                          listing->folder);
     for (const struct xml *object = xml_child(reply.document, "Contents"); object; object = xml_next(object))

@@ -1,4 +1,5 @@
-/* Reading and writing single objects. */
+/* Reading and writing single objects. An object of more than four parts is downloaded in ranges of one part
+ * each, eight at a time. */
 #include "storage/s3/client.h"
 
 #include "base/parallel.h"
@@ -7,6 +8,8 @@
 #include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
+
+#define NS_PER_SECOND 1000000000LL
 
 enum {
     PARTS_IN_ONE_GET = 4,
@@ -64,12 +67,13 @@ enum status s3_stat(const struct storage *storage, const char *uri, struct file_
     enum status status = s3_send(storage, &arena, &request, &reply, err);
     const char *size = http_header(&reply.http.headers, "Content-Length");
     const char *modified = http_header(&reply.http.headers, "Last-Modified");
+    bool has_size = status == STATUS_OK && size && text_to_int64(size, &stamp->size);
+    bool has_time = modified && strptime(modified, "%a, %d %b %Y %T", &parts);
 
-    if (status == STATUS_OK && !(size && text_to_int64(size, &stamp->size) && modified &&
-                                 strptime(modified, "%a, %d %b %Y %T", &parts)))
+    if (status == STATUS_OK && !(has_size && has_time))
         status = error_set(err, STATUS_UNAVAILABLE, "S3 gave no size or time for %s", uri);
     if (status == STATUS_OK)
-        stamp->modified_ns = CLAMP(timegm(&parts), 0, INT64_MAX / 1000000000LL) * 1000000000LL;
+        stamp->modified_ns = CLAMP(timegm(&parts), 0, INT64_MAX / NS_PER_SECOND) * NS_PER_SECOND;
     arena_release(&arena);
     return status;
 }

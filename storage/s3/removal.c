@@ -136,8 +136,9 @@ static enum status take_key_error(const struct batch *batch, const struct xml *e
             batch->problems[i] = arena_printf(batch->arena, "cannot remove %s: S3 answered %.64s",
                                               batch->uris[i], code ? code : "");
     }
-    return known ? STATUS_OK
-                 : error_set(err, STATUS_UNAVAILABLE, "S3 refused to remove a key that it did not name");
+    if (!known)
+        return error_set(err, STATUS_UNAVAILABLE, "S3 refused to remove a key that it did not name");
+    return STATUS_OK;
 }
 
 static enum status remove_batch(const struct batch *batch, struct arena *scratch, struct error *err)
@@ -184,9 +185,10 @@ static bool fits_xml(const char *key)
 
 static bool can_share_batch(const struct storage *storage, const char *first, const char *uri)
 {
-    return fits_xml(s3_key(first)) && fits_xml(s3_key(uri)) &&
-           strncmp(first, uri, (size_t)(s3_key(first) - first)) == 0 &&
-           s3_client_for(storage, first) == s3_client_for(storage, uri);
+    bool same_bucket = strncmp(first, uri, (size_t)(s3_key(first) - first)) == 0;
+    bool same_client = s3_client_for(storage, first) == s3_client_for(storage, uri);
+
+    return same_bucket && same_client && fits_xml(s3_key(first)) && fits_xml(s3_key(uri));
 }
 
 static void delete_batch(const struct batch *batch)

@@ -1,4 +1,10 @@
-/* One S3 request with its retries. Every request that Sinter makes can be repeated without harm. */
+/* One S3 request with its retries. Every request that Sinter makes can be repeated without harm.
+ *
+ * The waits between tries double, with jitter, and add up to 11 s at most with the default settings. No new
+ * try begins after two minutes without progress. A download that is cut short resumes where it ended, on
+ * condition that the object is unchanged. No redirect is followed, so credentials go only to the endpoint. A
+ * reply that names another region, or rejects the keys, has that corrected and the request sent again at
+ * once. */
 #include "storage/s3/client.h"
 
 #include "base/clock.h"
@@ -18,8 +24,8 @@ enum {
 
 enum remedy {
     GIVE_UP,
-    WAIT,    /* and send it again */
-    CORRECT, /* the keys or the region; send it again at once */
+    RETRY_AFTER_WAIT,
+    RETRY_AT_ONCE, /* the keys or the region have been corrected */
 };
 
 struct attempt {
@@ -45,7 +51,8 @@ void storage_limit_rate(int64_t per_second)
     pthread_mutex_unlock(&rate_mutex);
 }
 
-/* A token is spent at once, even one that is not earned yet, so waiters go in the order of their coming. */
+/* A token is spent at once, even if it has not been earned yet. So requests that wait go in the order in
+ * which they came. */
 static enum status await_rate_token(const struct storage *storage, struct error *err)
 {
     int64_t wait_ms = 0;
@@ -60,7 +67,8 @@ static enum status await_rate_token(const struct storage *storage, struct error 
     return cutoff_sleep(storage->cancel, wait_ms, err);
 }
 
-/* For a request that never left, so that the retries for a storage that is down slow no other. */
+/* A request that was never sent costs no token. So the retries for a storage that is down slow no other
+ * storage. */
 static void refund_rate_token(const struct storage *storage)
 {
     pthread_mutex_lock(&rate_mutex);
@@ -123,62 +131,86 @@ static enum status prepare(struct attempt *attempt, struct http_call *call, stru
         add_headers(arena, call, &client->encryption_headers);
     if (request->download)
         prepare_download(arena, request->download, call);
-    /* Before the turn, so that a silent table spends none. The log has time limits of its own. */
+    /* This comes before the rate limit, so that a silent table spends no token. The write-ahead log is
+     * exempt, since it has time limits of its own. */
     if (!attempt->storage->unlimited)
         TRY(peer_admit(call->peer, call->table, err));
     TRY(await_rate_token(attempt->storage, err));
     if (!client->source)
         return STATUS_OK;
-    if (aws_source_keys(client->source, arena, call->cancel, &attempt->keys, err) != STATUS_OK)
-        return client->offers_signing
-                   ? error_wrap(err, "the catalog offers remote signing, which Sinter lacks")
-                   : err->status;
+    if (aws_source_keys(client->source, arena, call->cancel, &attempt->keys, err) != STATUS_OK) {
+        if (client->offers_signing)
+            return error_wrap(err, "the catalog offers remote signing, which Sinter lacks");
+        return err->status;
+    }
     return sigv4_sign(arena, call, &attempt->keys, (struct sigv4_scope){attempt->region, "s3"},
                       clock_now_ms(), err);
 }
 
-/* Keeps what has come, whether or not the reply was whole, if it is known to be the range that was asked for.
- */
+static bool download_is_complete(const struct s3_download *download)
+{
+    int64_t end = download->end ? download->end : INT64_MAX;
+
+    return download->offset == MIN(end, download->total_bytes);
+}
+
+/* Keeps the bytes that have come, if they are known to be of the range that was asked for. Those of a reply
+ * that was cut short are kept only if it had an ETag, which the next try can insist on. */
 static enum status take_download(struct s3_download *download, const struct http_reply *reply, bool whole,
                                  struct error *err)
 {
-    const char *range = http_header(&reply->headers, "Content-Range"),
-               *etag = http_header(&reply->headers, "ETag");
-    const char *total = range ? strchr(range, '/') : http_header(&reply->headers, "Content-Length");
-    int64_t first =
-        range && text_starts_with(range, "bytes ") ? strtoll(range + strlen("bytes "), NULL, 10) : 0;
+    const char *range = http_header(&reply->headers, "Content-Range"); /* "bytes FIRST-LAST/TOTAL" */
+    const char *etag = http_header(&reply->headers, "ETag");
+    const char *total = http_header(&reply->headers, "Content-Length");
+    int64_t first = 0;
 
+    if (range) {
+        const char *slash = strchr(range, '/');
+
+        total = slash ? slash + 1 : NULL;
+        if (text_starts_with(range, "bytes "))
+            first = strtoll(range + strlen("bytes "), NULL, 10);
+    }
     if (first != download->offset)
         return error_set(err, STATUS_UNAVAILABLE, "S3 sent another range than was asked for");
     if (!whole && !etag)
         return STATUS_OK;
     download->etag = download->etag ? download->etag : etag;
     download->offset += reply->file_bytes;
-    if (!total || !text_to_int64(total + (range != NULL), &download->total_bytes))
+    if (!total || !text_to_int64(total, &download->total_bytes))
         download->total_bytes = whole && !range ? download->offset : INT64_MAX;
-    if (whole && download->offset != MIN(download->end ? download->end : INT64_MAX, download->total_bytes))
+    if (whole && !download_is_complete(download))
         return error_set(err, STATUS_UNAVAILABLE, "the download ended early");
     return STATUS_OK;
 }
 
-bool s3_is_transient(const char *error_code)
+static bool is_among(const char *error_code, const char *const *codes, size_t count)
 {
-    return text_equal(error_code, "InternalError") || text_equal(error_code, "SlowDown") ||
-           text_equal(error_code, "ServiceUnavailable") || text_equal(error_code, "RequestTimeout") ||
-           text_equal(error_code, "OperationAborted") ||
-           text_equal(error_code, "ConditionalRequestConflict") || text_equal(error_code, "IncompleteBody") ||
-           text_equal(error_code, "BadDigest") || text_equal(error_code, "XAmzContentSHA256Mismatch");
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(error_code, codes[i]))
+            return true;
+    }
+    return false;
 }
 
-/* The reply to a HEAD has no body to give a code. */
+bool s3_is_transient(const char *error_code)
+{
+    static const char *const codes[] = {"InternalError",  "SlowDown",         "ServiceUnavailable",
+                                        "RequestTimeout", "OperationAborted", "ConditionalRequestConflict",
+                                        "IncompleteBody", "BadDigest",        "XAmzContentSHA256Mismatch"};
+
+    return is_among(error_code, codes, COUNT_OF(codes));
+}
+
 static bool may_be_stale_keys(const struct s3_reply *reply)
 {
-    const char *code = reply->error_code;
+    static const char *const codes[] = {"ExpiredToken", "InvalidToken", "InvalidTokenId",
+                                        "TokenRefreshRequired", "InvalidAccessKeyId"};
 
-    return text_equal(code, "ExpiredToken") || text_equal(code, "InvalidToken") ||
-           text_equal(code, "InvalidTokenId") || text_equal(code, "TokenRefreshRequired") ||
-           text_equal(code, "InvalidAccessKeyId") ||
-           (!*code && (reply->http.code == 400 || reply->http.code == 403));
+    /* The reply to a HEAD has no body to give a code. */
+    if (!*reply->error_code)
+        return reply->http.code == 400 || reply->http.code == 403;
+    return is_among(reply->error_code, codes, COUNT_OF(codes));
 }
 
 static enum remedy remedy_for(struct attempt *attempt)
@@ -186,16 +218,21 @@ static enum remedy remedy_for(struct attempt *attempt)
     const struct s3_reply *reply = attempt->reply;
     const char *region = http_header(&reply->http.headers, "x-amz-bucket-region");
     int code = reply->http.code;
+    bool is_server_fault = code >= 500 && code != 501;
+    bool asks_for_retry = code == 429 || code == 408;
+    bool may_be_wrong_region = code == 301 || code == 307 || code == 400;
 
-    if ((code >= 500 && code != 501) || code == 429 || code == 408 || s3_is_transient(reply->error_code))
-        return WAIT;
-    region = region ? region : xml_child_text(reply->document, "Region");
-    if ((code == 301 || code == 307 || code == 400) && region && !text_equal(region, attempt->region) &&
-        s3_learn_region(attempt->arena, attempt->client, attempt->bucket, region))
-        return CORRECT;
+    if (is_server_fault || asks_for_retry || s3_is_transient(reply->error_code))
+        return RETRY_AFTER_WAIT;
+    if (!region)
+        region = xml_child_text(reply->document, "Region");
+    bool names_other_region = may_be_wrong_region && region && !text_equal(region, attempt->region);
+
+    if (names_other_region && s3_learn_region(attempt->arena, attempt->client, attempt->bucket, region))
+        return RETRY_AT_ONCE;
     if (attempt->client->source && may_be_stale_keys(reply) &&
         aws_source_reject(attempt->client->source, &attempt->keys))
-        return CORRECT;
+        return RETRY_AT_ONCE;
     return GIVE_UP;
 }
 
@@ -204,20 +241,30 @@ static bool quotes(const char *message, const char *secret)
     return secret && strstr(message, secret);
 }
 
+/* A server may repeat a request's headers in its message, which goes into logs and replies. */
+static bool quotes_a_secret(const struct attempt *attempt, const char *message)
+{
+    const struct aws_keys *keys = &attempt->keys;
+    const char *customer_key =
+        http_header(&attempt->client->encryption_headers, "x-amz-server-side-encryption-customer-key");
+
+    return quotes(message, keys->secret) || quotes(message, keys->token) || quotes(message, keys->id) ||
+           quotes(message, customer_key);
+}
+
 static enum status fail_with_reply(struct attempt *attempt, struct error *err)
 {
     const struct s3_reply *reply = attempt->reply;
     const char *message = xml_child_text(reply->document, "Message");
-    const char *customer_key =
-        http_header(&attempt->client->encryption_headers, "x-amz-server-side-encryption-customer-key");
     int code = reply->http.code;
 
     /* Only S3's own word counts: a missing bucket or a gateway's 404 says nothing of the file. */
-    if (code == 404 &&
-        (text_equal(reply->error_code, "NoSuchKey") || text_equal(attempt->request->method, "HEAD")))
+    bool names_missing_key =
+        text_equal(reply->error_code, "NoSuchKey") || text_equal(attempt->request->method, "HEAD");
+
+    if (code == 404 && names_missing_key)
         return error_set(err, STATUS_NOT_FOUND, "there is no such object");
-    if (!message || quotes(message, attempt->keys.secret) || quotes(message, attempt->keys.token) ||
-        quotes(message, attempt->keys.id) || quotes(message, customer_key))
+    if (!message || quotes_a_secret(attempt, message))
         message = "";
     attempt->remedy = remedy_for(attempt);
     error_set(err, code == 412 ? STATUS_CONFLICT : STATUS_UNAVAILABLE, "S3 answered %d %.64s%s%.400s", code,
@@ -226,7 +273,7 @@ static enum status fail_with_reply(struct attempt *attempt, struct error *err)
     return err->status;
 }
 
-/* A request that takes long is answered 200 at once, and its error comes in the body. */
+/* S3 answers a slow request with 200 at once, and any error then comes in the body. */
 static enum status check_reply(struct attempt *attempt, struct error *err)
 {
     struct s3_reply *reply = attempt->reply;
@@ -235,9 +282,10 @@ static enum status check_reply(struct attempt *attempt, struct error *err)
 
     if (good && !wanted)
         return STATUS_OK;
-    const char *root = xml_parse(attempt->arena, reply->http.body, &reply->document, err) == STATUS_OK
-                           ? reply->document->name
-                           : "";
+    const char *root = "";
+
+    if (xml_parse(attempt->arena, reply->http.body, &reply->document, err) == STATUS_OK)
+        root = reply->document->name;
     const char *code = text_equal(root, "Error") ? xml_child_text(reply->document, "Code") : NULL;
 
     if (good && text_equal(root, wanted))
@@ -245,7 +293,7 @@ static enum status check_reply(struct attempt *attempt, struct error *err)
     reply->error_code = code ? code : "";
     if (!good || code)
         return fail_with_reply(attempt, err);
-    attempt->remedy = WAIT;
+    attempt->remedy = RETRY_AFTER_WAIT;
     return error_set(err, STATUS_UNAVAILABLE, "the reply is not S3's %s; check s3.endpoint", wanted);
 }
 
@@ -264,14 +312,15 @@ static enum status try_once(struct attempt *attempt, struct error *err)
         refund_rate_token(attempt->storage);
     metrics_add(COUNT_STORAGE_REQUESTS, 1);
     metrics_add(COUNT_STORAGE_READ_BYTES, http->file_bytes + (int64_t)http->body.size);
-    if (download && (http->file_bytes > 0 || http->code / 100 == 2) &&
-        take_download(download, http, status == STATUS_OK, err) != STATUS_OK)
+    bool has_content = http->file_bytes > 0 || http->code / 100 == 2;
+
+    if (download && has_content && take_download(download, http, status == STATUS_OK, err) != STATUS_OK)
         status = err->status;
     /* A bad setting, or a range that is ignored, must not pass for a damaged file. */
     if (status == STATUS_INVALID || (status == STATUS_UNSUPPORTED && download))
         return err->status = STATUS_UNAVAILABLE;
     if (status == STATUS_UNAVAILABLE && !blocking_is_interrupted())
-        attempt->remedy = WAIT;
+        attempt->remedy = RETRY_AFTER_WAIT;
     TRY(status);
     TRY(check_reply(attempt, err));
     metrics_add(COUNT_STORAGE_WRITTEN_BYTES, call.body_file ? call.body_file->size : (int64_t)call.body.size);
@@ -300,18 +349,25 @@ static enum status send_with_retries(struct attempt *attempt, struct error *err)
 
         if (status == STATUS_OK || attempt->remedy == GIVE_UP || attempt->request->only_once)
             return status;
+        /* A download that has made progress gets all its retries again. */
         if (download && download->offset > offset) {
-            if (download->offset == MIN(download->end ? download->end : INT64_MAX, download->total_bytes))
+            if (download_is_complete(download))
                 return STATUS_OK;
             failures = 0;
             since_us = clock_steady_us();
         }
-        if (attempt->remedy == CORRECT ? ++corrections > MAX_CORRECTIONS
-                                       : failures >= attempt->client->retries ||
-                                             (clock_steady_us() - since_us) / 1000 >= MAX_RETRY_MS)
-            return status;
-        int64_t wait_ms = attempt->remedy == WAIT ? back_off_ms(attempt, failures++) : 0;
+        int64_t wait_ms = 0;
 
+        if (attempt->remedy == RETRY_AT_ONCE) {
+            if (++corrections > MAX_CORRECTIONS)
+                return status;
+        } else {
+            int64_t elapsed_ms = (clock_steady_us() - since_us) / 1000;
+
+            if (failures >= attempt->client->retries || elapsed_ms >= MAX_RETRY_MS)
+                return status;
+            wait_ms = back_off_ms(attempt, failures++);
+        }
         if (storage->deadline_ms && clock_now_ms() + wait_ms >= storage->deadline_ms)
             return status;
         if (wait_ms > 0)

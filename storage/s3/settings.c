@@ -16,8 +16,16 @@
 
 #define SSE "x-amz-server-side-encryption"
 
+#define DEFAULT_PART_BYTES (32 * MIB)
+#define MIN_PART_BYTES (5 * MIB) /* S3 refuses smaller parts */
+#define MAX_PART_BYTES (2 * GIB)
+
 enum {
-    CUSTOMER_KEY_BYTES = 32
+    CUSTOMER_KEY_BYTES = 32,
+    DEFAULT_RETRIES = 8,
+    MAX_RETRIES = 100,
+    DEFAULT_MIN_WAIT_MS = 50,
+    DEFAULT_MAX_WAIT_MS = 5 * SECOND_MS,
 };
 
 static const char *text_of(const struct json *properties, const char *key)
@@ -93,7 +101,8 @@ static enum status read_encryption(struct arena *arena, const struct json *prope
 {
     static const struct {
         const char *java, *s3;
-    } kinds[] = {{"s3", "AES256"}, {"kms", "aws:kms"}, {"dsse-kms", "aws:kms:dsse"}};
+        bool takes_key;
+    } kinds[] = {{"s3", "AES256", false}, {"kms", "aws:kms", true}, {"dsse-kms", "aws:kms:dsse", true}};
     const char *type =
         either(text_of(properties, "s3.sse.type"), text_of(properties, "s3.server-side-encryption"));
     const char *kms_key = text_of(properties, "s3.sse-kms-key-id");
@@ -109,7 +118,8 @@ static enum status read_encryption(struct arena *arena, const struct json *prope
             continue;
         client->encryption = SSE_MANAGED;
         add_header(arena, &client->encryption_headers, SSE, kinds[i].s3);
-        add_header(arena, &client->encryption_headers, SSE "-aws-kms-key-id", i > 0 ? key : NULL);
+        add_header(arena, &client->encryption_headers, SSE "-aws-kms-key-id",
+                   kinds[i].takes_key ? key : NULL);
         return STATUS_OK;
     }
     return error_set(err, STATUS_INVALID, "s3.sse.type must be none, s3, kms, dsse-kms or custom");
@@ -142,7 +152,9 @@ static enum status read_deletion(struct arena *arena, const struct json *propert
     return read_switch(properties, "s3.delete-enabled", &client->delete_enabled, err);
 }
 
-/* S3 names a bucket's true region only within one partition, so even a guess must be in the right one. */
+/* The region decides the domain of S3 and of STS. S3 names a bucket's true region only within one partition,
+ * so even a guess must be in the right one. With no region and no endpoint set, the guess is
+ * rest.signing-region, else the main region of the role's partition, else us-east-1. */
 static const char *find_region(struct arena *arena, const struct json *properties, const char *endpoint)
 {
     const char *region =
@@ -188,10 +200,10 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
         .ca_file = either(text_of(properties, "s3.ca-file"), bundle && *bundle ? bundle : NULL),
         .proxy = text_of(properties, "s3.proxy-uri"),
         .offers_signing = text_equal(text_of(properties, "s3.remote-signing-enabled"), "true"),
-        .retries = 8,
-        .min_wait_ms = 50,
-        .max_wait_ms = 5 * SECOND_MS,
-        .part_bytes = 32 * MIB,
+        .retries = DEFAULT_RETRIES,
+        .min_wait_ms = DEFAULT_MIN_WAIT_MS,
+        .max_wait_ms = DEFAULT_MAX_WAIT_MS,
+        .part_bytes = DEFAULT_PART_BYTES,
     };
     read_object_headers(arena, properties, &client->object_headers);
     TRY(read_address(arena, properties, client, err));
@@ -199,10 +211,11 @@ enum status s3_settings_read(struct arena *arena, const struct json *properties,
     TRY(read_encryption(arena, properties, client, err));
     TRY(read_seconds(properties, "s3.connect-timeout", &client->connect_timeout_ms, err));
     TRY(read_seconds(properties, "s3.request-timeout", &client->stall_timeout_ms, err));
-    TRY(read_count(properties, "s3.retry.num-retries", 0, 100, &client->retries, err));
+    TRY(read_count(properties, "s3.retry.num-retries", 0, MAX_RETRIES, &client->retries, err));
     TRY(read_count(properties, "s3.retry.min-wait-ms", 1, HOUR_MS, &client->min_wait_ms, err));
     TRY(read_count(properties, "s3.retry.max-wait-ms", 1, HOUR_MS, &client->max_wait_ms, err));
-    return read_count(properties, "s3.multipart.part-size-bytes", 5 * MIB, 2 * GIB, &client->part_bytes, err);
+    return read_count(properties, "s3.multipart.part-size-bytes", MIN_PART_BYTES, MAX_PART_BYTES,
+                      &client->part_bytes, err);
 }
 
 enum status s3_identity_read(struct arena *arena, const struct json *properties, struct aws_options *options,

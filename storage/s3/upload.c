@@ -1,5 +1,5 @@
-/* Uploading a file: a small one in one PUT, a large one in parts. Each body's SHA-256 is signed, so S3
- * refuses one that is damaged on the way. */
+/* Uploading a file: in one PUT up to the size of one and a half parts, and otherwise in parts, eight at a
+ * time. Each body's SHA-256 is signed, so S3 refuses one that is damaged on the way. */
 #include "storage/s3/client.h"
 
 #include "base/files.h"
@@ -94,12 +94,13 @@ static enum status complete(struct upload *upload, struct error *err)
     s3_add_header(&upload->arena, &request, "Content-Type", "application/xml");
     enum status status = s3_send(upload->storage, &upload->arena, &request, &reply, err);
 
-    /* A try whose reply was lost has ended the upload. The name is ours alone, so the object is this one. */
-    if (status != STATUS_OK && text_equal(reply.error_code, "NoSuchUpload") &&
-        s3_stat(upload->storage, upload->uri, &stamp, &ignored) == STATUS_OK &&
-        stamp.size == upload->whole.size)
-        return STATUS_OK;
-    return status;
+    if (status == STATUS_OK || !text_equal(reply.error_code, "NoSuchUpload"))
+        return status;
+    /* An earlier try may have completed the upload and lost its reply. Nobody else uses this name, so an
+     * object of the right size is this one. */
+    bool exists = s3_stat(upload->storage, upload->uri, &stamp, &ignored) == STATUS_OK;
+
+    return exists && stamp.size == upload->whole.size ? STATUS_OK : status;
 }
 
 /* Parts cost money until this is done, so even a cancelled upload does it; but it tries only once. */
@@ -155,8 +156,10 @@ enum status s3_publish(const struct storage *storage, const struct transfer *fil
     if (status != STATUS_OK)
         return err->status = STATUS_UNAVAILABLE;
     upload.part_bytes = MAX(s3_client_for(storage, file->uri)->part_bytes, upload.whole.size / MAX_PARTS + 1);
-    status = upload.whole.size > upload.part_bytes * 3 / 2 ? send_in_parts(&upload, err)
-                                                           : send_whole(&upload, err);
+    if (upload.whole.size > upload.part_bytes * 3 / 2)
+        status = send_in_parts(&upload, err);
+    else
+        status = send_whole(&upload, err);
     close(upload.whole.file);
     arena_release(&upload.arena);
     if (status == STATUS_OK)
