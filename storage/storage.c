@@ -73,7 +73,8 @@ static enum status begin_call(const struct storage *storage, const char *uri, co
 {
     *backend = backend_for(storage, uri);
     if (!*backend)
-        return error_set(err, STATUS_UNSUPPORTED, "cannot reach %s: " STORAGE_NO_BACKEND, uri);
+        return error_set_cause(err, STATUS_UNSUPPORTED, CAUSE_NO_STORAGE_BACKEND,
+                               "cannot reach %s: " STORAGE_NO_BACKEND, uri);
     TRY_IN(fault_point(point, err), "%s", uri);
     return STATUS_OK;
 }
@@ -244,8 +245,10 @@ enum status storage_remove_many(const struct storage *storage, struct arena *are
     if (remaining == 0)
         return STATUS_OK;
     TRY(cancel_check(storage->cancel, err));
-    return error_set(err, STATUS_UNAVAILABLE, "%zu of %zu files may remain: %s", remaining, count,
-                     problems[example]);
+    enum error_cause cause = storage_is_remote(uris[example]) ? CAUSE_OBJECT_STORE : CAUSE_NONE;
+
+    return error_set_cause(err, STATUS_UNAVAILABLE, cause, "%zu of %zu files may remain: %s", remaining,
+                           count, problems[example]);
 }
 
 enum status storage_list(const struct storage *storage, const char *folder, file_visitor *visit,

@@ -1,7 +1,9 @@
-/* Files by URI, on the local disk or in S3. A stored location is used byte for byte and never
- * percent-decoded. Any thread may call. A missing file is STATUS_NOT_FOUND, a failing disk or service
- * STATUS_UNAVAILABLE, and a scheme without a backend STATUS_UNSUPPORTED. A service's transient faults have
- * been retried by then. */
+/* Files by URI, on the local disk or in S3. A stored location is used byte for byte, and never
+ * percent-decoded. Any thread may call.
+ *
+ * A missing file is STATUS_NOT_FOUND. A failing disk or service is STATUS_UNAVAILABLE, once a service's
+ * transient faults have been retried. A scheme without a backend is STATUS_UNSUPPORTED with
+ * CAUSE_NO_STORAGE_BACKEND. A failure in S3 has CAUSE_OBJECT_STORE, unless it has a more specific cause. */
 #pragma once
 
 #include "base/cancel.h"

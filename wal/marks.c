@@ -88,7 +88,7 @@ static int newest_first(const void *left, const void *right)
 {
     const struct mark *a = left, *b = right;
 
-    return (a->time_ms < b->time_ms) - (a->time_ms > b->time_ms);
+    return COMPARE(b->time_ms, a->time_ms);
 }
 
 const char *marks_text(struct arena *arena, struct marks *marks, const struct marks *before, int64_t now_ms)

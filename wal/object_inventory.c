@@ -38,7 +38,7 @@ static int by_number(const void *left, const void *right)
 {
     const struct listed_object *a = left, *b = right;
 
-    return (a->number > b->number) - (a->number < b->number);
+    return COMPARE(a->number, b->number);
 }
 
 /* The end is read first, so that a log which is growing cannot seem to have lost its last object. */

@@ -8,18 +8,18 @@
  * stream_reschedule() works the state out afresh from the stream's rows, under the log's lock. */
 #include "wal/index.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "wal/backlog_share.h"
 
-/* The first wait after a failure, which doubles with each in a row. A hold seldom lifts by itself. */
-#define RETRY_MS (SECOND_MS / 2)
-#define MAX_RETRY_MS MINUTE_MS
-#define HELD_RETRY_MS (15 * SECOND_MS)
-#define MAX_HELD_RETRY_MS HOUR_MS
-
 #define MAX_WAIT_UNDER_PRESSURE_MS SECOND_MS
+
+static const struct backoff_policy flush_backoff = {SECOND_MS / 2, MINUTE_MS, JITTER_NONE};
+
+/* A hold seldom lifts by itself, so held rows are tried less often. */
+static const struct backoff_policy held_backoff = {15 * SECOND_MS, HOUR_MS, JITTER_NONE};
 
 bool wal_is_under_pressure(const struct wal *wal)
 {
@@ -69,7 +69,7 @@ static int64_t due_ms_of(const struct wal *wal, const struct stream *stream)
     /* The flush that failed may have been requested or early, long before the rows were due. It is retried
      * within a minute all the same. */
     if (stream->failures > 0)
-        due_ms = MIN(due_ms, stream->failed_ms + MAX_RETRY_MS);
+        due_ms = MIN(due_ms, stream->failed_ms + flush_backoff.max_ms);
     return MAX(due_ms, stream->retry_ms);
 }
 
@@ -168,9 +168,7 @@ void wal_release(struct wal *wal, const char *uuid, const char *failure, bool ke
 {
     pthread_mutex_lock(&wal->mutex);
     struct stream *stream = stream_for(wal, uuid);
-    int64_t doubling = MIN(stream->failures, 20);
-    int64_t wait_ms = stream->hold_code ? MIN(HELD_RETRY_MS << doubling, MAX_HELD_RETRY_MS)
-                                        : MIN(RETRY_MS << doubling, MAX_RETRY_MS);
+    int64_t wait_ms = backoff_wait_ms(stream->hold_code ? held_backoff : flush_backoff, stream->failures);
 
     stream->flush_locked = keep_locked;
     stream->failures = failure ? stream->failures + 1 : 0;

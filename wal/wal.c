@@ -24,7 +24,7 @@ static int by_age(struct map_entry *left, struct map_entry *right)
     const struct key *a = CONTAINER_OF(left, struct key, by_name),
                      *b = CONTAINER_OF(right, struct key, by_name);
 
-    return (a->entry.sequence > b->entry.sequence) - (a->entry.sequence < b->entry.sequence);
+    return COMPARE(a->entry.sequence, b->entry.sequence);
 }
 
 static void free_all(struct wal *wal)

@@ -30,8 +30,8 @@ static enum status visit_object(const struct listing *listing, struct arena *are
     bool has_time = modified && calendar_parse_timestamp(modified, &micros);
 
     if (!has_key || !has_size || !has_time)
-        return error_set(err, STATUS_UNAVAILABLE, "the listing of %s has an entry that cannot be read",
-                         listing->folder);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                               "the listing of %s has an entry that cannot be read", listing->folder);
     if (text_ends_with(key, "/"))
         return STATUS_OK;
     file.uri = arena_printf(arena, "%s%s", listing->folder, key + strlen(prefix));
@@ -64,8 +64,8 @@ static enum status list_page(struct listing *listing, struct arena *arena, struc
     bool has_new_token = token && *token && !text_equal(token, listing->token);
 
     if (!last && !has_new_token)
-        return error_set(err, STATUS_UNAVAILABLE, "the listing of %s neither ends nor goes on",
-                         listing->folder);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                               "the listing of %s neither ends nor goes on", listing->folder);
     for (const struct xml *object = xml_child(reply.document, "Contents"); object; object = xml_next(object))
         TRY(visit_object(listing, arena, object, encoded, err));
     memory_replace_text(&listing->token, last ? NULL : token);
@@ -79,9 +79,9 @@ enum status s3_list(const struct storage *storage, const char *folder, file_visi
     enum status status;
 
     if (s3_is_in_table_bucket(folder))
-        return error_set(err, STATUS_UNSUPPORTED,
-                         "cannot list %s: S3 Tables allows no listing, and removes unreferenced files itself",
-                         folder);
+        return error_set_cause(
+            err, STATUS_UNSUPPORTED, CAUSE_OBJECT_STORE,
+            "cannot list %s: S3 Tables allows no listing, and removes unreferenced files itself", folder);
     do {
         struct arena arena = {0};
 

@@ -71,7 +71,8 @@ enum status s3_stat(const struct storage *storage, const char *uri, struct file_
     bool has_time = modified && strptime(modified, "%a, %d %b %Y %T", &parts);
 
     if (status == STATUS_OK && !(has_size && has_time))
-        status = error_set(err, STATUS_UNAVAILABLE, "S3 gave no size or time for %s", uri);
+        status = error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                                 "S3 gave no size or time for %s", uri);
     if (status == STATUS_OK)
         stamp->modified_ns = CLAMP(timegm(&parts), 0, INT64_MAX / NS_PER_SECOND) * NS_PER_SECOND;
     arena_release(&arena);
@@ -131,7 +132,8 @@ static enum status download(const struct storage *storage, struct arena *arena,
     request.download = &ranges.first;
     TRY(s3_send(storage, arena, &request, &reply, err));
     if (ranges.first.total_bytes == INT64_MAX)
-        return error_set(err, STATUS_UNAVAILABLE, "S3 gave no size for %s", transfer->uri);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE, "S3 gave no size for %s",
+                               transfer->uri);
     /* A reply with the wrong range may have been written beyond the end. */
     if (ftruncate(file, ranges.first.total_bytes) != 0)
         return error_from_errno(err, "cannot write %s", transfer->path);
@@ -161,7 +163,8 @@ static enum status fetch_one(void *context, size_t index, struct error *err)
     if (close(file) != 0 && status == STATUS_OK)
         status = error_from_errno(err, "cannot write %s", transfer->path);
     if (status == STATUS_CONFLICT)
-        status = error_set(err, STATUS_UNAVAILABLE, "%s was replaced while it was being read", transfer->uri);
+        status = error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                                 "%s was replaced while it was being read", transfer->uri);
     if (status != STATUS_OK)
         unlink(transfer->path);
     arena_release(&arena);

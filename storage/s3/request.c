@@ -7,11 +7,11 @@
  * once. */
 #include "storage/s3/client.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/cutoff.h"
 #include "base/metrics.h"
 #include "base/peer.h"
-#include "base/random.h"
 #include "base/rate.h"
 #include "base/text.h"
 
@@ -330,9 +330,9 @@ static enum status try_once(struct attempt *attempt, struct error *err)
 static int64_t back_off_ms(const struct attempt *attempt, int64_t failures)
 {
     const struct s3_client *client = attempt->client;
-    int64_t max_ms = MIN(client->min_wait_ms << MIN(failures, 20), client->max_wait_ms);
+    struct backoff_policy policy = {client->min_wait_ms, client->max_wait_ms, JITTER_UPPER_HALF};
     int64_t asked_ms = MIN(http_retry_after_ms(&attempt->reply->http), client->max_wait_ms);
-    int64_t drawn_ms = max_ms / 2 + random_below(max_ms / 2 + 1);
+    int64_t drawn_ms = backoff_wait_ms(policy, failures);
 
     return MAX(drawn_ms, asked_ms);
 }
@@ -387,5 +387,7 @@ enum status s3_send(const struct storage *storage, struct arena *arena, const st
     enum status status = send_with_retries(&attempt, err);
     if (status == STATUS_OK || status == STATUS_CANCELLED)
         return status;
+    if (err->cause == CAUSE_NONE)
+        err->cause = CAUSE_OBJECT_STORE;
     return error_wrap(err, "cannot %s %s", request->verb, request->uri);
 }

@@ -41,7 +41,8 @@ static enum status begin_upload(struct upload *upload, struct error *err)
 
     const char *id = xml_child_text(reply.document, "UploadId");
     if (!id || !*id)
-        return error_set(err, STATUS_UNAVAILABLE, "S3 gave no id for the upload of %s", upload->uri);
+        return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                               "S3 gave no id for the upload of %s", upload->uri);
     upload->query = arena_printf(&upload->arena, "uploadId=%s", url_encode(&upload->arena, id, ""));
     return STATUS_OK;
 }
@@ -64,7 +65,8 @@ static enum status send_part(void *context, size_t index, struct error *err)
 
     memory_replace_text(&upload->etags[index], http_header(&reply.http.headers, "ETag"));
     if (status == STATUS_OK && !upload->etags[index])
-        status = error_set(err, STATUS_UNAVAILABLE, "S3 gave no ETag for a part of %s", upload->uri);
+        status = error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_OBJECT_STORE,
+                                 "S3 gave no ETag for a part of %s", upload->uri);
     arena_release(&arena);
     return status;
 }
