@@ -4,11 +4,11 @@
  *
  * States of a copy:
  * - Fetching: its room is charged, but it is not in the index. So nobody waits for another's download. Two
- * callers that want a file at the same time both fetch it.
+ *   callers that want a file at the same time both fetch it.
  * - In use: it is whole and in the index, and an arena retains it. It is never removed in this state.
  * - Idle: it is in the index, and nothing retains it. It goes when its room is needed, or disk space is low.
  * - Dropped: it is retained but not in the index, since it has been forgotten, has failed, or was the later
- * of two. It goes when its last user is done.
+ *   of two. It goes when its last user is done.
  *
  * The charges of all copies together never exceed the bound. Idle copies also go so that the cache takes no
  * more than half of the room that it has on its disk. If a fetch has been blocked on a silent storage for a

@@ -4,10 +4,10 @@
  *
  * States of a download:
  * - Expected: it has not begun. Downloads begin in order while they fit in the window, and at once when the
- * job asks for them.
+ *   job asks for them.
  * - Running, on one of up to 64 threads.
  * - Done: the file or its error waits for the job. A file that is expected several times is downloaded once,
- * and linked for each use but the last.
+ *   and linked for each use but the last.
  *
  * An upload takes its file over at once, and runs on one of up to 8 threads. A publish waits while more than
  * the window is still to be uploaded. The first upload that fails makes every later publish fail, and the

@@ -71,8 +71,7 @@ static void forget_streams(struct wal *wal, int64_t now_ms)
     }
 }
 
-/* Whether no flush will take the batch soon. While space is low, rows whose last flush has failed count too.
- */
+/* Whether no flush will take the batch soon. While space is low, a failed flush is reason enough. */
 static bool is_held(const struct wal *wal, const struct batch *batch)
 {
     if (batch->stream->hold_code || batch_is_set_aside(batch))

@@ -11,7 +11,7 @@
  * - A header is durable before any frame is written. So a bad header in front of data is damage.
  * - A frame is written only once the one before it is durable. So a bad frame is a torn write only if no good
  *   frame follows it, in its segment or a later one. Recovery cuts a torn write off. Any other bad frame
- * stops the start.
+ *   stops the start.
  * - A segment's end frame is durable before the next segment is made. So if any segment but the last lacks
  *   one, it has been cut between two frames, and that stops the start too.
  * - A write that fails is cut off again. If that fails too, or if a sync fails, nobody knows what the file

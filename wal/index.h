@@ -2,12 +2,12 @@
  *
  * Invariants:
  * - Every entry that is still needed is an item in its segment's list. A segment is removed only when it is
- * sealed, has no item, and has no pin.
+ *   sealed, has no item, and has no pin.
  * - Rows enter the index only once their frame is durable.
  * - Only the writer thread writes frames, moves an item to another segment, or forgets a key or a stream.
  * - A stream's batches are in the order of their sequence numbers, which grow across epochs.
  * - Batches that are set aside are older than the stream's others, and are never flushed. The table's marks
- * pass over them, so only the stream's entry tells them from dead ones.
+ *   pass over them, so only the stream's entry tells them from dead ones.
  *
  * Lock: `mutex` guards everything here. Every post of rows takes it, often on an HTTP thread. So it is
  * released while a frame is read, written or synced, while a disk is measured, and while a line goes to

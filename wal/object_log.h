@@ -4,12 +4,12 @@
  *
  * Only one Sinter writes:
  * - A start takes the next number for a fence, a 16-byte object that is never removed. That is the only
- * number which the instance before it can try next. So that instance never writes again, however long it has
- * slept. The start also checks that the service obeys If-None-Match.
+ *   number which the instance before it can try next. So that instance never writes again, however long it
+ *   has slept. The start also checks that the service obeys If-None-Match.
  * - The highest object is never removed either. So a start that lists nothing above its fence has found the
- * true end, and not a number that was used and trimmed meanwhile.
+ *   true end, and not a number that was used and trimmed meanwhile.
  * - An instance that has been fenced off would lack its successor's rows. So a query or a fresh view first
- * looks for a fence at the next number, and allows 5 s for the answer.
+ *   looks for a fence at the next number, and allows 5 s for the answer.
  *
  * Refused rows do not come back. An upload can time out and still reach S3. Its rows were never acknowledged,
  * so recovery must not replay them. Before it writes or removes anything else, Sinter tries to write a

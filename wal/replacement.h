@@ -9,8 +9,8 @@
  * - sets `owner`, along with a first snapshot, a new schema or a first compression codec;
  * - is the first overwrite of an unpartitioned table by Spark 4.1 or later;
  * - or, in a table of Spark's, does what no other statement does at once: it drops and adds columns, changes
- * both schema and partitioning, changes either or the sort order along with the first rows, or changes
- * nothing.
+ *   both schema and partitioning, changes either or the sort order along with the first rows, or changes
+ *   nothing.
  *
  * Java's REPLACE is also recognised when its commit passes through /iceberg; see commit_replaced_uuid(). */
 #pragma once

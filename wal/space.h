@@ -8,8 +8,8 @@
  * States:
  * - Normal.
  * - Low: the free space is less than twice the log's size, the reserve reports that it is running low, or
- * rows have just been refused. The rows that the log has are flushed at once, and later rows wait a second at
- * most. The cleaner no longer waits for rows whose flush has failed.
+ *   rows have just been refused. The rows that the log has are flushed at once, and later rows wait a second
+ *   at most. The cleaner no longer waits for rows whose flush has failed.
  *
  * The disks are measured each second while there are rows, and sooner when the log grows or is trimmed. Space
  * comes back a segment at a time, so a segment is sealed at an eighth of the room that the log has, within 64

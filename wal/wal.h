@@ -12,9 +12,9 @@
  * - Queued: it has been admitted, and waits for the writer thread. No reader sees it.
  * - Live: it is durable and acknowledged, and every new pin has it.
  * - Set aside: it can never be flushed, and stays until an operator discards it. The table's marks pass over
- * it, so the log notes its sequence number and the reason. A flush does this with a batch whose table has
- * been replaced, with one that is damaged or too large for the present memory-limit, and with one that no
- * longer fits the schema once a later one does.
+ *   it, so the log notes its sequence number and the reason. A flush does this with a batch whose table has
+ *   been replaced, with one that is damaged or too large for the present memory-limit, and with one that no
+ *   longer fits the schema once a later one does.
  * - Dead: it has been flushed or discarded. Its bytes go when its segment does.
  *
  * States of the log:

@@ -5,7 +5,7 @@
  * 1. Under the lock, its appends leave the queue and get their sequence numbers.
  * 2. Without the lock, disk space is reserved, and the frame is written and synced.
  * 3. Under the lock, its entries enter the index. If the write has failed, its idempotency keys are forgotten
- * instead, so that the posts can be sent again.
+ *    instead, so that the posts can be sent again.
  * 4. Without the lock, each append's `done` is called. So a reader sees all rows that have been acknowledged.
  *
  * Between groups the thread watches the disk space, runs the flush timers, and takes a step of the cleaner.

@@ -1,5 +1,8 @@
 /* What is known of how a table's storage answers, without asking it. base/peer.h keeps that record, for each
- * endpoint and bucket and for each table in it. */
+ * endpoint and bucket and for each table in it.
+ *
+ * After 5 s of silence, one request a second still tries and the others fail at once. A request that has
+ * waited a second may also fail, if its thread or its memory is needed. */
 #include "storage/s3/client.h"
 
 #include "base/peer.h"
