@@ -1,5 +1,6 @@
 #include "jobs/intent.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
@@ -10,12 +11,12 @@
 #include "formats/iceberg/retry_policy.h"
 #include "jobs/statements.h"
 
-/* Ten looks at the table take about half a minute. */
 enum {
-    MAX_LOOKS = 10,
-    FIRST_WAIT_MS = 50,
+    MAX_CHECKS = 10, /* of a commit's outcome; with their waits they take about half a minute */
     INTENT_JSON_DEPTH = 16
 };
+
+static const struct backoff_policy check_backoff = {.first_ms = 50, .max_ms = BACKOFF_NO_CAP};
 
 static const char *intent_text(struct arena *arena, const struct intent *intent)
 {
@@ -98,10 +99,11 @@ static enum status keep_files(struct job *job, const struct strings *uris, struc
                         SURVIVES_POWER_LOSS, err);
 }
 
-/* One look at the table. STATUS_OK: landed. STATUS_CONFLICT: the job must build another commit.
- * STATUS_UNAVAILABLE: look again. Anything else: it cannot be told. */
-static enum status look(struct step *step, struct arena *arena, const struct intent *intent,
-                        struct error *err)
+/* Loads the table once, to see what has become of the commit. STATUS_OK means that it has landed,
+ * STATUS_CONFLICT that the job must build another, and STATUS_UNAVAILABLE that it is worth checking again.
+ * After any other status the outcome cannot be told. */
+static enum status check_outcome(struct step *step, struct arena *arena, const struct intent *intent,
+                                 struct error *err)
 {
     struct snapshot sent = commit_sent_snapshot(intent->commit);
     struct table *head;
@@ -137,19 +139,20 @@ static enum status look(struct step *step, struct arena *arena, const struct int
     return STATUS_OK;
 }
 
-/* A job waits out an outage without its worker. */
-static bool looks_again(const struct step *step, int looks, enum status status)
+/* The checks stop when the catalog is down, because a job waits out an outage without its worker. */
+static bool should_check(const struct step *step, int checks, enum status status)
 {
     bool may_go_on = !catalog_is_down(step->catalog->client) && !blocking_is_interrupted();
 
-    return looks == 0 || (status == STATUS_UNAVAILABLE && looks < MAX_LOOKS && may_go_on);
+    return checks == 0 || (status == STATUS_UNAVAILABLE && checks < MAX_CHECKS && may_go_on);
 }
 
-/* Other jobs have the slot meanwhile. Only a cancellation may end this wait, since it keeps the intent. */
-static enum status wait_for_next_look(struct job *job, int looks, struct error *err)
+/* Other jobs have the slot meanwhile. This is not blocking_sleep(), which can fail in other ways than by a
+ * cancellation. Only after a cancellation does the caller keep the intent. */
+static enum status wait_for_next_check(struct job *job, int checks, struct error *err)
 {
     blocking_begin();
-    enum status status = cancel_sleep(&job->cancel, (int64_t)FIRST_WAIT_MS << (looks - 1), err);
+    enum status status = cancel_sleep(&job->cancel, backoff_wait_ms(check_backoff, checks - 1), err);
     blocking_end();
     return status;
 }
@@ -158,12 +161,12 @@ static enum status settle(struct step *step, const struct intent *intent, struct
 {
     enum status status = STATUS_UNAVAILABLE;
 
-    for (int looks = 0; looks_again(step, looks, status); looks++) {
+    for (int checks = 0; should_check(step, checks, status); checks++) {
         struct arena arena = {0};
 
-        if (looks > 0)
-            TRY(wait_for_next_look(step->job, looks, err));
-        status = look(step, &arena, intent, err);
+        if (checks > 0)
+            TRY(wait_for_next_check(step->job, checks, err));
+        status = check_outcome(step, &arena, intent, err);
         arena_release(&arena);
     }
     if (status == STATUS_OK || status == STATUS_CONFLICT || status == STATUS_CANCELLED)
@@ -173,12 +176,13 @@ static enum status settle(struct step *step, const struct intent *intent, struct
                         (long long)commit_sent_snapshot(intent->commit).id);
 }
 
-static enum status conclude(struct job *job, const struct intent *intent, enum status status,
-                            struct error *err)
+static enum status record_outcome(struct job *job, const struct intent *intent, enum status status,
+                                  struct error *err)
 {
     if (status == STATUS_OK)
         return intent_record_snapshot(job, commit_sent_snapshot(intent->commit), intent->last,
                                       &(struct job_change){.settled = &intent->uris}, err);
+    /* After any other failure the commit has certainly not landed. */
     if (status != STATUS_OUTCOME_UNKNOWN && status != STATUS_CANCELLED)
         job_set_intent(job, NULL);
     return status;
@@ -200,26 +204,34 @@ static enum status intent_send(struct step *step, const struct table *head, cons
         status = catalog_commit(step->catalog->client, job->row.name, head, intent->commit, err);
     if (status == STATUS_OUTCOME_UNKNOWN)
         status = settle(step, intent, err);
-    TRY(conclude(job, intent, status, err));
+    TRY(record_outcome(job, intent, status, err));
     return fault_point("job.committed", err);
 }
 
+/* Counts through the data files and then the delete files. */
 static const struct data_file *added_file(const struct file_change *change, size_t index)
 {
-    return index < change->added_count ? &change->added[index]
-                                       : &change->added_deletes[index - change->added_count].file;
+    if (index < change->added_count)
+        return &change->added[index];
+    return &change->added_deletes[index - change->added_count].file;
 }
 
-static struct job_change listing_of(struct arena *arena, const struct file_change *change,
-                                    int64_t snapshot_id)
+/* Likewise, the data files and then the delete files that have been merged. */
+static const struct planned_file *removed_file(const struct file_change *change, size_t index)
+{
+    if (index < change->removed_count)
+        return &change->removed[index];
+    return &change->merged.items[index - change->removed_count]->file;
+}
+
+static struct job_change list_changed_files(struct arena *arena, const struct file_change *change,
+                                            int64_t snapshot_id)
 {
     struct job_file *files = NULL;
     size_t count = 0;
 
     for (size_t i = 0; i < change->removed_count + change->merged.count; i++) {
-        const struct planned_file *file = i < change->removed_count
-                                              ? &change->removed[i]
-                                              : &change->merged.items[i - change->removed_count]->file;
+        const struct planned_file *file = removed_file(change, i);
 
         *ARENA_PUSH(arena, files, count) =
             (struct job_file){0, file->path, FILE_REMOVED, file->size_bytes, file->record_count, snapshot_id};
@@ -242,7 +254,8 @@ struct attempts {
     struct rewrite_attempt rewrite;
 };
 
-/* A flush has waited for statements before it began, and a requested job waits for none. */
+/* Waits for a gap between other clients' statements, after which a head that was loaded before is too old. A
+ * requested job does not wait. */
 static enum status await_gap(struct job *job, struct attempts *attempts, struct error *err)
 {
     bool waited;
@@ -278,7 +291,7 @@ static enum status attempt(struct step *step, struct arena *arena, struct attemp
     TRY(attempts->build(step, attempts->context, arena, head, &intent, err));
     if (!intent.commit)
         return STATUS_OK;
-    /* The building may have taken longer than loads are held. */
+    /* Clients' loads are blocked only for a short time, which the building may have used up. */
     TRY(await_gap(step->job, attempts, err));
     markers_carry(head->current, job_configured_table(step, arena, head).settings.marker_keys,
                   json_get(commit_snapshot(intent.commit), "summary"));
@@ -286,8 +299,9 @@ static enum status attempt(struct step *step, struct arena *arena, struct attemp
         strings_add(arena, &intent.uris, added_file(intent.change, i)->path);
     int64_t snapshot_id = commit_sent_snapshot(intent.commit).id;
 
+    /* An attempt that keeps the snapshot's id has the same files, which are listed already. */
     if (attempts->listed_id != snapshot_id)
-        listing = listing_of(arena, intent.change, snapshot_id);
+        listing = list_changed_files(arena, intent.change, snapshot_id);
     attempts->listed_id = snapshot_id;
 
     enum status status = intent_send(step, head, &intent, &listing, err);
@@ -295,8 +309,8 @@ static enum status attempt(struct step *step, struct arena *arena, struct attemp
     return status;
 }
 
-static enum status keep_trying(struct step *step, const struct table *table, struct attempts attempts,
-                               struct error *err)
+static enum status commit_with_retries(struct step *step, const struct table *table, struct attempts attempts,
+                                       struct error *err)
 {
     int64_t start_ms = clock_now_ms();
     struct retry_policy policy = commit_retry_policy(table);
@@ -321,19 +335,20 @@ static enum status keep_trying(struct step *step, const struct table *table, str
 enum status intent_commit(struct step *step, const struct table *table, intent_builder *build, void *context,
                           struct error *err)
 {
-    return keep_trying(step, table,
-                       (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT}, err);
+    return commit_with_retries(
+        step, table, (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT}, err);
 }
 
 enum status intent_commit_from(struct step *step, const struct table *head, intent_builder *build,
                                void *context, struct error *err)
 {
-    return keep_trying(
+    return commit_with_retries(
         step, head,
         (struct attempts){.build = build, .context = context, .listed_id = NO_SNAPSHOT, .head = head}, err);
 }
 
-/* With no intent nothing was sent, unless state.db has been restored from a backup and is behind the table.
+/* Without an intent no commit was sent, unless state.db has been restored from a backup and is behind the
+ * table.
  */
 static bool is_provably_uncommitted(const struct job *job, const struct table *head)
 {
@@ -360,9 +375,9 @@ static enum status recover_loose_files(struct step *step, struct error *err)
     TRY(loose_files_read(job->context->state, &step->arena, job->row.number, &uris, err));
     if (uris.count == 0)
         return STATUS_OK;
-    for (int looks = 0; looks_again(step, looks, status); looks++) {
-        if (looks > 0)
-            TRY(wait_for_next_look(job, looks, err));
+    for (int checks = 0; should_check(step, checks, status); checks++) {
+        if (checks > 0)
+            TRY(wait_for_next_check(job, checks, err));
         status = step_load_head(step, &step->arena, &head, err);
     }
     TRY(status);
@@ -381,7 +396,7 @@ enum status intent_recover(struct step *step, struct error *err)
         struct intent intent;
 
         TRY_IN(intent_parse(&step->arena, job->row.intent, &intent, err), "state.db: job %s", job->row.id);
-        enum status status = conclude(job, &intent, settle(step, &intent, err), err);
+        enum status status = record_outcome(job, &intent, settle(step, &intent, err), err);
         if (status != STATUS_OK && status != STATUS_CONFLICT)
             return status;
     }

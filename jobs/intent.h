@@ -1,4 +1,34 @@
-/* Sending a commit so that its outcome is never lost: not to a missing reply, and not to a crash. */
+/* Sending a commit so that its outcome is never lost, neither to a missing reply nor to a crash.
+ *
+ * A commit goes like this:
+ * 1. The table is loaded again. It must have the same UUID, and still be managed.
+ * 2. The job's builder checks its work against that head, and builds the commit on it.
+ * 3. The commit, as requirements and updates, is stored and synced as the job's intent.
+ * 4. It is sent. A lost race goes back to step 1, and the builder reuses the manifests that still fit.
+ * 5. One write records the snapshot, clears the intent and takes its files off the loose list. What is still
+ *    loose is removed after the step.
+ *
+ * A lost reply is settled in the same way as a crash, by asking the table:
+ *
+ *   The job has   The table shows                                         Sinter
+ *   an intent     its snapshot, or a manifest that it added               records the commit
+ *   an intent     another snapshot or manifest with its sequence number   plans again
+ *   an intent     neither, and a gap in the history since its parent      fails the job and keeps the files
+ *   an intent     its parent as the head                                  sends the same commit again
+ *   an intent     other commits on its parent                             plans again
+ *   loose files   no gap since the plan, and no unrecorded snapshot       removes them
+ *                 of this job
+ *   loose files   anything else                                           keeps them
+ *
+ * A gap is an expired or hidden snapshot on any branch or tag, or a rollback past the starting point. Files
+ * that are kept in doubt may be orphans.
+ *
+ * Nessie hides all history, and resetting its branch takes sequence numbers back. So there, recovery removes
+ * no file. A job whose commit can neither be found nor sent again keeps its files and builds another commit,
+ * which is checked against the head's files and marks.
+ *
+ * Each snapshot names its job in `sinter.job-id`. So even a state.db that is restored from a backup, and is
+ * behind the table, causes no live file to be deleted. */
 #pragma once
 
 #include "formats/iceberg/snapshot_draft.h"
@@ -15,8 +45,8 @@ struct intent {
 typedef enum status intent_builder(struct step *step, void *context, struct arena *arena,
                                    const struct table *head, struct intent *intent, struct error *err);
 
-/* Builds, stores and sends a commit, again on a new head for as long as it only loses the race and the
- * `commit.retry.*` properties of `table` allow. One that lands is recorded in the job. After
+/* Builds, stores and sends a commit, and records it in the job once it has landed. A commit that only loses
+ * the race is built again on a new head, as often as the `commit.retry.*` properties of `table` allow. After
  * STATUS_OUTCOME_UNKNOWN the job keeps its intent. */
 enum status intent_commit(struct step *step, const struct table *table, intent_builder *build, void *context,
                           struct error *err) MUST_CHECK;
@@ -30,6 +60,6 @@ enum status intent_commit_from(struct step *step, const struct table *head, inte
 enum status intent_record_snapshot(struct job *job, struct snapshot snapshot, bool last,
                                    const struct job_change *change, struct error *err) MUST_CHECK;
 
-/* Settles what an earlier process left of the job. Loose files are removed only where the table proves that
- * no commit took them. */
+/* Settles what a crash or an interruption has left of the job. Loose files are removed only where the table
+ * proves that no commit took them. */
 enum status intent_recover(struct step *step, struct error *err) MUST_CHECK;

@@ -143,7 +143,8 @@ enum status step_load_head(struct step *step, struct arena *arena, struct table 
     return STATUS_OK;
 }
 
-/* A chain that expiry has broken is no obstacle: a commit is validated against the head's own files. */
+/* A history that expiry has broken is no obstacle, since a commit is validated against the head's own files.
+ */
 enum status job_check_ancestry(const struct job *job, const struct table *head, struct error *err)
 {
     int64_t anchor_id = job->row.anchor_id;
@@ -198,9 +199,9 @@ static const struct storage *storage_of_files(struct job *job, struct arena *are
         remote |= storage_is_remote(uris->items[i]);
     if (!remote || catalogs_get(job->context->registry, arena, job->row.catalog, &catalog, &err) != STATUS_OK)
         return storage_default();
-    return catalog_load(catalog.view->client, arena, job->row.name, NO_VERSION, &table, &err) == STATUS_OK
-               ? table->storage
-               : catalog_storage(catalog.view->client);
+    if (catalog_load(catalog.view->client, arena, job->row.name, NO_VERSION, &table, &err) != STATUS_OK)
+        return catalog_storage(catalog.view->client);
+    return table->storage;
 }
 
 static enum status remove_loose(struct job *job, struct arena *arena, struct error *err)
@@ -211,9 +212,10 @@ static enum status remove_loose(struct job *job, struct arena *arena, struct err
     if (uris.count == 0)
         return STATUS_OK;
     const char **problems = ARENA_ARRAY(arena, const char *, uris.count);
-    bool removed = storage_remove_many(storage_of_files(job, arena, &uris), arena, uris.items, uris.count,
-                                       problems, err) == STATUS_OK;
+    const struct storage *storage = storage_of_files(job, arena, &uris);
+    bool removed = storage_remove_many(storage, arena, uris.items, uris.count, problems, err) == STATUS_OK;
 
+    /* Files that a shutdown has kept it from removing stay on the list, for the next start. */
     if (!removed)
         TRY(cutoff_check(err));
     for (size_t i = 0; !removed && i < uris.count; i++) {

@@ -1,9 +1,16 @@
-/* A job while it is queued or running, shared by this folder's files. A job runs in turns, each on one worker
- * and with at most one commit.
+/* A job while it is queued or running. It runs in steps, each on one worker and with at most one commit.
  *
- * Invariants, which make a crash at any instant safe:
+ * The top of this folder has what all jobs share. scheduler/ decides when a step runs, and compaction/,
+ * flush/ and housekeeping/ say what it does, through the table in kind.h.
+ *
+ * A job has no lock. During a step it belongs to that step's worker, and otherwise to whoever has the
+ * scheduler's lock. Any thread may use `cancel` and `step`, and read what never changes: `kind`, `table`,
+ * `table_key` and `dry_run`.
+ *
+ * A file that a job has begun to write, and that no snapshot is known to have, is loose. These invariants
+ * make a crash at any instant safe:
  * - A file is recorded as loose before it is written.
- * - A commit is stored durably as the intent before it is sent.
+ * - A commit is stored durably, as the job's intent, before it is sent. See intent.h.
  * - The write that records a landed commit also clears the intent and takes its files off the loose list.
  * - Loose files are removed only while there is no intent. */
 #pragma once
@@ -51,7 +58,7 @@ struct job {
     bool pins_history; /* expiry keeps the snapshot that it began on, and all since */
     int64_t cause_us;  /* when the event that caused it arrived, by the steady clock, or 0 */
 
-    /* How it has fared. */
+    /* Its retry state. */
     bool interrupted; /* it was cut short, and may have left an intent or loose files */
     bool has_stalled; /* a blocked step has had to give way to other work */
     int outages;      /* how often that, or a catalog that was down, has cut a step short */
@@ -73,12 +80,12 @@ struct step {
 
 enum status step_begin(struct step *step, struct job *job, struct error *err) MUST_CHECK;
 
-/* A new one each time, to begin the names of files with. */
+/* A prefix for the names of new files, which is different at each call. */
 const char *step_file_name(struct step *step);
 
 enum status job_save(struct job *job, struct error *err) MUST_CHECK;
 
-/* Copies the text, which may be NULL, and stores nothing. */
+/* Copies the text, which may be NULL. It does not write to state.db. */
 void job_set_intent(struct job *job, const char *text);
 
 /* Keeps that snapshot and all later ones from expiry until the job ends. Only the first call counts. */
@@ -89,17 +96,19 @@ void job_pin_history(struct job *job, int64_t snapshot_id);
 enum status step_load_head(struct step *step, struct arena *arena, struct table **head,
                            struct error *err) MUST_CHECK;
 
-/* STATUS_CONFLICT where the head no longer descends from the job's anchor. */
+/* STATUS_CONFLICT where the head no longer descends from the snapshot that the job planned on or last
+ * committed. */
 enum status job_check_ancestry(const struct job *job, const struct table *head, struct error *err) MUST_CHECK;
 
 /* The table with its settings, as the job's request amends them. */
 struct configured_table job_configured_table(const struct step *step, struct arena *arena,
                                              const struct table *table);
 
-/* Whether the table is managed by the configuration of this instant. */
+/* Whether the present configuration manages the table. The step's own may be older. */
 bool job_may_write(struct job *job);
 
-/* Removes the loose files, unless there is an intent. Failures are logged. */
+/* Removes the loose files, unless there is an intent or an interruption to recover from. Failures are logged.
+ */
 void job_remove_loose_files(struct job *job);
 
 /* Whether another process does the job's work, and goes on when this one stops. */

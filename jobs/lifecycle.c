@@ -8,9 +8,8 @@
 #include "jobs/intent.h"
 #include "tables/catalogs.h"
 
-/* A job that was running at so many crashes may be their cause. It is then only cleaned up after, and if even
- * that crashes, dropped. */
 enum {
+    /* After so many a job only cleans up and fails. If that crashes too, it fails without cleaning up. */
     MAX_CRASHES = 3,
     MAX_CRASHES_IN_RECOVERY = 2,
     SAVE_TRIES = 3,
@@ -28,7 +27,9 @@ enum status job_restore(const struct job_context *context, const struct job_kind
     TRY(job_rows_find(context->state, &job->arena, &(struct job_query){.id = row->id}, &list, err));
     job->row = list.rows[0];
     job->interrupted = job->row.attempts > 0;
-    job->row.crashes += job->row.state == JOB_RUNNING && !job_runs_elsewhere(job);
+    /* An orderly stop leaves no job running. One that only watches another process cannot cause a crash. */
+    if (job->row.state == JOB_RUNNING && !job_runs_elsewhere(job))
+        job->row.crashes++;
     job->row.state = JOB_QUEUED;
     if (job->interrupted)
         job_pin_history(job, job->row.anchor_id);
@@ -55,7 +56,9 @@ static enum status work(struct job *job, struct step *step, bool *more, struct e
     if (job->row.state != JOB_RUNNING)
         TRY(begin(job, err));
     TRY(step_begin(step, job, err));
-    if (job->interrupted && !job->kind->deletes && job->row.crashes < MAX_CRASHES + MAX_CRASHES_IN_RECOVERY)
+    bool recovery_crashes = job->row.crashes >= MAX_CRASHES + MAX_CRASHES_IN_RECOVERY;
+
+    if (job->interrupted && !job->kind->deletes && !recovery_crashes)
         TRY(intent_recover(step, err));
     if (job->row.work_done)
         return STATUS_OK;
@@ -75,8 +78,10 @@ static bool has_to_await_catalog(struct job *job)
     struct catalog_report catalog;
     struct arena arena = {0};
     struct error err;
-    bool down = job->outages < MAX_OUTAGES && cancel_check(&job->cancel, &err) == STATUS_OK &&
-                catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
+
+    if (job->outages >= MAX_OUTAGES || cancel_check(&job->cancel, &err) != STATUS_OK)
+        return false;
+    bool down = catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) == STATUS_OK &&
                 catalog_is_down(catalog.view->client);
 
     arena_release(&arena);
@@ -114,11 +119,11 @@ enum status job_take_step(struct job *job, bool *more, struct error *err)
         return STATUS_OK;
     enum status status = work(job, &step, more, err);
     bool got_no_answer = status == STATUS_UNAVAILABLE || status == STATUS_OUTCOME_UNKNOWN;
-    /* Cleared, so that the calls which clean up have their time too. */
+    /* The flag is cleared, or the calls that clean up after the step would be broken off too. */
     bool was_broken_off = atomic_exchange(&job->step.blocking.interrupted, false);
 
     arena_release(&step.arena);
-    /* A failure that the cut-off may have caused is not the job's end. */
+    /* A failure that a shutdown or an outage may have caused is not the job's end. */
     if ((status != STATUS_OK && cutoff_has_come()) || (got_no_answer && has_to_await_catalog(job))) {
         interrupt(job, cutoff_has_come() ? "the next start" : "its catalog", err);
         *more = job->awaits_catalog = true;
@@ -130,7 +135,8 @@ enum status job_take_step(struct job *job, bool *more, struct error *err)
         *more = job->has_stalled = true;
         return STATUS_OK;
     }
-    /* A job that is cancelled while it stands by still tries to settle, and that fails first. */
+    /* A job that is cancelled during an outage still tries to settle its commit. That fails, but the job's
+     * end is the cancellation. */
     if (status != STATUS_OK && job->outages > 0 && cancel_check(&job->cancel, err) != STATUS_OK)
         status = STATUS_CANCELLED;
     job_remove_loose_files(job);

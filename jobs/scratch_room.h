@@ -1,6 +1,6 @@
 /* The jobs' part of scratch-limit. A compaction that is blocked gives up its worker but keeps its files, so
- * more than `workers` of them can have files at once. Each therefore reserves room for its batch. Any thread
- * may call. */
+ * more than `workers` of them can have files at once. Each therefore reserves an estimate of what its batch
+ * needs. Any thread may call. */
 #pragma once
 
 #include <stdatomic.h>

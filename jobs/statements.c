@@ -16,7 +16,7 @@
 /* Spark loads a cached table again once it has been unused for so long. Earlier loads were of queries. */
 #define CACHE_EXPIRY_MS (30 * SECOND_MS)
 
-#define MAX_LOAD_HOLD_MS (2 * SECOND_MS)
+#define MAX_LOAD_BLOCK_MS (2 * SECOND_MS)
 
 enum {
     MAX_SESSIONS = 16384,
@@ -38,7 +38,7 @@ struct entry {
     int64_t ticket;
     int64_t running_until_ms;
     struct progress progress;
-    int64_t open_loads; /* that no commit has followed */
+    int64_t open_loads; /* loads that no commit has followed yet */
     int64_t loaded_ms;
     int64_t flushed_snapshot_id;
     bool never_retries;
@@ -158,42 +158,44 @@ static bool rewrite_has_to_wait(struct statements *statements, const struct rewr
 {
     FOR_EACH_OF_TABLE(entry, statements, attempt->table)
     {
-        if (entry->delays_rewrites_until_ms > now_ms &&
-            (!seems_to_only_read(entry) || entry->ticket < attempt->ticket))
+        bool is_later_reader = seems_to_only_read(entry) && entry->ticket >= attempt->ticket;
+
+        if (entry->delays_rewrites_until_ms > now_ms && !is_later_reader)
             return true;
     }
     return false;
 }
 
 /* Until when a load of the table waits, or 0. It does not wait for a rewrite that is still waiting itself. */
-static int64_t load_held_until(struct statements *statements, uint64_t table)
+static int64_t load_blocked_until(struct statements *statements, uint64_t table)
 {
     int64_t now_ms = clock_now_ms();
 
     for (struct link *link = statements->rewrites.first; link; link = link->next) {
         const struct rewrite_attempt *attempt = CONTAINER_OF(link, struct rewrite_attempt, link);
 
-        if (attempt->table == table && attempt->holds_loads_until_ms > now_ms &&
+        if (attempt->table == table && attempt->blocks_loads_until_ms > now_ms &&
             !rewrite_has_to_wait(statements, attempt, now_ms))
-            return attempt->holds_loads_until_ms;
+            return attempt->blocks_loads_until_ms;
     }
     return 0;
 }
 
 static void await_rewrite(struct statements *statements, uint64_t table)
 {
-    int64_t deadline_ms = clock_now_ms() + MAX_LOAD_HOLD_MS, until_ms;
+    int64_t deadline_ms = clock_now_ms() + MAX_LOAD_BLOCK_MS, until_ms;
 
-    while ((until_ms = MIN(load_held_until(statements, table), deadline_ms)) > clock_now_ms())
+    while ((until_ms = MIN(load_blocked_until(statements, table), deadline_ms)) > clock_now_ms())
         clock_wait(&statements->rewrite_ended, &statements->mutex, until_ms);
 }
 
 int64_t statements_begin_without_retries(struct statements *statements, struct session session)
 {
     pthread_mutex_lock(&statements->mutex);
-    bool is_held = load_held_until(statements, session.table) != 0;
+    bool is_blocked = load_blocked_until(statements, session.table) != 0;
 
-    if (is_held) {
+    if (is_blocked) {
+        /* blocking_begin() may take a pool's lock. */
         pthread_mutex_unlock(&statements->mutex);
         blocking_begin();
         pthread_mutex_lock(&statements->mutex);
@@ -202,7 +204,7 @@ int64_t statements_begin_without_retries(struct statements *statements, struct s
     int64_t ticket = begin(statements, session, true);
 
     pthread_mutex_unlock(&statements->mutex);
-    if (is_held)
+    if (is_blocked)
         blocking_end();
     return ticket;
 }
@@ -219,7 +221,7 @@ enum status statements_await_gap(struct statements *statements, struct rewrite_a
         if (!*waited)
             attempt->ticket = ++statements->last_ticket;
         list_append(&statements->rewrites, &attempt->link);
-        attempt->holds_loads_until_ms = now_ms + MAX_LOAD_HOLD_MS;
+        attempt->blocks_loads_until_ms = now_ms + MAX_LOAD_BLOCK_MS;
         bool has_to_wait = rewrite_has_to_wait(statements, attempt, now_ms);
         pthread_mutex_unlock(&statements->mutex);
 
@@ -277,8 +279,9 @@ void statements_note_scan(struct statements *statements, struct session session,
         struct progress *progress = &entry->progress;
 
         progress->changes_rows_if_refreshed = purpose == SCAN_TO_CHANGE_ROWS_IF_REFRESHED;
-        if (purpose == SCAN_TO_CHANGE_ROWS ||
-            (progress->changes_rows_if_refreshed && progress->was_refreshed))
+        bool is_refreshed_write = progress->changes_rows_if_refreshed && progress->was_refreshed;
+
+        if (purpose == SCAN_TO_CHANGE_ROWS || is_refreshed_write)
             wait_for_commit(entry, now_ms);
         else if (!progress->changes_rows)
             entry->running_until_ms = MIN(entry->running_until_ms, now_ms + AFTER_READ_MS);

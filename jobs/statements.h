@@ -3,7 +3,11 @@
  * commit, so any new snapshot fails their statement. The commits of automatic rewrites wait for those too.
  *
  * Nothing tells when a statement has failed, or that it will not commit, so each is given a limited time.
- * This is kept in memory only. Any thread may call. */
+ * A flush asks here before it begins, and an automatic rewrite before each attempt to commit. During that
+ * attempt, loads by clients that never retry block for up to 2 s.
+ *
+ * This is kept in memory only, for the 16,384 sessions that were used last. One lock guards it, and no other
+ * is taken under it. Any thread may call. */
 #pragma once
 
 #include "base/cancel.h"
@@ -35,14 +39,14 @@ int64_t statements_begin(struct statements *statements, struct session session);
  * gap, so this first blocks, for 2 s at most, while one is being committed. */
 int64_t statements_begin_without_retries(struct statements *statements, struct session session);
 
-/* That request was a load, and has been answered or refused. */
+/* The request that began a statement was a load, and has been answered or refused. */
 void statements_note_load(struct statements *statements, struct session session, bool answered);
 
 enum scan_purpose {
     SCAN_TO_READ,
     SCAN_TO_CHANGE_ROWS, /* of a MERGE, UPDATE or DELETE */
-    /* Trino's report does not tell. But it refreshes a table when it begins to write, and never for a query.
-     */
+    /* Trino's scan report does not tell the purpose. But Trino refreshes a table when it begins to write, and
+     * never for a query. */
     SCAN_TO_CHANGE_ROWS_IF_REFRESHED,
 };
 
@@ -67,7 +71,7 @@ struct rewrite_attempt {
     struct link link;
     int64_t ticket;
     int64_t deadline_ms;
-    int64_t holds_loads_until_ms;
+    int64_t blocks_loads_until_ms;
 };
 
 /* Blocks while a client that never retries may be running a statement on the table, for

@@ -20,7 +20,7 @@ struct step_state {
     struct slots *slots;
     atomic_bool holds_slot;
     int64_t began_us, block_began_us; /* by the steady clock */
-    _Atomic int64_t blocked_us;       /* in all, but for the present time */
+    _Atomic int64_t blocked_us;       /* the sum of the waits that have ended */
     _Atomic int64_t idle_bytes;       /* see compaction/idle_memory.h */
     _Atomic int64_t scratch_bytes;    /* reserved; see scratch_room.h */
 };

@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "tables/reports.h"
 
-/* The job keeps the memory that it began with: its own first commit starts the table's max-deferral anew. */
+/* The job keeps the times that it began with, because its own first commit restarts the table's max-deferral.
+ */
 static struct writer_wait judge(struct step *step, struct writer_check *check, struct arena *arena,
                                 const struct configured_table *configured)
 {
@@ -28,10 +29,10 @@ enum status writer_check(struct step *step, struct writer_check *check,
     struct writer_wait wait = judge(step, check, &arena, configured);
 
     if (wait.kind != WAIT_NONE && wait.kind != WAIT_SAFEST_MOMENT) {
-        struct wait_reason hold = wait_reason_for_writers(&wait);
+        struct wait_reason reason = wait_reason_for_writers(&wait);
 
         check->gave_way = true;
-        status = error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&arena, &hold));
+        status = error_set(err, STATUS_CANCELLED, "%s", wait_reason_explain(&arena, &reason));
     }
     arena_release(&arena);
     return status;

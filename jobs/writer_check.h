@@ -1,5 +1,6 @@
-/* An automatic job gives way to a writer that has shown since the table was evaluated. A requested job does
- * not, so for one these always succeed. */
+/* An automatic job gives way to another writer that has appeared since the table was evaluated. It applies
+ * the evaluator's rule (evaluator/writer_wait.h) to the head on which it builds each commit. A requested job
+ * does not give way, so for one these functions always succeed. */
 #pragma once
 
 #include "evaluator/writer_wait.h"
@@ -21,7 +22,7 @@ enum status writer_check(struct step *step, struct writer_check *check,
 /* The same for the table as it is now. Reads its metadata only if that has changed since the last call. */
 enum status writer_check_latest(struct step *step, struct writer_check *check, struct error *err) MUST_CHECK;
 
-/* Where statements have not stopped and max-deferral is nearly over, blocks until a commit is least likely to
- * fail one, or that time is up. Costs nothing otherwise. */
+/* If statements keep coming and max-deferral is nearly over, this blocks until a commit is least likely to
+ * fail one of them, or until that time is up. Otherwise it returns at once. */
 enum status writer_check_await_moment(struct step *step, struct writer_check *check,
                                       struct error *err) MUST_CHECK;

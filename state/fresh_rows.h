@@ -1,5 +1,9 @@
-/* The folders of fresh views' files, each with the time until which it is kept. A folder is recorded before
- * anything is written to it, and once it is taken for removal nothing can keep it. */
+/* The folders of fresh views' files, each with the time until which it is kept. A folder is in one of three
+ * states, and only moves forward:
+ *
+ *   writing   It is recorded before anything is written to it, and is never due.
+ *   kept      It is due at its time, which loads can extend.
+ *   taken     It is being removed, and nothing can keep it any more. */
 #pragma once
 
 #include "catalog-client/catalog.h"

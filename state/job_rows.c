@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_LISTED_FILES = 500000
+    MAX_LISTED_FILES = 500000 /* of all jobs in the history together */
 };
 
 const char *const job_state_names[JOB_STATE_COUNT + 1] = {"queued", "running",   "succeeded",
@@ -114,15 +114,15 @@ static enum status save(struct database *state, void *context, struct error *err
         TRY(database_run(
             state,
             "UPDATE job_files SET change = ?1 WHERE job = ?2 AND change = ?3 AND number BETWEEN ?4 AND ?5",
-            DB_ARGS(db_int(change->deleted[i].fate), db_int(row->number), db_int(FILE_TO_DELETE),
+            DB_ARGS(db_int(change->deleted[i].status), db_int(row->number), db_int(FILE_TO_DELETE),
                     db_int(change->deleted[i].first), db_int(change->deleted[i].last)),
             err));
     for (size_t i = 0; change->settled && i < change->settled->count; i++)
         TRY(database_run(state, "DELETE FROM loose_files WHERE job = ?1 AND uri = ?2",
                          DB_ARGS(db_int(row->number), db_text(change->settled->items[i])), err));
-    return row->ended_ms ? database_run(state, "DELETE FROM loose_files WHERE job = ?1",
-                                        DB_ARGS(db_int(row->number)), err)
-                         : STATUS_OK;
+    if (!row->ended_ms)
+        return STATUS_OK;
+    return database_run(state, "DELETE FROM loose_files WHERE job = ?1", DB_ARGS(db_int(row->number)), err);
 }
 
 enum status job_row_save(struct database *state, struct job_row *row, const struct job_change *change,
@@ -170,8 +170,12 @@ static enum status read_job(void *context, const struct row *stored, struct erro
 enum status job_rows_find(struct database *state, struct arena *arena, const struct job_query *query,
                           struct job_list *list, struct error *err)
 {
-    const char *sql = query->id ? FIND("id = ?1") : query->name.table ? FIND("name = ?4") : FIND("true");
+    const char *sql = FIND("true");
 
+    if (query->id)
+        sql = FIND("id = ?1");
+    else if (query->name.table)
+        sql = FIND("name = ?4");
     *list = (struct job_list){0};
     return database_query(state, sql,
                           DB_ARGS(db_text(query->id), db_text(query->catalog), db_text(query->name.namespace),
@@ -192,7 +196,8 @@ static enum status prune(struct database *state, void *context, struct error *er
 
     TRY(database_run(state, "DELETE FROM job_files WHERE job IN " OLD_JOBS, history, err));
     TRY(database_run(state, "DELETE FROM jobs WHERE number IN " OLD_JOBS, history, err));
-    /* A job's list goes whole, so that none is ever seen in part. */
+    /* This bounds the listed files. A job's list goes whole, so that none is ever seen in part, and the
+     * newest list always stays. */
     return database_run(
         state,
         "DELETE FROM job_files WHERE job IN (SELECT number FROM jobs WHERE ended_ms > 0 AND number < (SELECT "
@@ -237,7 +242,8 @@ enum status job_files_find(struct database *state, struct arena *arena, int64_t 
 
 enum status loose_file_add(struct database *state, int64_t job, const char *uri, struct error *err)
 {
-    /* A loss of power can forget a file, which then is an orphan: it cannot make a live file look loose. */
+    /* This needs no sync. A loss of power can only make the list forget a file, which then is an orphan. It
+     * cannot make a live file look loose. */
     return state_run(state, SURVIVES_KILL, "REPLACE INTO loose_files VALUES (?1, ?2)",
                      DB_ARGS(db_int(job), db_text(uri)), err);
 }

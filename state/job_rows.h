@@ -56,8 +56,8 @@ struct job_row {
     int64_t created_ms;
     int64_t started_ms;
     int64_t ended_ms;
-    int64_t attempts;
-    int64_t crashes;
+    int64_t attempts;  /* how often it has gone from queued to running */
+    int64_t crashes;   /* how often a start has found it running */
     int64_t anchor_id; /* the snapshot that the job planned on or last committed */
     int64_t work_done; /* 1 once its last commit has landed */
     int64_t files_planned;
@@ -74,7 +74,7 @@ enum file_status {
     FILE_ADDED,
     FILE_TO_DELETE, /* to be deleted from storage */
     FILE_DELETED,
-    FILE_WOULD_DELETE, /* by a dry run, as one that would be deleted */
+    FILE_WOULD_DELETE, /* listed by a dry run */
     /* The table has no more use for these, and they stay. */
     FILE_KEPT_IMPORTED,   /* it lies outside the table's folders */
     FILE_KEPT_SHARED,     /* another table reaches it, or has it in its location */
@@ -92,7 +92,7 @@ struct job_file {
 
 struct number_range {
     int64_t first, last;
-    enum file_status fate;
+    enum file_status status;
 };
 
 /* What is written together with a job's row. */
@@ -100,7 +100,7 @@ struct job_change {
     const struct job_file *files; /* to list under the job */
     size_t file_count;
     const struct strings *settled;      /* unless NULL, files that are loose no more */
-    const struct number_range *deleted; /* of the job's doomed files, which get each range's fate */
+    const struct number_range *deleted; /* files that were to be deleted, and their new status */
     size_t deleted_count;
 };
 

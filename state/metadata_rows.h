@@ -1,5 +1,6 @@
-/* What is kept of each table that has taken rows, so that it takes more while its catalog is down. A row also
- * goes when that of the same table leaves `tables`. */
+/* What is kept of each table that has been posted to, so that it takes more rows while its catalog is down:
+ * its schemas, specs, sort orders, `sinter.*` and `write.*` properties, and the root of its history. A row is
+ * rewritten only when one of those changes. It is removed when the table's row leaves `tables`. */
 #pragma once
 
 #include "catalog-client/catalog.h"
@@ -8,7 +9,7 @@
 
 struct metadata_key {
     const char *catalog;
-    uint64_t address; /* a row that was saved for another is not found */
+    uint64_t address; /* of the catalog; a row that was saved for another address is not found */
     struct table_name name;
 };
 

@@ -70,7 +70,8 @@ static const char *const migrations[] = {
     "INTEGER,"
     "  sequence_number INTEGER, updated_ms INTEGER, checked_ms INTEGER, metadata TEXT NOT NULL,"
     "  PRIMARY KEY (catalog, namespace, name, address)) STRICT;"
-    /* A REPLACE does not fire it. The UUID spares a namesake that has taken rows meanwhile. */
+    /* A REPLACE does not fire this trigger. Comparing the UUID keeps the row of a new table that has the same
+       name and has taken rows meanwhile. */
     "CREATE TRIGGER forget_head AFTER DELETE ON tables BEGIN DELETE FROM heads"
     "  WHERE catalog = old.catalog AND namespace = old.namespace AND name = old.name AND uuid = old.uuid; "
     "END;"

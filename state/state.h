@@ -1,5 +1,25 @@
-/* state.db: what Sinter remembers across restarts. Its format version is SQLite's user_version. Any thread
- * may call. */
+/* state.db: what Sinter remembers across restarts. It is an SQLite database in WAL mode, readable by its
+ * owner only, and its format version is SQLite's user_version. Any thread may call.
+ *
+ *   Table            Header            Holds
+ *   catalogs         control_rows.h    catalogs added through the API, with their secrets
+ *   pauses           control_rows.h    each pause's scope, end and reason
+ *   tables           table_rows.h      each table's last evaluation, pending partitions, back-off, times for
+ *                                      housekeeping, imports, and the mark of an event not yet followed up
+ *   jobs, job_files  job_rows.h        the queue and the history, with each job's intent and files, including
+ *                                      those that it is to delete
+ *   loose_files      job_rows.h        files that a job has begun to write, and that no snapshot is
+ *                                      known to have
+ *   heads            metadata_rows.h   what posts to a table need of its metadata
+ *   fresh_folders    fresh_rows.h      the folders of fresh views, until when each is kept, and the snapshot
+ *                                      that it pins
+ *
+ * A start reads this file and loads no table. Manifest summaries are not in it, and are kept in memory only.
+ * Every write survives `kill -9`. Those that must also survive a loss of power, such as a commit's intent,
+ * are synced.
+ *
+ * A backup leaves out `loose_files` and `fresh_folders`. So a restored copy removes no file that a later
+ * backup, or the first server, still uses. */
 #pragma once
 
 #include "base/database.h"

@@ -45,24 +45,20 @@ static const size_t numbers[] = {
     AT(writer_wait.memory.deferred_since_ms),
 };
 
+/* The first seven, then `texts`, `numbers`, the housekeeping timings and one more. Some stored names are
+ * older than their members' names: the `setback` columns have the back-off. */
 #define COLUMNS                                                                                              \
     "catalog, namespace, name, reason, pending, marked, writer_wait, uuid, location, import_folders, "       \
-    "import_other_heads, explanation, setback, "                                                             \
-    "problems, left_alone, data_folder, writer_wait_detail, "                                                \
+    "import_other_heads, explanation, setback, problems, left_alone, data_folder, writer_wait_detail, "      \
     "import_head_id, version, config_hash, evaluated_ms, fallback_interval_ms, min_plan_interval_ms, "       \
-    "planned_ms, "                                                                                           \
-    "setback_count, "                                                                                        \
-    "setback_until_ms, snapshot_id, snapshot_count, settings_hash, data_files, "                             \
-    "delete_files, "                                                                                         \
-    "bytes, excess_files, due_ms, pending_count, fullest_tier, most_undersized_files, "                      \
-    "most_undersized_bytes, "                                                                                \
-    "oldest_undersized_ms, history_end_ms, small_manifests, "                                                \
-    "writer_wait_until_ms, last_statement_ms, deferred_since_ms, "                                           \
-    "manifests_interval_s, manifests_due_ms, manifests_began_ms, "                                           \
-    "manifests_again_hours, manifests_failures, expiry_interval_s, "                                         \
-    "expiry_due_ms, expiry_began_ms, expiry_again_hours, "                                                   \
-    "expiry_failures, orphans_interval_s, orphans_due_ms, "                                                  \
-    "orphans_began_ms, orphans_again_hours, orphans_failures, imports_complete"
+    "planned_ms, setback_count, setback_until_ms, snapshot_id, snapshot_count, settings_hash, "              \
+    "data_files, delete_files, bytes, excess_files, due_ms, pending_count, fullest_tier, "                   \
+    "most_undersized_files, most_undersized_bytes, oldest_undersized_ms, history_end_ms, "                   \
+    "small_manifests, writer_wait_until_ms, last_statement_ms, deferred_since_ms, manifests_interval_s, "    \
+    "manifests_due_ms, manifests_began_ms, manifests_again_hours, manifests_failures, "                      \
+    "expiry_interval_s, expiry_due_ms, expiry_began_ms, expiry_again_hours, expiry_failures, "               \
+    "orphans_interval_s, orphans_due_ms, orphans_began_ms, orphans_again_hours, orphans_failures, "          \
+    "imports_complete"
 
 enum {
     FIRST_TEXT = 7,

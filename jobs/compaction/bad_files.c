@@ -26,9 +26,11 @@ void bad_files_note(struct job *job, const struct table *table, const struct bad
     const struct left_alone *set = left_alone_of(&scratch, table);
 
     /* An evaluation may have dropped the set at once, if some of its files are gone. */
-    compaction->left_alone.message =
-        set ? left_alone_explain(&job->arena, set)
-            : arena_printf(&job->arena, "file %s: %s", files->items->path, files->items->reason);
+    if (set)
+        compaction->left_alone.message = left_alone_explain(&job->arena, set);
+    else
+        compaction->left_alone.message =
+            arena_printf(&job->arena, "file %s: %s", files->items->path, files->items->reason);
     compaction->left_alone.is_news |= is_news;
     if (is_news)
         log_warning("%s", compaction->left_alone.message);
@@ -95,7 +97,8 @@ static enum status check_live(struct step *step, const struct group *group, cons
     return status;
 }
 
-/* The group without the files and those that they hold; NULL where a plan has to judge what is left. */
+/* The group without the bad files, and without the data files to which a bad delete file applies. NULL where
+ * a new plan has to judge what is left. */
 static struct group *rest_of(struct arena *arena, const struct group *group, const struct bad_files *files)
 {
     struct group *rest = ARENA_NEW(arena, struct group);
@@ -136,8 +139,8 @@ struct suspect {
     uint64_t stamp;
 };
 
-/* After a rewrite has failed with `err`. Where it finds no file and yet succeeds, the rewrite is to be tried
- * again. */
+/* After a rewrite has failed with `err`. If this succeeds without finding a file, it has named a suspect, and
+ * the rewrite is to be tried again. */
 static enum status find_bad_inputs(struct step *step, struct engine *engine, const struct rewrite_task *task,
                                    const struct rewrite_result *result, struct suspect *suspect,
                                    struct bad_files *files, struct error *err)

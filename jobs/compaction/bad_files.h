@@ -1,10 +1,15 @@
 /* What a compaction does about the files that it finds it cannot rewrite: it has them left alone, and goes on
- * with the others. */
+ * with the others.
+ *
+ * When a rewrite fails on an input, each input of the group is read again by itself, which finds all the bad
+ * ones at once. The group is then rewritten without them. A file that passes that check is blamed only if the
+ * rewrite fails on it a second time. Evaluations and plans then pass the bad files over. */
 #pragma once
 
 #include "jobs/compaction/rewrite_commit.h"
 
-/* Before a job's first plan. A request looks at every file again, so that it can tell what it has left. */
+/* Before a job's first plan. A requested job tries the files that were left alone again, so that it can
+ * report which of them it still leaves. */
 void bad_files_begin(const struct job *job, const struct table *table);
 
 /* Has evaluations and plans pass the files over from now on. */
@@ -20,6 +25,6 @@ enum status bad_files_rewrite_around(struct step *step, struct engine *engine, s
 /* After a Spark run, from the driver's report, which may be NULL. */
 void bad_files_note_spark(struct job *job, const struct table *table, const struct json *report);
 
-/* Once all else is done: a requested job that has left such files fails with the reason. For an automatic
- * job, the table's evaluation has it. */
+/* Once all else is done: a requested job that has left such files fails with the reason. An automatic job
+ * does not, since the table's evaluation shows the reason. */
 enum status bad_files_conclude(const struct job *job, struct error *err) MUST_CHECK;

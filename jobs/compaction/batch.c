@@ -15,7 +15,8 @@ enum {
     DUCKDB_SCRATCH_FACTOR = 12,
 };
 
-/* A group that lowers no count is left out, or the trigger would fire again on its outputs, for ever. */
+/* Leaves out a group that does not lower the number of undersized files. Otherwise the trigger would fire
+ * again on its outputs, for ever. */
 static void check_progress(struct job *job, const struct configured_table *configured,
                            struct rewritten *rewritten)
 {
@@ -63,6 +64,7 @@ static enum status rewrite_groups(struct step *step, struct engine *engine,
         if (!job->row.request && !group->conflicted && group->group->deletes.count == 0)
             check_progress(job, configured, group);
         job->row.files_rewritten += (int64_t)group_inputs(group->group);
+        /* This lets clients see the progress. */
         if (clock_now_ms() - saved_ms >= SECOND_MS) {
             saved_ms = clock_now_ms();
             TRY(job_save(job, err));
@@ -84,21 +86,25 @@ static void expect_inputs(struct transfer_queue *transfers, const struct group *
         transfer_queue_expect(transfers, group->files[i].path, group->files[i].size_bytes);
 }
 
-/* A worker's share, or that of all the workers, who then wait: where it has not been enough, or is so small
- * that the batch would crawl. */
+/* A batch usually gets one worker's share. It takes the memory of all the workers, who then wait, if that
+ * share has not been enough, or if the share is so small that a larger batch would crawl. */
 static int64_t memory_for(const struct job *job, size_t count)
 {
     struct compaction *compaction = compaction_of(job);
     int64_t share = job->context->memory_bytes, bytes = 0;
 
-    for (const struct group *group = compaction->plan.groups + compaction->next_group; count-- > 0; group++) {
+    for (size_t index = 0; index < count; index++) {
+        const struct group *group = &compaction->plan.groups[compaction->next_group + index];
+
         bytes += group->bytes;
         for (size_t i = 0; i < group->deletes.count; i++)
             bytes += MIN(group->deletes.items[i]->file.size_bytes, share);
     }
-    return compaction->short_of_memory || (share < AMPLE_MEMORY_BYTES && bytes > share)
-               ? budget_share(BUDGET_JOBS)
-               : share;
+    bool would_crawl = share < AMPLE_MEMORY_BYTES && bytes > share;
+
+    if (compaction->short_of_memory || would_crawl)
+        return budget_share(BUDGET_JOBS);
+    return share;
 }
 
 /* An estimate, and at most a worker's share, which is all that the batch may use. */
@@ -107,7 +113,8 @@ static int64_t scratch_for(const struct job *job, const struct configured_table 
     struct compaction *compaction = compaction_of(job);
     double bytes = 0;
 
-    for (const struct group *group = compaction->plan.groups + compaction->next_group; count-- > 0; group++) {
+    for (size_t index = 0; index < count; index++) {
+        const struct group *group = &compaction->plan.groups[compaction->next_group + index];
         struct rewrite_task task = {
             .configured = configured, .group = group, .engine = compaction->request.engine};
 
@@ -165,6 +172,7 @@ static enum status run_batch(struct step *step, const struct configured_table *c
     transfer_queue_close(transfers);
     engine_close(engine);
     release_scratch(job);
+    /* The next step tries the same batch with all the workers' memory. */
     if (status == STATUS_OVERLOADED && options.memory_bytes < budget_share(BUDGET_JOBS)) {
         compaction->short_of_memory = true;
         compaction->next_group -= count;

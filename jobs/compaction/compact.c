@@ -13,7 +13,7 @@
 #include "tables/reports.h"
 
 enum {
-    MAX_PLANS = 4,
+    MAX_LOST_PLANS = 4,
 };
 
 /* An automatic job stops between commits when it could not start now. */
@@ -47,19 +47,26 @@ static const char *why_idle(struct job *job, const struct configured_table *conf
     return arena_printf(&job->arena, "nothing to compact: %s", plan->why_empty);
 }
 
+static enum plan_scope scope_of(const struct job *job)
+{
+    if (!job->row.request)
+        return PLAN_TRIGGERED;
+    return compaction_of(job)->request.full ? PLAN_FULL : PLAN_UNDERSIZED;
+}
+
 static enum status make_plan(struct step *step, const struct configured_table *configured,
                              const struct evaluation *evaluation, struct error *err)
 {
     struct job *job = step->job;
     struct compaction *compaction = compaction_of(job);
     int64_t now_ms = clock_now_ms();
+    /* Such a request takes files of any size, so a later plan has to skip the job's own outputs. */
+    bool takes_any_file = compaction->request.full || compaction->request.strategy;
     struct plan_request request = {
-        .scope = !job->row.request          ? PLAN_TRIGGERED
-                 : compaction->request.full ? PLAN_FULL
-                                            : PLAN_UNDERSIZED,
+        .scope = scope_of(job),
         .partitions = compaction->unplanned,
         .reorder = compaction->request.strategy && configured->ordering.kind == ORDER_Z,
-        .skip_marker = compaction->request.full || compaction->request.strategy ? job->row.id : NULL,
+        .skip_marker = takes_any_file ? job->row.id : NULL,
         .files_done = job->row.tally.files_removed,
         .at_once = job->dry_run,
     };
@@ -68,7 +75,7 @@ static enum status make_plan(struct step *step, const struct configured_table *c
     if (job->row.tally.files_removed > compaction->files_removed_at_plan)
         compaction->lost_plans = 0;
     compaction->files_removed_at_plan = job->row.tally.files_removed;
-    if (compaction->conflict && ++compaction->lost_plans == MAX_PLANS)
+    if (compaction->conflict && ++compaction->lost_plans == MAX_LOST_PLANS)
         return error_set(
             err, STATUS_CONFLICT,
             "other writers kept changing the files to be merged: %s; see sinter.compaction.quiet-period",
@@ -78,6 +85,7 @@ static enum status make_plan(struct step *step, const struct configured_table *c
                "where");
     if (!job->row.request && !request.partitions && evaluation_is_current(evaluation, configured, now_ms))
         request.partitions = evaluation_pending_keys(&step->arena, evaluation);
+    /* An empty set of partitions gives an empty plan. */
     if (!job->row.request && !configured->settings.enabled)
         request.partitions = map_in(&step->arena);
     arena_release(&compaction->plan_arena);
@@ -99,35 +107,54 @@ static enum status make_plan(struct step *step, const struct configured_table *c
     return fault_point("job.planned", err);
 }
 
-/* Lists the inputs, and supposes that their bytes stay as many. */
+/* A file may be a tenth larger than the target. */
+static int64_t estimate_outputs(const struct group *group, int64_t target_bytes)
+{
+    return 1 + MAX(group->bytes - target_bytes / 10 - 1, 0) / target_bytes;
+}
+
+/* Adds the group to the tally, and its data files to `files`. */
+static void estimate_group(const struct group *group, int64_t target_bytes, struct job_tally *tally,
+                           struct job_file *files)
+{
+    if (group->kind == GROUP_MERGE_DELETES) {
+        /* Deletion vectors, which have an offset, are not merged. */
+        for (size_t i = 0; i < group->deletes.count; i++)
+            tally->delete_files_removed += !group->deletes.items[i]->offset.present;
+        tally->delete_files_added++;
+    }
+    if (group->kind != GROUP_REWRITE)
+        return;
+    tally->files_added += estimate_outputs(group, target_bytes);
+    tally->bytes_removed += group->bytes;
+    for (const struct planned_file *file = group->files; file < group->files + group->count; file++) {
+        tally->rows += file->record_count;
+        files[tally->files_removed++] = (struct job_file){.uri = file->path,
+                                                          .change = FILE_REMOVED,
+                                                          .size_bytes = file->size_bytes,
+                                                          .record_count = file->record_count,
+                                                          .snapshot_id = NO_SNAPSHOT};
+    }
+}
+
+/* Lists the inputs, and supposes that the outputs take as many bytes. */
 static enum status report_dry_run(struct step *step, const struct configured_table *configured,
                                   struct error *err)
 {
-    int64_t target_bytes = configured->settings.target_bytes;
     struct job *job = step->job;
-    struct compaction *compaction = compaction_of(job);
+    const struct compaction *compaction = compaction_of(job);
     struct job_tally tally = {0};
     struct job_file *files = ARENA_ARRAY(&step->arena, struct job_file, compaction->plan.file_count);
 
     for (size_t i = 0; i < compaction->plan.group_count; i++) {
         const struct group *group = &compaction->plan.groups[i];
+        struct rewrite_task task = {
+            .configured = configured, .group = group, .engine = compaction->request.engine};
 
-        compaction_note_engine(job, group,
-                               engine_obstacle(&(struct rewrite_task){.configured = configured,
-                                                                      .group = group,
-                                                                      .engine = compaction->request.engine}));
-        tally.partitions += i == 0 || !bytes_equal(group->partition, group[-1].partition);
-        for (size_t j = 0; group->kind == GROUP_MERGE_DELETES && j < group->deletes.count; j++)
-            tally.delete_files_removed += !group->deletes.items[j]->offset.present;
-        tally.delete_files_added += group->kind == GROUP_MERGE_DELETES;
-        if (group->kind != GROUP_REWRITE)
-            continue;
-        tally.files_added += 1 + MAX(group->bytes - target_bytes / 10 - 1, 0) / target_bytes;
-        tally.bytes_removed += group->bytes;
-        for (const struct planned_file *file = group->files; file < group->files + group->count;
-             tally.rows += file++->record_count)
-            files[tally.files_removed++] = (struct job_file){
-                0, file->path, FILE_REMOVED, file->size_bytes, file->record_count, NO_SNAPSHOT};
+        compaction_note_engine(job, group, engine_obstacle(&task));
+        if (i == 0 || !bytes_equal(group->partition, group[-1].partition))
+            tally.partitions++;
+        estimate_group(group, configured->settings.target_bytes, &tally, files);
     }
     tally.bytes_written = tally.bytes_removed;
     job->row.tally = tally;
@@ -154,7 +181,8 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     struct table *head;
 
     TRY(check_allowed(step, &report, err));
-    if ((*more = spark_job_keeps_waiting(job)))
+    *more = spark_job_keeps_waiting(job);
+    if (*more)
         return STATUS_OK;
     TRY(step_load_head(step, &step->arena, &head, err));
     TRY(job_check_ancestry(job, head, err));
@@ -169,7 +197,7 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
         drop_plan(job);
     if (compaction->next_group == compaction->plan.group_count) {
         TRY(make_plan(step, &configured, &report.record.evaluation, err));
-        TRY(spark_job_offer(step, &configured, more, err));
+        TRY(spark_job_start_if_chosen(step, &configured, more, err));
     }
     if (*more)
         return STATUS_OK;
@@ -192,22 +220,33 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
 static void review(struct job *job, enum status status)
 {
     struct compaction *compaction = compaction_of(job);
-    bool idle = status == STATUS_OK && !job->row.request && !job->row.snapshot_ids;
-    bool doubted = idle || status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED;
+    bool did_nothing = status == STATUS_OK && !job->row.request && !job->row.snapshot_ids;
+    /* The job has found the table to be other than the evaluation said, so that is made anew. */
+    bool doubts_evaluation = did_nothing || status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED;
+    enum refresh_depth depth = REFRESH_IF_CHANGED;
     struct arena arena = {0};
     struct error err;
-    /* Time alone can bring a writer into the way, with no change to the table. */
-    enum refresh_depth depth = compaction->writers.gave_way ? REFRESH_LOAD : REFRESH_IF_CHANGED;
-    bool refreshed = runtime_refresh(job->table, doubted ? REFRESH_RESCAN : depth, &err) == STATUS_OK;
+
+    if (doubts_evaluation)
+        depth = REFRESH_RESCAN;
+    else if (compaction->writers.gave_way)
+        depth = REFRESH_LOAD; /* time alone can bring a writer into the way, with no change to the table */
+
+    bool refreshed = runtime_refresh(job->table, depth, &err) == STATUS_OK;
     struct table_report report = runtime_report(job->table, &arena);
     const struct evaluation *evaluation = &report.record.evaluation;
+    bool is_now_blocked = doubts_evaluation && reason_blocks(evaluation->reason);
+    /* The next job will leave those files alone, and so need not back off. */
+    bool found_bad_files =
+        compaction->left_alone.is_news && (status == STATUS_OK || status == STATUS_UNSUPPORTED);
+    bool is_unchanged = !refreshed || evaluation->snapshot_id == compaction->plan.snapshot_id;
 
-    if (job->dry_run || status == STATUS_CANCELLED || (doubted && reason_blocks(evaluation->reason))) {
+    if (job->dry_run || status == STATUS_CANCELLED || is_now_blocked) {
         compaction->outcome.end = JOB_RESULT_UNUSED;
-    } else if (compaction->left_alone.is_news && (status == STATUS_OK || status == STATUS_UNSUPPORTED)) {
+    } else if (found_bad_files) {
         compaction->outcome.end = JOB_RESULT_SUCCEEDED;
-    } else if (idle && evaluation->pending_count > 0 &&
-               (!refreshed || evaluation->snapshot_id == compaction->plan.snapshot_id)) {
+    } else if (did_nothing && evaluation->pending_count > 0 && is_unchanged) {
+        /* Without a back-off the same trigger would start one useless job after another. */
         compaction->outcome.end = JOB_RESULT_FAILED;
         compaction->outcome.message = "it found nothing that it could merge";
     } else {

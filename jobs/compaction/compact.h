@@ -1,8 +1,8 @@
 /* A compaction makes a plan, and then rewrites and commits one batch of it in each step. A group is the files
  * of one partition, or a part of them, and a batch closes at 100 groups, 16 target sizes or 10,000 files.
  *
- * Partitions in which another writer got in the way are planned again at the end. The job fails if four plans
- * in a row commit nothing for that reason. A plan may also go to Spark as a whole: see spark_job.h.
+ * Partitions in which another writer got in the way are planned again at the end. That is tried at most three
+ * times without a commit in between. A plan may also go to Spark as a whole: see spark_job.h.
  *
  * A compaction never deletes its inputs, since older snapshots still use them. */
 #pragma once

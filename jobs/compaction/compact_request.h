@@ -6,8 +6,8 @@
 #include "jobs/types.h"
 
 struct compact_request {
-    const char
-        *table_uuid; /* not the user's: of the table that had the name when the job was asked for, or NULL */
+    /* Not from the user: the UUID of the table that had the name when the job was asked for, or NULL. */
+    const char *table_uuid;
     bool full;
     bool dry_run;
     const char *where;     /* or NULL */

@@ -12,7 +12,8 @@ struct watched_storage {
     int64_t memory_bytes;
 };
 
-/* The engine releases its whole reservation when it closes, so it gets it back even after a failure. */
+/* The engine releases its whole reservation when it closes. So after a failure the memory is charged again,
+ * without waiting for it. */
 static enum status end_wait(struct job *job, int64_t memory_bytes, enum status status, struct error *err)
 {
     bool was_reclaimed = atomic_exchange(&job->step.idle_bytes, 0) == 0;

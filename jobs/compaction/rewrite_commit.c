@@ -23,6 +23,7 @@ static bool may_hold(void *context, const struct manifest *manifest)
     return summary_may_hold(manifest, ((const struct rebase *)context)->partitions);
 }
 
+/* The data files that the deletes name. NULL if they cannot be read, which counts as naming all inputs. */
 static const struct map *named_by(void *context, struct arena *arena, const struct delete_set *deletes)
 {
     const struct rebase *rebase = context;
@@ -108,7 +109,8 @@ static void begin_draft(struct rebase *rebase)
     rebase->draft = draft_begin(arena, change, &rebase->step->recorder, step_file_name(rebase->step));
 }
 
-/* With `all`, every group goes; else those with an input that the draft rejects. False if none does. */
+/* Drops the groups with an input that the draft rejects, or with `all` every group. False if it drops none.
+ */
 static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
 {
     size_t index = 0;
@@ -120,10 +122,12 @@ static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
         if (done->conflicted)
             continue;
         done->conflicted = all;
-        for (size_t i = 0; i < group->count; i++)
-            done->conflicted |= group->kind == GROUP_REWRITE
-                                    ? draft_rejects(rebase->draft, index++)
-                                    : draft_lacks_covered(rebase->draft, &group->files[i]);
+        for (size_t i = 0; i < group->count; i++) {
+            if (group->kind == GROUP_REWRITE)
+                done->conflicted |= draft_rejects(rebase->draft, index++);
+            else
+                done->conflicted |= draft_lacks_covered(rebase->draft, &group->files[i]);
+        }
         for (size_t i = 0; i < group->deletes.count; i++)
             done->conflicted |= draft_lacks(rebase->draft, group->deletes.items[i]);
         if (done->conflicted)
@@ -135,15 +139,16 @@ static bool drop_conflicted(struct rebase *rebase, bool all, const char *why)
     return any;
 }
 
-/* A column that was dropped when the files were written has lost its values in them, so it must not be back.
- */
+/* Finds a column that had been dropped when the files were written, and that the head has again. The files
+ * lack its values, so they must not be committed. */
 static const struct field *revived_column(const struct table *written_with, const struct table *head)
 {
     for (size_t i = 0; i < head->schema->all_count; i++) {
         const struct field *field = head->schema->all[i];
 
-        for (size_t j = 0; !schema_field(written_with->schema, field->id) && j < written_with->schema_count;
-             j++) {
+        if (schema_field(written_with->schema, field->id))
+            continue;
+        for (size_t j = 0; j < written_with->schema_count; j++) {
             if (schema_field(&written_with->schemas[j], field->id))
                 return field;
         }
@@ -151,8 +156,8 @@ static const struct field *revived_column(const struct table *written_with, cons
     return NULL;
 }
 
-/* The first commit after an upgrade gives every file its row ids. The rest of the plan knows none, so its
- * outputs would be written only to be refused. */
+/* The first commit after an upgrade to format v3 gives every file its row ids. The rest of the plan does not
+ * know them, so its outputs would be written only to be refused. */
 static void plan_again_for_row_ids(struct job *job, const struct table *head)
 {
     struct compaction *compaction = compaction_of(job);
@@ -165,6 +170,15 @@ static void plan_again_for_row_ids(struct job *job, const struct table *head)
         return;
     while (compaction->next_group < compaction->plan.group_count)
         compaction_plan_later(job, compaction->plan.groups[compaction->next_group++].partition);
+}
+
+/* A job that still has a failure to report is not done, or a crash after its commit would make it succeed. */
+static bool is_last_commit(const struct compaction *compaction)
+{
+    bool has_more_work = compaction->next_group < compaction->plan.group_count || compaction->unplanned;
+    bool has_failure = compaction->left_out || compaction->left_alone.message;
+
+    return !has_more_work && !has_failure;
 }
 
 /* Builds the commit on the head, without the groups that no longer fit it. With none left, *intent has no
@@ -198,8 +212,7 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
             plan_again_for_row_ids(step->job, head);
         intent->commit = commit;
         intent->change = &rebase->change;
-        intent->last = compaction->next_group == compaction->plan.group_count && !compaction->unplanned &&
-                       !compaction->left_out && !compaction->left_alone.message;
+        intent->last = is_last_commit(compaction);
         break;
     }
     return STATUS_OK;

@@ -1,4 +1,10 @@
-/* Commits rewritten groups as one `replace` snapshot, rebased onto whatever has landed meanwhile. */
+/* Commits rewritten groups as one `replace` snapshot, rebased onto whatever has landed meanwhile.
+ *
+ * The table must not be blocked, nor have been rolled back past the plan. Every input of a group, and every
+ * delete file that was applied to it, must still be live, and there must be no new delete that its outputs
+ * would lose. A group that fails this is dropped, and its partition is planned again at the end.
+ *
+ * The outputs carry the data sequence number of the planned snapshot, so that later deletes apply to them. */
 #pragma once
 
 #include "engine/engine.h"

@@ -53,9 +53,10 @@ enum status spark_commits_record(struct job *job, const struct table *head, stru
     for (size_t i = 0; i < head->snapshot_count; i++) {
         const struct snapshot *snapshot = &head->snapshots[i];
         struct arena arena = {0};
-        enum status status = is_of(job, snapshot) && !job_row_committed(&job->row, snapshot->id)
-                                 ? record(job, &arena, head, snapshot, err)
-                                 : STATUS_OK;
+
+        if (!is_of(job, snapshot) || job_row_committed(&job->row, snapshot->id))
+            continue;
+        enum status status = record(job, &arena, head, snapshot, err);
 
         arena_release(&arena);
         TRY(status);
@@ -76,9 +77,10 @@ enum status spark_commits_check(const struct job *job, const struct table *head,
         const char *operation = snapshot_summary(snapshot, "operation");
         int64_t added = snapshot_counter(snapshot, "added-records", 0),
                 removed = snapshot_counter(snapshot, "deleted-records", 0);
+        bool keeps_rows = added == removed || (added < removed && had_deletes);
+        bool is_faithful = text_equal(operation, "replace") && keeps_rows;
 
-        if (is_of(job, snapshot) &&
-            (!text_equal(operation, "replace") || added > removed || (added < removed && !had_deletes)))
+        if (is_of(job, snapshot) && !is_faithful)
             return error_set(
                 err, STATUS_CORRUPT,
                 "Spark's snapshot %lld is no faithful rewrite: its operation is %s, and it puts %lld "

@@ -1,6 +1,7 @@
 /* Following a job's Spark run to its end. */
 #include "jobs/compaction/spark_job.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -18,9 +19,10 @@
 enum {
     POLL_MS = 250,
     WRITERS_CHECK_MS = 1000,
-    MAX_FAILED_LOADS = 10, /* at the table, after the run; they take about half a minute */
-    FIRST_WAIT_MS = 50,
+    MAX_FAILED_LOADS = 10, /* of the table, after the run; they take about a minute */
 };
+
+static const struct backoff_policy load_backoff = {.first_ms = 50, .max_ms = BACKOFF_NO_CAP};
 
 bool spark_job_has_run(const struct job *job)
 {
@@ -32,7 +34,7 @@ void spark_job_sleep(struct job *job)
     job->wakes_ms = clock_now_ms() + POLL_MS;
 }
 
-/* The first reason stays. */
+/* Writes the run's file `stop` or `hold`, unless it is there already. A job without a run has no folder. */
 static void ask(struct arena *arena, const char *folder, const char *name, const char *reason)
 {
     struct error err;
@@ -67,7 +69,7 @@ static void pass_on_stop_requests(struct step *step, const char *folder)
 }
 
 /* Spark commits without asking, so the run is stopped as soon as a writer shows that its commit could hurt.
- * A catalog that does not answer is asked again at the next look. */
+ * A catalog that does not answer is asked again at the next check. */
 static void watch_writers(struct step *step, const char *folder)
 {
     struct job *job = step->job;
@@ -138,25 +140,29 @@ static enum status judge(struct step *step, const char *folder, struct error *er
     const struct json *notes = spark_run_json(arena, folder, "run.json"),
                       *report = spark_run_json(arena, folder, "report.json");
     int64_t commits = spark_commits_count(job) - json_get_int64(notes, "commits-before", 0),
-            claimed = json_get_int64(report, "commits", 0);
+            reported = json_get_int64(report, "commits", 0);
+    bool is_complete =
+        json_is_true(json_get(report, "finished")) || commits >= json_get_int64(notes, "passes", INT64_MAX);
 
-    if (!json_is_true(json_get(report, "finished")) && commits < json_get_int64(notes, "passes", INT64_MAX)) {
+    if (!is_complete) {
         const char *stopped = spark_run_text(arena, folder, "stop");
 
         if (!stopped && report && !json_get(report, "error"))
             stopped = spark_run_text(arena, folder, "hold");
-        return stopped ? error_set(err, STATUS_CANCELLED, "%s", stopped)
-                       : explain_failure(step, folder, report, err);
+        if (stopped)
+            return error_set(err, STATUS_CANCELLED, "%s", stopped);
+        return explain_failure(step, folder, report, err);
     }
-    if (commits < claimed)
+    if (commits < reported)
         return error_set(
             err, STATUS_CONFLICT,
             "Spark reports %lld commit%s, and the catalog has %lld; Spark may be reaching another "
             "catalog, or the snapshots have expired",
-            (long long)claimed, text_plural(claimed), (long long)commits);
-    /* Without the back-off that a failure brings, the same trigger would start one run after another. */
+            (long long)reported, text_plural(reported), (long long)commits);
     if (commits == 0 && compaction->left_alone.is_news)
         return STATUS_OK;
+    /* An automatic run that has not helped fails. Without the back-off that this brings, the same trigger
+     * would start one run after another. */
     if (!job->row.request && commits == 0)
         return error_set(err, STATUS_CONFLICT, "%s",
                          compaction->left_alone.message
@@ -181,10 +187,9 @@ static enum status sweep_deletes(struct step *step, const struct table *head, st
     struct rewritten *sweeps = NULL;
     struct survey survey;
     size_t count = 0;
+    bool has_deletes = head->current && snapshot_counter(head->current, "total-delete-files", 0) != 0;
 
-    if (configured.block.reason || !head->current ||
-        snapshot_counter(head->current, "total-delete-files", 0) == 0 || compaction->spark.stop_reason ||
-        !job_may_write(step->job))
+    if (!has_deletes || configured.block.reason || compaction->spark.stop_reason || !job_may_write(step->job))
         return STATUS_OK;
     TRY(survey_take(&reader, &configured, USE_CACHE, clock_now_ms(), &survey, err));
     for (size_t i = 0; !survey.block.reason && i < survey.partition_count; i++) {
@@ -221,7 +226,7 @@ static enum status conclude(struct step *step, const char *folder, bool *more, s
     enum status status = record_commits(step, &head, err);
     if (status == STATUS_UNAVAILABLE && !catalog_is_down(step->catalog->client) &&
         ++compaction->spark.failed_loads < MAX_FAILED_LOADS) {
-        job->wakes_ms = clock_now_ms() + ((int64_t)FIRST_WAIT_MS << compaction->spark.failed_loads);
+        job->wakes_ms = clock_now_ms() + backoff_wait_ms(load_backoff, compaction->spark.failed_loads);
         *more = true;
         return STATUS_OK;
     }
@@ -239,12 +244,14 @@ enum status spark_job_follow(struct step *step, bool *more, struct error *err)
     struct compaction *compaction = compaction_of(job);
     const char *folder = compaction->spark.folder;
     enum spark_phase phase = spark_run_phase(&step->arena, folder);
+    /* A run that is still ready after its launch has lost its supervisor. */
+    bool is_to_launch = phase == SPARK_READY && !compaction->spark.launched;
 
-    if (phase != SPARK_RUNNING && (phase != SPARK_READY || compaction->spark.launched))
+    if (phase != SPARK_RUNNING && !is_to_launch)
         return conclude(step, folder, more, err);
     pass_on_stop_requests(step, folder);
     watch_writers(step, folder);
-    if (phase == SPARK_READY) {
+    if (is_to_launch) {
         compaction->spark.launched = true;
         TRY(spark_run_launch(&step->arena, folder, &compaction->spark.supervisor, err));
     }

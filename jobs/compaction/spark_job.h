@@ -1,8 +1,17 @@
-/* A compaction that is handed to Spark. It has one run, which takes all that is left of the job. Its steps
- * then only look at the run's folder, so it holds neither a worker nor memory of the budget.
+/* A compaction that is handed to Spark. It has one run (engine/spark/run.h), which takes all that is left of
+ * the job and outlasts a restart of Sinter.
  *
- * The folder is prepared, then the job's row is stored durably with Spark as its engine, and then the run is
- * launched. So a restart finds a job with no run, or one whose folder tells whether the run has begun. */
+ * A job that Spark is to take goes through these states:
+ * - Waiting, while spark.max-runs others run. It then plans again.
+ * - Prepared. The run's folder is made first, and then the job's row is stored durably with Spark as
+ *   its engine. So a restart finds a job with no run, or one whose folder tells whether the run has begun,
+ *   and no job is submitted twice.
+ * - Running. The job has dropped its plan. Its steps only look at the folder, four times a second, and
+ *   at the table for other writers, once a second. In between it holds no worker, and no memory of the
+ *   budget.
+ * - Ended. The catalog, and not Spark, tells what has been committed. The job fails if a commit that
+ *   Spark reports is missing, is not a `replace`, or changes the number of rows where there were
+ *   no deletes. */
 #pragma once
 
 #include "jobs/compaction/spark_runs.h"
@@ -12,10 +21,10 @@
 
 /* After each plan: sets *more if the job now has a run or waits for one. Otherwise the plan is for a local
  * engine, or a dry run. */
-enum status spark_job_offer(struct step *step, const struct configured_table *configured, bool *more,
-                            struct error *err) MUST_CHECK;
+enum status spark_job_start_if_chosen(struct step *step, const struct configured_table *configured,
+                                      bool *more, struct error *err) MUST_CHECK;
 
-/* True, and the job sleeps, if it waits for a run and as many go on as may. */
+/* If the job waits for a run and spark.max-runs are still running, this puts it to sleep and returns true. */
 bool spark_job_keeps_waiting(struct job *job);
 
 /* spark_job.c */
@@ -27,7 +36,8 @@ void spark_job_sleep(struct job *job);
  * shutdown. */
 enum status spark_job_follow(struct step *step, bool *more, struct error *err) MUST_CHECK;
 
-/* Has the run ended, if there is or comes to be one. Under the scheduler's lock. The reason is a constant. */
+/* Asks the job's run to stop, or a run that it starts later. Under the scheduler's lock. The reason is a
+ * constant. */
 void spark_job_stop(struct job *job, const char *reason);
 
 /* For a job that is read back from state.db, and for one that has ended in whatever way. */

@@ -10,6 +10,12 @@ const char *spark_runs_folder(const struct spark_runs *runs, struct arena *arena
     return arena_printf(arena, "%s/%s", runs->folder, job_id);
 }
 
+/* A run that was prepared and never recorded in its job holds secrets, and is made again if need be. */
+static bool is_only_prepared(struct arena *arena, const char *folder, const struct job_row *row)
+{
+    return !text_equal(row->engine, SPARK_ENGINE_NAME) && spark_run_phase(arena, folder) < SPARK_RUNNING;
+}
+
 static enum status remove_stale(const struct spark_runs *runs, struct database *state, struct arena *arena,
                                 DIR *listing, struct error *err)
 {
@@ -23,9 +29,7 @@ static enum status remove_stale(const struct spark_runs *runs, struct database *
                           err));
         const char *folder = spark_runs_folder(runs, arena, entry->d_name);
 
-        /* One that was prepared and never recorded holds secrets, and is made again if need be. */
-        if (jobs.count == 0 || (!text_equal(jobs.rows[0].engine, SPARK_ENGINE_NAME) &&
-                                spark_run_phase(arena, folder) < SPARK_RUNNING))
+        if (jobs.count == 0 || is_only_prepared(arena, folder, &jobs.rows[0]))
             spark_run_remove(arena, folder, true);
     }
     return STATUS_OK;
@@ -35,10 +39,12 @@ enum status spark_runs_remove_stale(const struct spark_runs *runs, struct databa
 {
     DIR *listing = opendir(runs->folder);
     struct arena arena = {0};
-    enum status status = listing ? remove_stale(runs, state, &arena, listing, err) : STATUS_OK;
 
-    if (listing)
-        closedir(listing);
+    if (!listing)
+        return STATUS_OK;
+    enum status status = remove_stale(runs, state, &arena, listing, err);
+
+    closedir(listing);
     arena_release(&arena);
     return status;
 }

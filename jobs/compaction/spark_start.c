@@ -15,34 +15,59 @@
 #include "jobs/compaction/compaction.h"
 #include "jobs/compaction/spark_commits.h"
 
-/* Well below the scheduler's bound on jobs between steps, so that local compactions go on. */
+/* This is well below a lane's limit on jobs that have begun, so that local compactions go on. */
 enum {
     MAX_WAITING = 32
 };
 
-/* *reason is NULL for a plan that stays. */
+static const struct planned_file *find_foreign_file(const struct plan *plan)
+{
+    const struct planned_file *foreign = NULL;
+
+    for (size_t i = 0; !foreign && i < plan->group_count; i++)
+        foreign = spark_foreign_file(&plan->groups[i]);
+    return foreign;
+}
+
+static int64_t plan_bytes(const struct plan *plan)
+{
+    int64_t bytes = 0;
+
+    for (size_t i = 0; i < plan->group_count; i++)
+        bytes += plan->groups[i].bytes;
+    return bytes;
+}
+
+/* Whether Spark may get the plan merely for its size. */
+static bool suits_spark(const struct configured_table *configured, const struct plan *plan)
+{
+    const struct partition_spec *spec = table_default_spec(configured->table);
+
+    /* A filter for a partition of an older spec can match many that are not planned. */
+    for (size_t i = 0; i < plan->group_count; i++) {
+        if (!spec || partition_key_spec_id(plan->groups[i].partition) != spec->id)
+            return false;
+    }
+    /* Spark's commit cannot copy markers from whichever snapshot turns out to be its parent. */
+    if (markers_need_carrying(configured->table->current, configured->settings.marker_keys))
+        return false;
+    return !left_alone_avoids_spark(configured->table);
+}
+
+/* Sets *reason to why the plan goes to Spark, or to NULL if it stays here. */
 static enum status choose(struct job *job, const struct configured_table *configured, const char **reason,
                           struct error *err)
 {
     struct compaction *compaction = compaction_of(job);
+    const struct plan *plan = &compaction->plan;
     const struct spark_config *config = job->context->spark->config;
-    const char *asked = compaction->request.engine,
-               *obstacle = config->master
-                               ? spark_obstacle(&compaction->plan_arena, configured, &compaction->plan)
-                               : NULL;
-    const struct planned_file *foreign = NULL;
-    const struct partition_spec *spec = table_default_spec(configured->table);
-    bool of_older_spec = false; /* a filter for such a partition can match many that are not planned */
-    /* Spark's commit cannot copy markers from whichever snapshot turns out to be its parent. */
-    bool has_markers = markers_need_carrying(configured->table->current, configured->settings.marker_keys);
-    int64_t bytes = 0;
+    const struct planned_file *foreign = find_foreign_file(plan);
+    const char *asked = compaction->request.engine;
+    const char *obstacle = config->master ? spark_obstacle(&compaction->plan_arena, configured, plan) : NULL;
+    int64_t bytes = plan_bytes(plan);
+    bool is_large = config->master && bytes >= config->min_plan_bytes;
 
     *reason = NULL;
-    for (size_t i = 0; i < compaction->plan.group_count; i++) {
-        foreign = foreign ? foreign : spark_foreign_file(&compaction->plan.groups[i]);
-        of_older_spec |= !spec || partition_key_spec_id(compaction->plan.groups[i].partition) != spec->id;
-        bytes += compaction->plan.groups[i].bytes;
-    }
     if (text_equal(asked, SPARK_ENGINE_NAME))
         *reason = "the request asked for Spark";
     else if (foreign && asked)
@@ -51,14 +76,14 @@ static enum status choose(struct job *job, const struct configured_table *config
                          asked);
     else if (foreign)
         *reason = arena_printf(&job->arena, "only Spark reads ORC and Avro files, such as %s", foreign->path);
-    else if (!asked && config->master && bytes >= config->min_plan_bytes && !obstacle && !of_older_spec &&
-             !has_markers && !left_alone_avoids_spark(configured->table))
+    else if (!asked && is_large && !obstacle && suits_spark(configured, plan))
         *reason = arena_printf(&job->arena, "the plan rewrites %s, and spark.min-plan-size is %s",
                                units_size(bytes).text, units_size(config->min_plan_bytes).text);
     if (*reason && obstacle)
         return error_set(err, STATUS_INVALID, "%s, but %s", *reason, obstacle);
-    return *reason && !config->master ? error_set(err, STATUS_INVALID, "spark.master is no longer configured")
-                                      : STATUS_OK;
+    if (*reason && !config->master)
+        return error_set(err, STATUS_INVALID, "spark.master is no longer configured");
+    return STATUS_OK;
 }
 
 static void describe_conf(struct arena *arena, const struct job *job, const char *folder, struct json *conf)
@@ -140,7 +165,7 @@ static bool take_slot(struct job *job)
     return compaction->spark.runs;
 }
 
-/* The job plans again once a place is free. */
+/* The job plans again once a slot is free. */
 static enum status wait_for_slot(struct job *job, struct error *err)
 {
     struct compaction *compaction = compaction_of(job);
@@ -171,8 +196,8 @@ static enum status hand_over(struct step *step, const struct configured_table *c
     return fault_point("spark.prepared", err);
 }
 
-enum status spark_job_offer(struct step *step, const struct configured_table *configured, bool *more,
-                            struct error *err)
+enum status spark_job_start_if_chosen(struct step *step, const struct configured_table *configured,
+                                      bool *more, struct error *err)
 {
     struct job *job = step->job;
     struct compaction *compaction = compaction_of(job);
@@ -194,7 +219,11 @@ enum status spark_job_offer(struct step *step, const struct configured_table *co
         job->row.engine_reason = reason;
         return STATUS_OK;
     }
-    TRY(take_slot(job) ? hand_over(step, configured, passes, reason, err) : wait_for_slot(job, err));
+    if (take_slot(job))
+        TRY(hand_over(step, configured, passes, reason, err));
+    else
+        TRY(wait_for_slot(job, err));
+    /* The job may sleep for hours now, so it frees its plan. */
     compaction->plan = (struct plan){.snapshot_id = compaction->plan.snapshot_id};
     compaction->unplanned = NULL;
     arena_release(&compaction->plan_arena);

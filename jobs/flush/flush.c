@@ -59,11 +59,11 @@ static enum status find_table(struct step *step, struct table **head, struct err
     struct job *job = step->job;
     enum status status = step_load_head(step, &step->arena, head, err);
     struct table_query query = {.catalog = job->row.catalog, .uuid = job->row.uuid, .limit = 2};
+    const struct table_report *known = NULL;
     size_t count = 0;
-    const struct table_report *known =
-        status == STATUS_NOT_FOUND ? registry_list(job->context->registry, &step->arena, &query, &count)
-                                   : NULL;
 
+    if (status == STATUS_NOT_FOUND)
+        known = registry_list(job->context->registry, &step->arena, &query, &count);
     for (size_t i = 0; i < count && status == STATUS_NOT_FOUND; i++) {
         struct table_name before = job->row.name;
 
@@ -79,7 +79,8 @@ static enum status find_table(struct step *step, struct table **head, struct err
         &(struct stream_name){job->row.uuid, job->row.catalog, job->row.name}, err);
 }
 
-/* Goes through the shared heads, so that no query can be left with a head that lacks trimmed rows. */
+/* Trims the first `expected` batches, once the table's marks show them. It reads the table through the
+ * metadata cache, so that no query is left with cached metadata that lacks the trimmed rows. */
 static enum status trim_flushed(struct step *step, const struct wal_pin *pin, size_t expected,
                                 struct error *err)
 {
@@ -118,9 +119,9 @@ static enum status set_aside(struct step *step, const struct wal_pin *pin, size_
     return STATUS_OK;
 }
 
-/* How many of the first batches no longer fit the table, if one that does follows them. Without one they can
- * wait for the change to be undone. */
-static size_t misfits_in_the_way(const struct wal_pin *pin, const struct backlog *backlog)
+/* How many of the first batches no longer fit the table's schema and are in the way of one that does. If none
+ * fits, the count is 0, since they can then wait for the change to be undone. */
+static size_t count_unfit_batches(const struct wal_pin *pin, const struct backlog *backlog)
 {
     size_t count = 0;
 
@@ -132,7 +133,7 @@ static size_t misfits_in_the_way(const struct wal_pin *pin, const struct backlog
 }
 
 /* As many of the first batches as one commit's marks can cover. */
-static size_t within_epochs(const struct wal_batch *batches, size_t count)
+static size_t count_within_epochs(const struct wal_batch *batches, size_t count)
 {
     size_t end = 1;
 
@@ -186,8 +187,8 @@ static enum status write_files(struct flush_step *flush, const struct configured
     return fault_point("job.rewritten", err);
 }
 
-static enum status attempt(struct step *step, void *context, struct arena *arena, const struct table *head,
-                           struct intent *intent, struct error *err)
+static enum status build_commit(struct step *step, void *context, struct arena *arena,
+                                const struct table *head, struct intent *intent, struct error *err)
 {
     struct flush_step *flush = context;
     struct configured_table configured = job_configured_table(step, arena, head);
@@ -229,7 +230,7 @@ static enum status flush_batches(struct flush_step *flush, const struct configur
         (struct file_change){.operation = "append", .summary = summary, .added_sequence_number = UNSET};
     TRY(write_files(flush, configured, err));
     flush->draft = draft_begin(&step->arena, &flush->change, &step->recorder, step_file_name(step));
-    TRY(intent_commit(step, configured->table, attempt, flush, err));
+    TRY(intent_commit(step, configured->table, build_commit, flush, err));
     return trim_flushed(step, &flush->pin, flush->pin.count, err);
 }
 
@@ -250,7 +251,9 @@ static enum status find_target(struct flush_step *flush, struct configured_table
         return hold_all(flush, "not-managed", "Sinter no longer manages the table", err);
     const char *refusal = flush_refusal(&step->arena, configured);
 
-    return refusal ? hold_all(flush, "table-blocked", refusal, err) : STATUS_OK;
+    if (refusal)
+        return hold_all(flush, "table-blocked", refusal, err);
+    return STATUS_OK;
 }
 
 static enum status take_step(struct step *step, bool *more, struct error *err)
@@ -271,20 +274,21 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     TRY(backlog_assess(&step->arena, pin, configured.table, incarnation_of(configured.table), &backlog, err));
     if (backlog.flushed == 0 && backlog.old_table_end > 0)
         return set_aside(step, pin, backlog.old_table_end, NULL, more, err);
-    size_t misfits = misfits_in_the_way(pin, &backlog);
+    size_t unfit = count_unfit_batches(pin, &backlog);
 
-    if (misfits > 0)
-        return set_aside(step, pin, misfits, backlog.hold.reason, more, err);
+    if (unfit > 0)
+        return set_aside(step, pin, unfit, backlog.hold.reason, more, err);
     if (backlog.first_held == 0)
         return hold(job, backlog.hold, err);
     lift_hold(job);
+    /* An earlier flush has landed and was not trimmed, as after a crash. */
     if (backlog.flushed > 0) {
         TRY(trim_flushed(step, pin, backlog.flushed, err));
         *more = pin->batches[backlog.flushed - 1].position.sequence < flush_of(job)->through;
         return STATUS_OK;
     }
     TRY(sort_order_read(&step->arena, configured.table, &flush.order, err));
-    pin->count = within_epochs(pin->batches, backlog.first_held);
+    pin->count = count_within_epochs(pin->batches, backlog.first_held);
     pin->count = wal_borrow_space(&step->arena, pin->batches, pin->count);
     enum status status = flush_batches(&flush, &configured, err);
 
@@ -299,7 +303,7 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     return STATUS_OK;
 }
 
-/* Snapshots expire, and the marks do not. */
+/* The marks can show a commit whose snapshot has been expired since. */
 static bool has_landed(const struct table *head, const struct json *commit)
 {
     struct marks sent, found;
@@ -312,8 +316,8 @@ static bool has_landed(const struct table *head, const struct json *commit)
     return landed;
 }
 
-/* A flush is evaluated like any other commit. Without its catalog it never had a step, and its rows are held
- * here. */
+/* Has the flush's commit evaluated like any other. A flush whose catalog has been removed has not been able
+ * to take a step, so its rows are held here. */
 static void review(struct job *job, enum status status)
 {
     struct arena arena = {0};
@@ -323,9 +327,11 @@ static void review(struct job *job, enum status status)
     struct catalog_report catalog;
     struct error err;
 
-    if (status == STATUS_NOT_FOUND &&
-        catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) != STATUS_OK &&
-        wal_report(job->context->wal, &arena, job->row.uuid).rows > 0)
+    bool catalog_is_removed =
+        status == STATUS_NOT_FOUND &&
+        catalogs_get(job->context->registry, &arena, job->row.catalog, &catalog, &err) != STATUS_OK;
+
+    if (catalog_is_removed && wal_report(job->context->wal, &arena, job->row.uuid).rows > 0)
         wal_set_hold(job->context->wal, job->row.uuid,
                      &(struct wal_hold){"catalog-removed", err.message, EVERY_ROW});
     if (job->row.snapshot_ids) {
@@ -351,9 +357,10 @@ struct job *flush_take_due(const struct job_context *context)
     struct arena arena = {0};
     struct stream_name table;
     const char *reason;
-    struct job *job =
-        wal_lock_due(context->wal, &arena, &table, &reason) ? flush_new(context, &table, reason) : NULL;
+    struct job *job = NULL;
 
+    if (wal_lock_due(context->wal, &arena, &table, &reason))
+        job = flush_new(context, &table, reason);
     arena_release(&arena);
     return job;
 }

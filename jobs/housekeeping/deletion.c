@@ -39,14 +39,14 @@ enum status deletion_keep_shared(struct step *step, struct arena *arena, const s
                                        .cancel = &job->cancel};
 
     if (!list->kept_shared)
-        list->kept_shared = candidates_like(arena, list->doomed);
-    return shared_files_take_out(&check, arena, &list->doomed, list->kept_shared, err);
+        list->kept_shared = candidates_like(arena, list->to_delete);
+    return shared_files_take_out(&check, arena, &list->to_delete, list->kept_shared, err);
 }
 
 struct page {
     struct arena arena;
     int64_t last_number;
-    struct job_file *files; /* the doomed ones */
+    struct job_file *files; /* only those that are still to be deleted */
     size_t count;
     bool more;
 };
@@ -100,8 +100,8 @@ struct storing {
     struct arena arena;
     struct job_file *files;
     size_t count;
-    enum file_status fate; /* of the files that are being stored */
-    int64_t bytes;         /* likewise */
+    enum file_status status; /* of the files that are being stored */
+    int64_t bytes;           /* likewise */
 };
 
 static enum status store_batch(struct storing *storing, struct error *err)
@@ -124,7 +124,7 @@ static enum status store_file(void *context, const struct listed_file *file, str
 
     *ARENA_PUSH(&storing->arena, storing->files, storing->count) =
         (struct job_file){.uri = arena_strdup(&storing->arena, file->uri),
-                          .change = storing->fate,
+                          .change = storing->status,
                           .size_bytes = file->size,
                           .snapshot_id = NO_SNAPSHOT};
     storing->bytes += CLAMP(file->size, 0, INT64_MAX - storing->bytes);
@@ -132,9 +132,9 @@ static enum status store_file(void *context, const struct listed_file *file, str
 }
 
 static enum status store_part(struct storing *storing, const struct deletion_candidates *files,
-                              enum file_status fate, struct error *err)
+                              enum file_status status, struct error *err)
 {
-    storing->fate = fate;
+    storing->status = status;
     storing->bytes = 0;
     return files ? candidates_each(files, store_file, storing, err) : STATUS_OK;
 }
@@ -149,11 +149,13 @@ static void warn_of_kept(struct job *job, int64_t count, const char *why)
 /* The new list is whole before the old ones go, so that a crash loses no file. */
 static enum status store(struct storing *storing, struct deletion_list list, struct error *err)
 {
-    const struct deletion_candidates *files = list.doomed;
+    const struct deletion_candidates *files = list.to_delete;
     struct job *job = storing->job;
     struct database *state = job->context->state;
-    int64_t *numbers = &job->row.number, last_number;
+    /* The jobs whose lists the new one replaces. A dry run replaces only its own. */
+    int64_t *numbers = &job->row.number;
     size_t count = 1;
+    int64_t last_number;
 
     if (!job->dry_run)
         TRY(deletion_jobs_find(state, &job->arena, &job->row, &numbers, &count, err));
@@ -204,6 +206,7 @@ struct removal {
     int64_t kept_by_storage;
 };
 
+/* Never fails, since `problems` has what went wrong with each file. */
 static enum status remove_slice(void *context, size_t index, struct error *err)
 {
     struct removal *removal = context;
@@ -235,14 +238,17 @@ static enum status record_removals(struct job *job, struct removal *removal, str
                 error_set(&refusals->first, STATUS_UNAVAILABLE, "%s", removal->problems[i]);
             continue;
         }
-        enum file_status fate =
+        enum file_status status =
             storage_deletes(&removal->storage, removal->uris[i]) ? FILE_DELETED : FILE_KEPT_BY_STORAGE;
+        /* Neighbouring files with the same outcome are recorded as one range. */
+        bool extends_range =
+            ranges && !removal->problems[i - 1] && ranges[change.deleted_count - 1].status == status;
 
-        if (!ranges || removal->problems[i - 1] || ranges[change.deleted_count - 1].fate != fate)
+        if (!extends_range)
             *ARENA_PUSH(&page->arena, ranges, change.deleted_count) =
-                (struct number_range){.first = page->files[i].number, .fate = fate};
+                (struct number_range){.first = page->files[i].number, .status = status};
         ranges[change.deleted_count - 1].last = page->files[i].number;
-        if (fate == FILE_KEPT_BY_STORAGE) {
+        if (status == FILE_KEPT_BY_STORAGE) {
             removal->kept_by_storage++;
             job->row.files_planned--;
             continue;
@@ -251,7 +257,8 @@ static enum status record_removals(struct job *job, struct removal *removal, str
         bytes += CLAMP(page->files[i].size_bytes, 0, INT64_MAX - tally->bytes_deleted - bytes);
     }
     change.deleted = ranges;
-    job->row.files_rewritten = tally->files_deleted += files;
+    tally->files_deleted += files;
+    job->row.files_rewritten = tally->files_deleted;
     tally->bytes_deleted += bytes;
     metrics_add(job->kind->files_deleted, files);
     metrics_add(job->kind->bytes_deleted, bytes);
@@ -268,8 +275,9 @@ static enum status remove_page(struct step *step, struct removal *removal, struc
     for (size_t i = 0; i < page->count; i++)
         removal->uris[i] = page->files[i].uri;
     TRY(housekeeping_check_allowed(step, err));
-    TRY(parallel_run(slices, storage_is_remote(removal->uris[0]) ? slices : (size_t)core_count(),
-                     remove_slice, removal, NULL, err));
+    size_t threads = storage_is_remote(removal->uris[0]) ? slices : (size_t)core_count();
+
+    TRY(parallel_run(slices, threads, remove_slice, removal, NULL, err));
 
     enum status status = record_removals(step->job, removal, err);
     for (size_t i = 0; i < slices; i++)
@@ -292,6 +300,7 @@ static enum status remove_all(struct step *step, struct removal *removal, struct
     warn_of_kept(job, removal->kept_by_storage, "in S3, since s3.delete-enabled is false");
     if (removal->own.count + removal->imported.count == 0)
         return STATUS_OK;
+    /* These three may be why the deletions failed, and then they are the step's status. */
     TRY(cancel_check(&job->cancel, err));
     TRY(cutoff_check(err));
     TRY(blocking_check(clock_steady_us(), err));

@@ -1,21 +1,22 @@
-/* The list of the files that a job is to delete, in state.db. Being on it is no proof that a file is unused:
- * each job that finds a list sifts it again. */
+/* The list of the files that a job is to delete, in state.db. Being on it is no proof that a file is unused,
+ * so a job that finds an earlier list checks its files again. */
 #pragma once
 
 #include "jobs/housekeeping/deletion_candidates.h"
 #include "jobs/job.h"
 
-/* An empty sieve within the job's memory. */
+/* An empty list of candidates, with the job's limit on memory. */
 struct deletion_candidates *deletion_candidates_new(const struct job *job, struct arena *arena,
                                                     enum candidates_source source) NEVER_NULL;
 
-/* Adds the files that this job, and those like it that failed or were cancelled, have yet to delete. */
+/* Adds the files that this job has yet to delete, and those left by the table's earlier jobs of the same type
+ * that failed or were cancelled. */
 enum status deletion_add_unfinished(struct job *job, struct deletion_candidates *files,
                                     struct error *err) MUST_CHECK;
 
 /* Files that the table has no more use for, by what becomes of them. The kept ones may be NULL. */
 struct deletion_list {
-    struct deletion_candidates *doomed;
+    struct deletion_candidates *to_delete;
     struct deletion_candidates *kept_imported;
     struct deletion_candidates *kept_shared;
 };
@@ -24,7 +25,7 @@ struct deletion_list {
  * job's warning tells of those that are kept. */
 enum status deletion_store(struct job *job, struct deletion_list list, struct error *err) MUST_CHECK;
 
-/* Moves the files that another known table reaches from the doomed to the kept ones. */
+/* Moves the files that another known table reaches from `to_delete` to `kept_shared`. */
 enum status deletion_keep_shared(struct step *step, struct arena *arena, const struct table *table,
                                  struct deletion_list *list, struct error *err) MUST_CHECK;
 

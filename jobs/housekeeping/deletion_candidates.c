@@ -1,5 +1,6 @@
-/* Each file has two keys in an open-addressed table: one for its path, and one that it shares with its
- * namesakes. The low bits of a key are flags. A pass takes the files whose names hash to it. */
+/* While the list is filtered, each file has two keys in an open-addressed hash table. One is for its path.
+ * The other is for its name, and for FROM_METADATA also its size, so several files may share it. The low bits
+ * of a key are flags. Each pass takes the files whose names hash to that pass. */
 #include "jobs/housekeeping/deletion_candidates.h"
 
 #include "base/arena_meter.h"
@@ -7,14 +8,15 @@
 #include "base/spool.h"
 
 enum {
-    SPARED = 1,
-    TAKEN = 2, /* the slot is */
-    FLAGS = SPARED | TAKEN,
+    KEPT = 1,
+    OCCUPIED = 2, /* so that no key is 0, which is an empty slot */
+    FLAGS = KEPT | OCCUPIED,
+    FLAG_BITS = 2,
     SLOTS_PER_FILE = 3,
     BLOCK_BYTES = 256 * KIB,
 };
 
-struct record_head {
+struct record_header {
     int64_t size;
     int64_t modified_ms;
     size_t uri_size; /* with its NUL */
@@ -28,12 +30,12 @@ struct deletion_candidates {
     int64_t memory_bytes;
     int64_t count;
 
-    /* While it sifts. */
+    /* While it is filtered. */
     uint64_t pass, pass_count;
     size_t in_pass;
     uint64_t *slots;
     size_t slot_count;
-    file_visitor *visit, *visit_spared;
+    file_visitor *visit, *visit_kept;
     void *context;
 };
 
@@ -58,11 +60,11 @@ struct deletion_candidates *candidates_like(struct arena *arena, const struct de
 enum status candidates_add(struct deletion_candidates *candidates, const struct listed_file *file,
                            struct error *err)
 {
-    struct record_head head = {file->size, file->modified_ms, strlen(file->uri) + 1};
+    struct record_header header = {file->size, file->modified_ms, strlen(file->uri) + 1};
 
     buffer_resize(candidates->record, 0);
-    buffer_add(candidates->record, &head, sizeof head);
-    buffer_add(candidates->record, file->uri, head.uri_size);
+    buffer_add(candidates->record, &header, sizeof header);
+    buffer_add(candidates->record, file->uri, header.uri_size);
     TRY(spool_add(candidates->spool, buffer_bytes(candidates->record), err));
     candidates->count++;
     return STATUS_OK;
@@ -76,17 +78,17 @@ int64_t candidates_count(const struct deletion_candidates *candidates)
 /* Visits the block's whole records, and leaves the beginning of the next. */
 static enum status visit_block(struct buffer *block, file_visitor *visit, void *context, struct error *err)
 {
-    struct record_head head;
+    struct record_header header;
     size_t at = 0;
 
-    for (; block->size - at >= sizeof head; at += sizeof head + head.uri_size) {
-        memcpy(&head, block->data + at, sizeof head);
-        if (block->size - at - sizeof head < head.uri_size)
+    for (; block->size - at >= sizeof header; at += sizeof header + header.uri_size) {
+        memcpy(&header, block->data + at, sizeof header);
+        if (block->size - at - sizeof header < header.uri_size)
             break;
-        TRY(visit(
-            context,
-            &(struct listed_file){(const char *)block->data + at + sizeof head, head.size, head.modified_ms},
-            err));
+        TRY(visit(context,
+                  &(struct listed_file){(const char *)block->data + at + sizeof header, header.size,
+                                        header.modified_ms},
+                  err));
     }
     memmove(block->data, block->data + at, block->size - at);
     buffer_resize(block, block->size - at);
@@ -123,8 +125,9 @@ static bool find_keys(const struct deletion_candidates *candidates, const char *
 
     if (name % candidates->pass_count != candidates->pass)
         return false;
-    keys->name =
-        hash_bytes(bytes_of(&size_bytes, candidates->source == FROM_METADATA ? sizeof size_bytes : 0), name);
+    size_t size_part = candidates->source == FROM_METADATA ? sizeof size_bytes : 0;
+
+    keys->name = hash_bytes(bytes_of(&size_bytes, size_part), name);
     keys->path = hash_bytes(bytes_of_text(storage_canonical(&arena, uri)), 1);
     arena_release(&arena);
     return true;
@@ -133,7 +136,7 @@ static bool find_keys(const struct deletion_candidates *candidates, const char *
 /* The key's slot, or the empty one where it belongs. */
 static uint64_t *slot_of(const struct deletion_candidates *candidates, uint64_t key)
 {
-    size_t index = (key >> 2) % candidates->slot_count;
+    size_t index = (key >> FLAG_BITS) % candidates->slot_count;
 
     while (candidates->slots[index] && (candidates->slots[index] | FLAGS) != (key | FLAGS))
         index = index + 1 == candidates->slot_count ? 0 : index + 1;
@@ -156,8 +159,8 @@ static enum status enter_file(void *context, const struct listed_file *file, str
 
     (void)err;
     if (find_keys(candidates, file->uri, file->size, &keys)) {
-        *slot_of(candidates, keys.path) = (keys.path & ~(uint64_t)FLAGS) | TAKEN;
-        *slot_of(candidates, keys.name) = (keys.name & ~(uint64_t)FLAGS) | TAKEN;
+        *slot_of(candidates, keys.path) = (keys.path & ~(uint64_t)FLAGS) | OCCUPIED;
+        *slot_of(candidates, keys.name) = (keys.name & ~(uint64_t)FLAGS) | OCCUPIED;
     }
     return STATUS_OK;
 }
@@ -167,7 +170,7 @@ static bool mark(const struct deletion_candidates *candidates, uint64_t key)
     uint64_t *slot = slot_of(candidates, key);
 
     if (*slot)
-        *slot |= SPARED;
+        *slot |= KEPT;
     return *slot != 0;
 }
 
@@ -184,41 +187,43 @@ bool candidates_keep(struct deletion_candidates *candidates, const char *uri, in
     return listed;
 }
 
-/* A file that is spared under one record is spared under all, whatever size they state. */
+/* A file that is kept under one record is kept under all, whatever size they state. */
 static enum status spread_mark(void *context, const struct listed_file *file, struct error *err)
 {
     const struct deletion_candidates *candidates = context;
     struct keys keys;
 
     (void)err;
-    if (find_keys(candidates, file->uri, file->size, &keys) && *slot_of(candidates, keys.name) & SPARED)
+    if (find_keys(candidates, file->uri, file->size, &keys) && *slot_of(candidates, keys.name) & KEPT)
         mark(candidates, keys.path);
     return STATUS_OK;
 }
 
-static enum status report_spared(void *context, const struct listed_file *file, struct error *err)
+static enum status report_kept(void *context, const struct listed_file *file, struct error *err)
 {
     const struct deletion_candidates *candidates = context;
     struct keys keys;
-    bool spared =
-        find_keys(candidates, file->uri, file->size, &keys) && *slot_of(candidates, keys.path) & SPARED;
+    bool kept = find_keys(candidates, file->uri, file->size, &keys) && *slot_of(candidates, keys.path) & KEPT;
 
-    return spared ? candidates->visit_spared(candidates->context, file, err) : STATUS_OK;
+    if (!kept)
+        return STATUS_OK;
+    return candidates->visit_kept(candidates->context, file, err);
 }
 
-static enum status pass_file(void *context, const struct listed_file *file, struct error *err)
+static enum status report_unused(void *context, const struct listed_file *file, struct error *err)
 {
     const struct deletion_candidates *candidates = context;
     struct keys keys;
 
-    if (!find_keys(candidates, file->uri, file->size, &keys) || *slot_of(candidates, keys.path) & SPARED)
+    if (!find_keys(candidates, file->uri, file->size, &keys) || *slot_of(candidates, keys.path) & KEPT)
         return STATUS_OK;
+    /* The mark keeps a file that was added twice from being visited twice. */
     mark(candidates, keys.path);
     return candidates->visit(candidates->context, file, err);
 }
 
 static enum status run_pass(struct deletion_candidates *candidates, struct arena *arena,
-                            candidates_keeper *spare, struct error *err)
+                            candidates_keeper *keep, struct error *err)
 {
     candidates->in_pass = candidates->pass_count > 1 ? 0 : (size_t)candidates->count;
     if (candidates->pass_count > 1)
@@ -228,35 +233,34 @@ static enum status run_pass(struct deletion_candidates *candidates, struct arena
     TRY(arena_reserve(arena, candidates->slot_count * sizeof *candidates->slots, err));
     candidates->slots = ARENA_ARRAY(arena, uint64_t, candidates->slot_count);
     TRY(candidates_each(candidates, enter_file, candidates, err));
-    TRY(spare(candidates->context, candidates, err));
+    TRY(keep(candidates->context, candidates, err));
     TRY(candidates_each(candidates, spread_mark, candidates, err));
-    if (candidates->visit_spared)
-        TRY(candidates_each(candidates, report_spared, candidates, err));
-    return candidates_each(candidates, pass_file, candidates, err);
+    if (candidates->visit_kept)
+        TRY(candidates_each(candidates, report_kept, candidates, err));
+    return candidates_each(candidates, report_unused, candidates, err);
 }
 
-enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *spare,
+enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *keep,
                               file_visitor *visit, void *context, struct error *err)
 {
-    return candidates_split(candidates, spare, visit, NULL, context, err);
+    return candidates_split(candidates, keep, visit, NULL, context, err);
 }
 
-enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *spare,
-                             file_visitor *visit, file_visitor *visit_spared, void *context,
-                             struct error *err)
+enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *keep,
+                             file_visitor *visit, file_visitor *visit_kept, void *context, struct error *err)
 {
+    int64_t table_bytes = candidates->count * SLOTS_PER_FILE * (int64_t)sizeof *candidates->slots;
     enum status status = STATUS_OK;
 
     candidates->visit = visit;
-    candidates->visit_spared = visit_spared;
+    candidates->visit_kept = visit_kept;
     candidates->context = context;
-    candidates->pass_count = 1 + (uint64_t)(candidates->count * SLOTS_PER_FILE *
-                                            (int64_t)sizeof *candidates->slots / candidates->memory_bytes);
+    candidates->pass_count = 1 + (uint64_t)(table_bytes / candidates->memory_bytes);
     for (candidates->pass = 0; status == STATUS_OK && candidates->pass < candidates->pass_count;
          candidates->pass++) {
         struct arena arena = {0};
 
-        status = run_pass(candidates, &arena, spare, err);
+        status = run_pass(candidates, &arena, keep, err);
         arena_release(&arena);
         candidates->slots = NULL;
     }

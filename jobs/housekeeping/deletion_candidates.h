@@ -1,7 +1,8 @@
-/* A list of files that may be deleted, from which those in use are sifted out. The list lies in scratch once
- * it is long, and a sifting that would not fit in memory takes several passes.
+/* A list of files that may be deleted, from which those in use are filtered out. A long list lies in scratch.
+ * Only hashes are in memory, 24 bytes for each file, and if even those do not fit, filtering takes several
+ * passes. A collision of hashes only ever keeps a file.
  *
- * Files are compared by hashes, and a collision only ever keeps a file. One thread at a time. */
+ * One thread at a time. */
 #pragma once
 
 #include "storage/storage.h"
@@ -9,10 +10,12 @@
 struct deletion_candidates;
 
 /* Where the list's paths come from. A link, a doubled slash or a bucket's alias gives one file several paths,
- * so a file in use spares more than its own. */
+ * so a file in use may have to keep other paths than its own. */
 enum candidates_source {
-    FROM_LISTING,  /* each file has one path; one in use that is not listed spares all of its name */
-    FROM_METADATA, /* any two paths may be one file; one in use spares all of its name and size */
+    /* Each file has one path. A file in use whose path is not listed keeps all files of its name. */
+    FROM_LISTING,
+    /* Any two paths may be one file. A file in use keeps all files of its name and size. */
+    FROM_METADATA,
 };
 
 /* It lasts as long as the arena, and borrows the folder. */
@@ -36,16 +39,17 @@ enum status candidates_each(const struct deletion_candidates *candidates, file_v
 typedef enum status candidates_keeper(void *context, struct deletion_candidates *candidates,
                                       struct error *err);
 
-/* Visits each file that is not spared, once. An empty sieve still has one pass. */
-enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *spare,
+/* Visits each file that is not kept, once. Even an empty list has one pass. */
+enum status candidates_filter(struct deletion_candidates *candidates, candidates_keeper *keep,
                               file_visitor *visit, void *context, struct error *err) MUST_CHECK;
 
-/* The same, and it also visits those that are spared: each as often as it was added. */
-enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *spare,
-                             file_visitor *visit, file_visitor *visit_spared, void *context,
+/* The same, and it also visits those that are kept: each as often as it was added. */
+enum status candidates_split(struct deletion_candidates *candidates, candidates_keeper *keep,
+                             file_visitor *visit, file_visitor *visit_kept, void *context,
                              struct error *err) MUST_CHECK;
 
-/* Returns false in the one pass that would have found the file, if its path is not in the list. */
+/* Marks a file as in use. If its path is not in the list, this returns false in the one pass that would have
+ * found it. */
 bool candidates_keep(struct deletion_candidates *candidates, const char *uri, int64_t size_bytes);
 
 /* candidates_add() and candidates_keep() as visitors. */

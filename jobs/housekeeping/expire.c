@@ -1,5 +1,9 @@
-/* Snapshot expiry: list the files that only the doomed snapshots reach, store that list, commit, load the
- * table again, and delete what neither that version nor any other known table reaches.
+/* Snapshot expiry, in this order:
+ * 1. List the files that only the expiring snapshots reach, and store that list.
+ * 2. Commit the removal of the snapshots, asserting every ref.
+ * 3. Wait for the readers that may have loaded them, and for the delay that other writers need.
+ * 4. Load the table again, and take off the list what that version or any other known table reaches.
+ * 5. Delete the rest.
  *
  * The last load alone makes a deletion safe. So the outcome of the commit need not be known, and a job that
  * was cut short simply begins again, with its old list among the candidates. */
@@ -33,8 +37,8 @@ struct expiry {
 };
 
 /* What is to go from one version of the table. */
-struct verdict {
-    bool *doomed; /* for each snapshot */
+struct selection {
+    bool *expiring; /* for each snapshot */
     int64_t snapshot_count;
     size_t kept_for_upserts;
     struct strings refs;
@@ -45,24 +49,26 @@ static bool has_id(const struct map *ids, int64_t id)
     return map_find(ids, bytes_of(&id, sizeof id)) != NULL;
 }
 
-static void add_doomed(struct arena *arena, struct map *ids, const struct table *table, const bool *doomed)
+static void add_expiring(struct arena *arena, struct map *ids, const struct table *table,
+                         const bool *expiring)
 {
     for (size_t i = 0; i < table->snapshot_count; i++) {
-        if (doomed[i] && !has_id(ids, table->snapshots[i].id))
+        if (expiring[i] && !has_id(ids, table->snapshots[i].id))
             map_put(arena, ids, arena_copy(arena, bytes_of(&table->snapshots[i].id, sizeof(int64_t))), ids);
     }
 }
 
-/* Only the history shows a flush that the table was replaced after its rows had been accepted. */
-static void spare_for_unflushed_rows(const struct job *job, struct arena *arena, const struct table *table,
-                                     bool *doomed)
+/* A flush must be able to tell that the table was replaced after its rows had been accepted, and only the
+ * history shows that. So the snapshots since the oldest such row stay. */
+static void keep_for_unflushed_rows(const struct job *job, struct arena *arena, const struct table *table,
+                                    bool *expiring)
 {
     struct stream_report backlog = wal_report(job->context->wal, arena, table->uuid);
 
     if (backlog.rows == backlog.set_aside_rows || incarnation_of(table).begun_ms < backlog.oldest_ms)
         return;
     for (size_t i = 0; i < table->snapshot_count; i++)
-        doomed[i] &= table->snapshots[i].timestamp_ms < backlog.oldest_ms;
+        expiring[i] &= table->snapshots[i].timestamp_ms < backlog.oldest_ms;
 }
 
 /* A streaming writer counts as running for as long as its marker is kept. */
@@ -71,9 +77,10 @@ static int64_t running_since_ms(const struct configured_table *configured)
     return clock_now_ms() - configured->settings.marker_keep_ms;
 }
 
-/* With `among`, no other snapshot is doomed. */
-static enum status judge(struct step *step, struct arena *arena, const struct configured_table *configured,
-                         const struct map *among, struct verdict *verdict, struct error *err)
+/* Unless `among` is NULL, only snapshots with those ids can be selected. */
+static enum status select_expiring(struct step *step, struct arena *arena,
+                                   const struct configured_table *configured, const struct map *among,
+                                   struct selection *selection, struct error *err)
 {
     const struct job *job = step->job;
     const struct table *table = configured->table;
@@ -86,54 +93,54 @@ static enum status judge(struct step *step, struct arena *arena, const struct co
     if (job->row.request)
         policy.grace_ms = 0;
     TRY(retention_judge(arena, table, &policy, now_ms, &retention, err));
-    *verdict = (struct verdict){.doomed = ARENA_ARRAY(arena, bool, table->snapshot_count)};
+    *selection = (struct selection){.expiring = ARENA_ARRAY(arena, bool, table->snapshot_count)};
     for (size_t i = 0; i < table->snapshot_count; i++)
-        verdict->doomed[i] =
+        selection->expiring[i] =
             retention.until_ms[i] < now_ms && (!among || has_id(among, table->snapshots[i].id));
-    pins_spare(job->context->registry, table, verdict->doomed);
-    spare_for_unflushed_rows(job, arena, table, verdict->doomed);
+    pins_spare(job->context->registry, table, selection->expiring);
+    keep_for_unflushed_rows(job, arena, table, selection->expiring);
     if (!catalog_applies_commits_here(step->catalog->client))
-        verdict->kept_for_upserts =
-            upsert_history_spare(table, running_since_ms(configured), verdict->doomed);
+        selection->kept_for_upserts =
+            upsert_history_spare(table, running_since_ms(configured), selection->expiring);
     for (size_t i = 0; i < table->snapshot_count; i++)
-        verdict->snapshot_count += verdict->doomed[i];
+        selection->snapshot_count += selection->expiring[i];
     for (size_t i = 0; i < retention.ref_count; i++) {
         if (retention.refs[i].until_ms < now_ms)
-            strings_add(arena, &verdict->refs, retention.refs[i].name);
+            strings_add(arena, &selection->refs, retention.refs[i].name);
     }
     return STATUS_OK;
 }
 
 static enum status plan(struct step *step, struct arena *arena, const struct configured_table *configured,
-                        struct verdict *verdict, struct error *err)
+                        struct selection *selection, struct error *err)
 {
     struct job *job = step->job;
     struct housekeeping_job *state = housekeeping_of(job);
-    struct arena *lasting = &state->plan_arena;
-    struct expiry *expiry = state->expiry = ARENA_NEW(lasting, struct expiry);
+    struct arena *plan_arena = &state->plan_arena;
+    struct expiry *expiry = state->expiry = ARENA_NEW(plan_arena, struct expiry);
 
-    *expiry = (struct expiry){
-        .files = {reach_in(lasting, &job->cancel), deletion_candidates_new(job, lasting, FROM_METADATA)},
-        .planned = map_in(lasting),
-        .sent = map_in(lasting)};
-    struct deletion_list list = {.doomed = expiry->files.unreached};
+    *expiry = (struct expiry){.files = {reach_in(plan_arena, &job->cancel),
+                                        deletion_candidates_new(job, plan_arena, FROM_METADATA)},
+                              .planned = map_in(plan_arena),
+                              .sent = map_in(plan_arena)};
+    struct deletion_list list = {.to_delete = expiry->files.unreached};
 
     job->row.note = NULL;
     TRY(catalog_check_shows_all(step->catalog->client, configured->table, err));
     TRY(overlap_check_copies(job->context->registry,
                              &(struct file_owner){step->catalog, job->row.name, configured->table}, err));
-    TRY(judge(step, arena, configured, NULL, verdict, err));
-    if (verdict->kept_for_upserts > 0)
+    TRY(select_expiring(step, arena, configured, NULL, selection, err));
+    if (selection->kept_for_upserts > 0)
         deletion_warn(job,
                       arena_printf(&job->arena,
                                    "kept %zu old snapshots, without which the streaming job that upserts "
                                    "into this v3 table would fail",
-                                   verdict->kept_for_upserts));
-    add_doomed(lasting, expiry->planned, configured->table, verdict->doomed);
-    TRY(expiry_files_list(job, arena, &expiry->files, configured->table, verdict->doomed, err));
+                                   selection->kept_for_upserts));
+    add_expiring(plan_arena, expiry->planned, configured->table, selection->expiring);
+    TRY(expiry_files_list(job, arena, &expiry->files, configured->table, selection->expiring, err));
     if (job->dry_run) {
-        job->row.tally.snapshots_expired = verdict->snapshot_count;
-        job->row.tally.refs_removed = (int64_t)verdict->refs.count;
+        job->row.tally.snapshots_expired = selection->snapshot_count;
+        job->row.tally.refs_removed = (int64_t)selection->refs.count;
         /* A real run does this last, since other tables may change until then. */
         TRY(expiry_files_sort(step, arena, configured, expiry->files.unreached, &list, err));
     }
@@ -142,20 +149,21 @@ static enum status plan(struct step *step, struct arena *arena, const struct con
     return fault_point("job.planned", err);
 }
 
-/* The intent names what a commit was to remove, to count what is gone and to find the refs that went too. */
+/* The intent names what a commit is to remove. It serves to count what is gone afterwards, and to find refs
+ * that the commit has removed by accident. */
 static enum status store_intent(struct job *job, struct arena *arena, const struct table *table,
-                                const struct verdict *verdict, bool exact, struct error *err)
+                                const struct selection *selection, bool exact, struct error *err)
 {
     struct json *intent = json_new_object(arena);
     struct json *ids = json_put_array(intent, "snapshot-ids"), *refs = json_put_array(intent, "refs");
 
     for (size_t i = 0; i < table->snapshot_count; i++) {
-        if (verdict->doomed[i])
+        if (selection->expiring[i])
             json_put_int64(ids, NULL, table->snapshots[i].id);
     }
-    for (size_t i = 0; i < verdict->refs.count; i++)
-        json_put_text(refs, NULL, verdict->refs.items[i]);
-    if (!exact && verdict->snapshot_count > 0)
+    for (size_t i = 0; i < selection->refs.count; i++)
+        json_put_text(refs, NULL, selection->refs.items[i]);
+    if (!exact && selection->snapshot_count > 0)
         json_put_text(intent, EXPIRY_INTENT_BASE, table->metadata_location);
     job_set_intent(job, json_print(intent));
     TRY(job_save(job, err));
@@ -173,7 +181,7 @@ static enum status settle_intent(struct job *job, struct arena *arena, const str
     *unmet = 0;
     if (!job->row.intent)
         return STATUS_OK;
-    TRY(json_parse(arena, bytes_of_text(job->row.intent), 4, &intent, err));
+    TRY(json_parse(arena, bytes_of_text(job->row.intent), EXPIRY_INTENT_DEPTH, &intent, err));
     const struct json *ids = json_get(intent, "snapshot-ids"), *names = json_get(intent, "refs");
 
     for (size_t i = 0; i < json_length(ids); i++) {
@@ -198,26 +206,27 @@ static enum status settle_intent(struct job *job, struct arena *arena, const str
 }
 
 static enum status send(struct step *step, struct arena *arena, const struct configured_table *configured,
-                        const struct verdict *verdict, struct error *err)
+                        const struct selection *selection, struct error *err)
 {
     struct job *job = step->job;
     struct housekeeping_job *state = housekeeping_of(job);
     const struct table *head = configured->table;
+    /* Only a catalog whose commits Sinter applies can refuse one for any change to the table. */
     bool exact = catalog_applies_commits_here(step->catalog->client);
     struct json *commit = commit_begin(arena, head);
 
     commit_assert_refs(commit, head);
     if (exact)
         commit_assert_version(commit, head);
-    for (size_t i = 0; i < verdict->refs.count; i++)
-        commit_remove_ref(commit, verdict->refs.items[i]);
-    commit_remove_snapshots(commit, head, verdict->doomed, !exact);
+    for (size_t i = 0; i < selection->refs.count; i++)
+        commit_remove_ref(commit, selection->refs.items[i]);
+    commit_remove_snapshots(commit, head, selection->expiring, !exact);
     if (exact)
-        upsert_history_unlink(commit, head, verdict->doomed);
+        upsert_history_unlink(commit, head, selection->expiring);
     if (json_length(json_get(commit, "updates")) == 0)
         return STATUS_OK;
-    add_doomed(&state->plan_arena, state->expiry->sent, head, verdict->doomed);
-    TRY(store_intent(job, arena, head, verdict, exact, err));
+    add_expiring(&state->plan_arena, state->expiry->sent, head, selection->expiring);
+    TRY(store_intent(job, arena, head, selection, exact, err));
     return catalog_commit(step->catalog->client, job->row.name, head, commit, err);
 }
 
@@ -237,16 +246,16 @@ static enum status attempt(struct step *step, struct arena *arena, struct retry_
     struct job *job = step->job;
     struct housekeeping_job *state = housekeeping_of(job);
     struct configured_table configured;
-    struct verdict verdict;
+    struct selection selection;
 
     TRY(expiry_restore_refs(step, err));
     TRY(housekeeping_load(step, arena, &configured, err));
     *policy = commit_retry_policy(configured.table);
     TRY(settle_intent(job, arena, configured.table, &(int64_t){0}, err));
     if (!state->expiry || !state->expiry->stored) {
-        TRY(plan(step, arena, &configured, &verdict, err));
+        TRY(plan(step, arena, &configured, &selection, err));
         /* A REST catalog would not refuse the commit for a ref that was added while the files were listed. */
-        if (!catalog_applies_commits_here(step->catalog->client) && verdict.snapshot_count > 0)
+        if (!catalog_applies_commits_here(step->catalog->client) && selection.snapshot_count > 0)
             TRY(housekeeping_load(step, arena, &configured, err));
     }
     if (job->dry_run)
@@ -255,11 +264,12 @@ static enum status attempt(struct step *step, struct arena *arena, struct retry_
         state->expiry->delay_ms = MAX(state->expiry->delay_ms, deletion_delay_ms(step, &configured));
     /* A reader may have come while the files were listed. */
     TRY(housekeeping_check_allowed(step, err));
-    TRY(judge(step, arena, &configured, state->expiry->planned, &verdict, err));
-    return send(step, arena, &configured, &verdict, err);
+    TRY(select_expiring(step, arena, &configured, state->expiry->planned, &selection, err));
+    return send(step, arena, &configured, &selection, err);
 }
 
-/* The first attempt rests on metadata from before the plan, and does not count. */
+/* The first attempt rests on metadata from before the files were listed, which is likely to be old by then.
+ * So a second follows at once, and only the later ones count as retries. */
 static enum status commit(struct step *step, struct error *err)
 {
     struct retry_policy policy = {0};
@@ -282,7 +292,15 @@ static enum status commit(struct step *step, struct error *err)
     }
 }
 
-/* A reader may have loaded a snapshot just before it was removed. */
+/* A reader may have loaded a snapshot just before it was removed. One that is still loading may get any
+ * snapshot, unless it began after the commit. */
+static bool may_read_removed(const struct pin *pin, const struct expiry *expiry)
+{
+    if (pin->reach == PIN_LOADING)
+        return pin->since_us <= expiry->committed_us;
+    return has_id(expiry->sent, pin->snapshot_id);
+}
+
 static bool is_still_read(const struct job *job, struct arena *arena)
 {
     struct housekeeping_job *state = housekeeping_of(job);
@@ -290,8 +308,7 @@ static bool is_still_read(const struct job *job, struct arena *arena)
     const struct pin *pins = pins_list(job->context->registry, arena, job->row.uuid, &count);
 
     for (size_t i = 0; i < count; i++) {
-        if (pins[i].reach == PIN_LOADING ? pins[i].since_us <= state->expiry->committed_us
-                                         : has_id(state->expiry->sent, pins[i].snapshot_id))
+        if (may_read_removed(&pins[i], state->expiry))
             return true;
     }
     return false;
@@ -315,7 +332,7 @@ static enum status delete_files(struct step *step, struct error *err)
 
         TRY(expiry_files_confirm(job, arena, files, configured.table, &unreached, err));
         TRY(expiry_files_sort(step, arena, &configured, unreached, &list, err));
-        if (candidates_count(list.doomed) != candidates_count(files->unreached))
+        if (candidates_count(list.to_delete) != candidates_count(files->unreached))
             TRY(deletion_store(job, list, err));
         TRY(deletion_run(step, configured.table, err));
     }
@@ -347,10 +364,15 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     if (!job->wakes_ms && is_still_read(job, &step->arena))
         job->wakes_ms = clock_now_ms() + PIN_WAIT_MS;
     *more = job->wakes_ms != 0;
+    if (*more)
+        return STATUS_OK;
     /* The deletion gets a step of its own, in a lane where a slow table keeps no commit waiting. */
-    if (!*more && !job->reads_other_tables && candidates_count(state->expiry->files.unreached) > 0)
-        *more = job->reads_other_tables = true;
-    return *more ? STATUS_OK : delete_files(step, err);
+    if (!job->reads_other_tables && candidates_count(state->expiry->files.unreached) > 0) {
+        job->reads_other_tables = true;
+        *more = true;
+        return STATUS_OK;
+    }
+    return delete_files(step, err);
 }
 
 static const char *summarize_job(struct job *job)

@@ -54,8 +54,9 @@ static enum status keep_trying(struct restoring *restoring, struct error *err)
         enum status status = attempt(restoring, &arena, err);
 
         arena_release(&arena);
-        if ((status != STATUS_CONFLICT && status != STATUS_OUTCOME_UNKNOWN) ||
-            retry > restoring->policy.retries)
+        bool may_retry = status == STATUS_CONFLICT || status == STATUS_OUTCOME_UNKNOWN;
+
+        if (!may_retry || retry > restoring->policy.retries)
             return status;
         TRY(cancel_sleep(&restoring->step->job->cancel, retry_wait_ms(&restoring->policy, retry), err));
     }
@@ -68,7 +69,7 @@ enum status expiry_restore_refs(struct step *step, struct error *err)
 
     if (!job->row.intent)
         return STATUS_OK;
-    TRY(json_parse(&step->arena, bytes_of_text(job->row.intent), 4, &intent, err));
+    TRY(json_parse(&step->arena, bytes_of_text(job->row.intent), EXPIRY_INTENT_DEPTH, &intent, err));
     struct restoring restoring = {.step = step,
                                   .request = {json_get_text(intent, EXPIRY_INTENT_BASE),
                                               json_get(intent, "snapshot-ids"), json_get(intent, "refs")}};
@@ -78,9 +79,10 @@ enum status expiry_restore_refs(struct step *step, struct error *err)
     enum status status = keep_trying(&restoring, err);
 
     if (status != STATUS_OK && restoring.missing) {
-        /* The next job would take the list over, and know nothing of the ref. */
+        /* The list is emptied, because the next job would take it over and know nothing of the ref. */
         TRY(deletion_store(
-            job, (struct deletion_list){.doomed = deletion_candidates_new(job, &step->arena, FROM_METADATA)},
+            job,
+            (struct deletion_list){.to_delete = deletion_candidates_new(job, &step->arena, FROM_METADATA)},
             err));
         return error_recast(err, STATUS_INVALID,
                             "the ref %s was made while its snapshot was being expired, and could not be "

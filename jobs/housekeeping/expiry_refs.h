@@ -1,4 +1,5 @@
-/* The step of an expiry that restores the refs which its commit has taken along; see lost_refs.h. */
+/* A ref that another writer makes while its snapshot is being expired can be removed with that snapshot. This
+ * restores such refs: see formats/iceberg/lost_refs.h. */
 #pragma once
 
 #include "jobs/job.h"
@@ -6,6 +7,8 @@
 /* The member of an expiry's intent that has the location of the metadata which the commit was made from. Only
  * a commit that can lose a ref has it, and only until that has been looked into. */
 #define EXPIRY_INTENT_BASE "base"
+
+#define EXPIRY_INTENT_DEPTH 4
 
 /* Call it once a commit may have landed, and before the load that decides what is deleted. Where a ref cannot
  * be restored, it empties the job's list of files to delete, and fails. */

@@ -81,10 +81,13 @@ void housekeeping_unlock_table(struct job *job, bool backs_off, bool hand_over)
     struct housekeeping_outcome *outcome = &state->outcome;
     bool succeeded = job->row.state == JOB_SUCCEEDED;
     /* A request with an age of its own may leave what the automatic job would take. */
-    bool counts = !job->row.request || (succeeded && !job->dry_run && !state->request.has_age);
+    bool replaces_automatic = succeeded && !job->dry_run && !state->request.has_age;
+    bool counts = !job->row.request || replaces_automatic;
+    /* A job that a pause has cancelled stays due. */
+    bool stays_due = job->row.state == JOB_CANCELLED && !backs_off;
 
     outcome->failed |= !succeeded;
-    if (counts && (job->row.state != JOB_CANCELLED || backs_off))
+    if (counts && !stays_due)
         outcome->began_ms = outcome->failed ? job->row.ended_ms : job->row.started_ms;
     housekeeping_lock_release(job->table, outcome, hand_over);
 }
@@ -168,8 +171,10 @@ enum status housekeeping_judge(struct step *step, struct arena *arena, const str
                                                  settings->enabled && settings->manifest_trigger_count > 0,
                                              [HOUSEKEEPING_EXPIRY] = settings->expiry_enabled,
                                              [HOUSEKEEPING_ORPHANS] = settings->orphans_enabled};
-    return enabled[state->request.type] ? STATUS_OK
-                                        : error_set(err, STATUS_CANCELLED, "it has been turned off");
+
+    if (!enabled[state->request.type])
+        return error_set(err, STATUS_CANCELLED, "it has been turned off");
+    return STATUS_OK;
 }
 
 enum status housekeeping_load(struct step *step, struct arena *arena, struct configured_table *configured,

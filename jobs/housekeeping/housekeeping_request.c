@@ -69,12 +69,12 @@ enum status housekeeping_request_check(const struct housekeeping_request *reques
                                        const struct settings *settings, struct error *err)
 {
     struct retention_policy policy = housekeeping_request_retention(request, settings);
-    int64_t own_ms =
-        request->type == HOUSEKEEPING_EXPIRY ? settings->keep_ms : housekeeping_orphan_age_ms(settings);
+    bool is_expiry = request->type == HOUSEKEEPING_EXPIRY;
+    int64_t own_ms = is_expiry ? settings->keep_ms : housekeeping_orphan_age_ms(settings);
 
     if (request->force || request->type == HOUSEKEEPING_MANIFESTS)
         return STATUS_OK;
-    if (request->type == HOUSEKEEPING_EXPIRY && policy.age_ms < policy.min_age_ms)
+    if (is_expiry && policy.age_ms < policy.min_age_ms)
         return error_set(err, STATUS_INVALID,
                          "an age of %s is under %s, and may break reads and writes that are running; that "
                          "needs force",

@@ -12,7 +12,7 @@ struct housekeeping_request {
     int64_t retain_last; /* 0 for the table's own */
 };
 
-/* The body's type must be a chore's. An unknown or wrong field is STATUS_INVALID. */
+/* The body's type must be that of a housekeeping job. An unknown or wrong field is STATUS_INVALID. */
 enum status housekeeping_request_parse(const struct json *body, struct housekeeping_request *request,
                                        struct error *err) MUST_CHECK;
 

@@ -1,5 +1,6 @@
 /* A manifest rewrite: one `replace` snapshot with the same files in fewer manifests. After a lost race the
- * new manifests are used again, as long as the head still has all that they stand for. */
+ * new manifests are used again, as long as the head still has all the manifests that they replace.
+ * formats/iceberg/manifest_merge.h tells which are merged. */
 #include "jobs/housekeeping/housekeeping_job.h"
 
 #include "base/clock.h"
@@ -43,7 +44,8 @@ static enum status choose(const struct job *job, struct arena *arena, const stru
     return STATUS_OK;
 }
 
-/* The first commit after an upgrade gives a manifest's files row ids, which their copies would lack. */
+/* Whether the manifests of an earlier attempt can be used on this head. The first commit after an upgrade to
+ * format v3 gives a manifest's files row ids, which their copies would lack. */
 static bool still_fits(const struct rewrite *rewrite, const struct table *head,
                        const struct manifest_list *list)
 {
@@ -119,8 +121,9 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
     TRY(manifest_list_read(&reader, head->current, &list, err));
     if (!still_fits(rewrite, head, &list))
         TRY(write_manifests(step, rewrite, arena, head, &list, err));
-    if (rewrite->inputs.count == 0 ||
-        (!step->job->row.request && rewrite->outputs.count >= rewrite->inputs.count))
+    bool is_worthwhile = step->job->row.request || rewrite->outputs.count < rewrite->inputs.count;
+
+    if (rewrite->inputs.count == 0 || !is_worthwhile)
         return STATUS_OK;
     for (size_t i = 0; i < rewrite->outputs.count; i++) {
         *ARENA_PUSH(arena, next.items, next.count) = rewrite->outputs.items[i];
@@ -145,11 +148,12 @@ static enum status build(struct step *step, void *context, struct arena *arena, 
     return STATUS_OK;
 }
 
-/* Lists the inputs, and supposes that their bytes stay as many. */
+/* Lists the inputs, and supposes that the outputs take as many bytes. */
 static enum status report_dry_run(struct step *step, const struct table *head, struct error *err)
 {
     struct manifest_reader reader = manifest_reader_in(&step->arena, head);
     struct job_tally *tally = &step->job->row.tally;
+    /* Each spec has one sum for its data manifests, and one for its delete manifests. */
     int64_t *bytes = ARENA_ARRAY(&step->arena, int64_t, 2 * head->spec_count);
     int64_t target_bytes = manifest_target_bytes(head);
     struct manifest_list list, chosen;
@@ -172,8 +176,9 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
 
     *more = false;
     TRY(housekeeping_load(step, &step->arena, &configured, err));
-    return step->job->dry_run ? report_dry_run(step, configured.table, err)
-                              : intent_commit_from(step, configured.table, build, &(struct rewrite){0}, err);
+    if (step->job->dry_run)
+        return report_dry_run(step, configured.table, err);
+    return intent_commit_from(step, configured.table, build, &(struct rewrite){0}, err);
 }
 
 /* The evaluation's count of manifests may be an estimate, which only a scan corrects. */

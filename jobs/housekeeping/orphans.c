@@ -1,5 +1,10 @@
 /* Orphan removal: list the table's location, then load its metadata, and delete the old files that nothing
- * reaches. A job that was cut short begins again. */
+ * reaches. The listing comes first, so that a file which is committed meanwhile is in that metadata. Just
+ * before deleting, the job checks the list against the table's newest version and other tables once more.
+ *
+ * The job refuses to delete anything if the listing lacks a file that the table uses, if the location has
+ * another table's metadata or Sinter's own files, or if the orphans are more than sinter.orphans.max-share of
+ * the location. A job that was cut short begins again. */
 #include "jobs/housekeeping/housekeeping_job.h"
 
 #include "base/clock.h"
@@ -33,7 +38,7 @@ struct search {
     struct reach_mark settled; /* the part of `reach` that is older than the listing */
 
     struct deletion_candidates *orphans;
-    struct amount all, at_stake;
+    struct amount all, counted_orphans; /* for sinter.orphans.max-share */
 };
 
 static enum status note_listed(void *context, const struct listed_file *file, struct error *err)
@@ -65,8 +70,9 @@ static bool is_gone(const struct search *search, const char *uri)
     return storage_stat(search->before->storage, uri, &(struct file_stamp){0}, &ignored) == STATUS_NOT_FOUND;
 }
 
-/* Flink commits a checkpoint's files from these after a restart, however late. One that is gone has been
- * committed, which the load after this shows; a young one may be half written. */
+/* After a restart, however late, Flink commits the files that these manifests name. Two sorts may be
+ * unreadable without harm: one that is gone has been committed, which the next load shows, and a young one
+ * may be half written. */
 static enum status read_flink_manifests(struct search *search, struct error *err)
 {
     struct manifest_reader reader = manifest_reader_in(&search->step->arena, search->before);
@@ -87,14 +93,15 @@ static enum status read_flink_manifests(struct search *search, struct error *err
     return STATUS_OK;
 }
 
-static enum status spare(void *context, const char *uri, int64_t size_bytes, struct error *err)
+static enum status keep(void *context, const char *uri, int64_t size_bytes, struct error *err)
 {
     (void)err;
     candidates_keep(((const struct search *)context)->listed, uri, size_bytes);
     return STATUS_OK;
 }
 
-static enum status spare_listed(void *context, const char *uri, int64_t size_bytes, struct error *err)
+/* Like keep(), for a file that existed before the listing, and so must be in it. */
+static enum status keep_listed(void *context, const char *uri, int64_t size_bytes, struct error *err)
 {
     const struct search *search = context;
     struct arena arena = {0};
@@ -104,28 +111,28 @@ static enum status spare_listed(void *context, const char *uri, int64_t size_byt
     bool inside = path_within(search->location, storage_canonical(&arena, uri)) != NULL;
 
     arena_release(&arena);
-    return inside
-               ? error_set(err, STATUS_UNSUPPORTED,
-                           "the table uses %s, which the listing of its location lacks: the file is lost or "
-                           "behind a link, or the listing cannot be trusted",
-                           uri)
-               : STATUS_OK;
+    if (!inside)
+        return STATUS_OK;
+    return error_set(err, STATUS_UNSUPPORTED,
+                     "the table uses %s, which the listing of its location lacks: the file is lost or "
+                     "behind a link, or the listing cannot be trusted",
+                     uri);
 }
 
-static enum status spare_live(void *context, struct deletion_candidates *candidates, struct error *err)
+static enum status keep_live(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     struct search *search = context;
     const struct table *head = search->head;
-    uri_visitor *spare_own =
-        text_equal(head->metadata_location, search->before->metadata_location) ? spare_listed : spare;
+    uri_visitor *keep_own =
+        text_equal(head->metadata_location, search->before->metadata_location) ? keep_listed : keep;
 
     for (size_t i = 0; i < search->pending.count; i++)
         candidates_keep(candidates, search->pending.items[i], 0);
-    TRY(spare_own(search, head->metadata_location, 0, err));
-    TRY(reach_statistics(head, NULL, true, spare_own, search, err));
-    TRY(reach_metadata_log(head, spare, search, err));
-    TRY(reach_visit(search->reach, head, (struct reach_mark){0}, search->settled, spare_listed, search, err));
-    return reach_visit(search->reach, head, search->settled, reach_end(search->reach), spare, search, err);
+    TRY(keep_own(search, head->metadata_location, 0, err));
+    TRY(reach_statistics(head, NULL, true, keep_own, search, err));
+    TRY(reach_metadata_log(head, keep, search, err));
+    TRY(reach_visit(search->reach, head, (struct reach_mark){0}, search->settled, keep_listed, search, err));
+    return reach_visit(search->reach, head, search->settled, reach_end(search->reach), keep, search, err);
 }
 
 /* A checksum file goes with its file, so it is an orphan only once that is gone. */
@@ -142,7 +149,8 @@ static bool is_protected(const struct search *search, const char *uri)
     return skipped;
 }
 
-/* These pile up by design, and would hide the share of the others. */
+/* These do not count towards sinter.orphans.max-share. They pile up by design, and would hide the share of
+ * the other files. */
 static bool is_outside_share(const char *uri)
 {
     return unreferenced_is_metadata(uri) || unreferenced_is_checksum(uri);
@@ -169,9 +177,9 @@ static enum status note_unreached(void *context, const struct listed_file *file,
     if (file->modified_ms <= 0)
         return STATUS_OK;
     if (file->modified_ms >= search->cutoff_ms) {
-        int64_t ripe_ms = clock_after(file->modified_ms, search->age_ms + 1);
+        int64_t old_enough_ms = clock_after(file->modified_ms, search->age_ms + 1);
 
-        *again_ms = *again_ms ? MIN(*again_ms, ripe_ms) : ripe_ms;
+        *again_ms = *again_ms ? MIN(*again_ms, old_enough_ms) : old_enough_ms;
         return STATUS_OK;
     }
     return candidates_add(search->orphans, file, err);
@@ -189,7 +197,7 @@ static enum status follow_snapshots(struct search *search, struct error *err)
     return reach_add(search->reach, head, NULL, err);
 }
 
-static enum status load_in_place(struct search *search, struct error *err)
+static enum status reload(struct search *search, struct error *err)
 {
     struct step *step = search->step;
     struct table *newer;
@@ -237,32 +245,32 @@ static enum status find_orphans(struct search *search, struct error *err)
     TRY(catalog_check_shows_all(step->catalog->client, search->before, err));
     TRY(storage_list(&storage, search->before->location, note_listed, search, err));
     TRY(fault_point("job.listed", err));
-    /* A pending file that is committed after these two is still on their lists, and before them in the head.
-     */
+    /* The order matters. A pending file that is committed after the next two calls is on one of their lists,
+     * and one that is committed before them is in the head that is loaded afterwards. */
     TRY(loose_files_of_all(job->context->state, &step->arena, &search->pending, err));
     TRY(read_flink_manifests(search, err));
-    TRY(load_in_place(search, err));
+    TRY(reload(search, err));
     struct file_owner owner = {step->catalog, job->row.name, search->head};
 
     TRY(sharing_catch_up(registry, &owner, CATCH_UP_WHOLE, &job->cancel, err));
     TRY(overlap_check_location(registry, &owner, err));
     TRY(follow_snapshots(search, err));
-    return candidates_filter(search->listed, spare_live, note_unreached, search, err);
+    return candidates_filter(search->listed, keep_live, note_unreached, search, err);
 }
 
-static enum status keep_orphan(void *context, const struct listed_file *file, struct error *err)
+static enum status add_orphan(void *context, const struct listed_file *file, struct error *err)
 {
     return candidates_add(((const struct search *)context)->orphans, file, err);
 }
 
-static enum status spare_newest(void *context, struct deletion_candidates *candidates, struct error *err)
+static enum status keep_newest(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     struct search *search = context;
 
     candidates_keep(candidates, search->head->metadata_location, 0);
-    TRY(reach_statistics(search->head, NULL, true, spare, search, err));
-    TRY(reach_metadata_log(search->head, spare, search, err));
-    return reach_visit(search->reach, search->head, search->settled, reach_end(search->reach), spare, search,
+    TRY(reach_statistics(search->head, NULL, true, keep, search, err));
+    TRY(reach_metadata_log(search->head, keep, search, err));
+    return reach_visit(search->reach, search->head, search->settled, reach_end(search->reach), keep, search,
                        err);
 }
 
@@ -271,24 +279,24 @@ static enum status follow_last_commits(struct search *search, struct error *err)
 {
     const struct table *searched = search->head;
 
-    TRY(load_in_place(search, err));
+    TRY(reload(search, err));
     if (search->head == searched)
         return STATUS_OK;
     search->settled = reach_end(search->reach);
     search->listed = search->orphans;
     search->orphans = deletion_candidates_new(search->step->job, &search->step->arena, FROM_LISTING);
     TRY(reach_add(search->reach, search->head, NULL, err));
-    return candidates_filter(search->listed, spare_newest, keep_orphan, search, err);
+    return candidates_filter(search->listed, keep_newest, add_orphan, search, err);
 }
 
-static enum status count_at_stake(void *context, const struct listed_file *file, struct error *err)
+static enum status count_orphan(void *context, const struct listed_file *file, struct error *err)
 {
-    struct amount *at_stake = context;
+    struct amount *counted_orphans = context;
 
     (void)err;
     if (!is_outside_share(file->uri)) {
-        at_stake->files++;
-        at_stake->bytes += (double)file->size;
+        counted_orphans->files++;
+        counted_orphans->bytes += (double)file->size;
     }
     return STATUS_OK;
 }
@@ -296,9 +304,9 @@ static enum status count_at_stake(void *context, const struct listed_file *file,
 /* Takes the files that other tables reach off the orphans. */
 static enum status keep_shared(struct search *search, struct deletion_list *list, struct error *err)
 {
-    *list = (struct deletion_list){.doomed = search->orphans};
+    *list = (struct deletion_list){.to_delete = search->orphans};
     TRY(deletion_keep_shared(search->step, &search->step->arena, search->head, list, err));
-    search->orphans = list->doomed;
+    search->orphans = list->to_delete;
     return STATUS_OK;
 }
 
@@ -310,25 +318,25 @@ static enum status delete_orphans(struct search *search, struct error *err)
 
     TRY(follow_last_commits(search, err));
     TRY(keep_shared(search, &list, err));
-    if (candidates_count(list.doomed) != stored)
+    if (candidates_count(list.to_delete) != stored)
         TRY(deletion_store(search->step->job, list, err));
     return deletion_run(search->step, search->head, err);
 }
 
-static const char *excess(const struct search *search, double max_share)
+static const char *explain_excess(const struct search *search, double max_share)
 {
-    const struct amount *all = &search->all, *at_stake = &search->at_stake;
+    const struct amount *all = &search->all, *counted_orphans = &search->counted_orphans;
+    bool is_within_share = (double)counted_orphans->files <= max_share * (double)all->files &&
+                           counted_orphans->bytes <= max_share * all->bytes;
 
-    if (housekeeping_of(search->step->job)->request.force ||
-        ((double)at_stake->files <= max_share * (double)all->files &&
-         at_stake->bytes <= max_share * all->bytes))
+    if (is_within_share || housekeeping_of(search->step->job)->request.force)
         return NULL;
     return arena_printf(
         &search->step->job->arena,
         "%lld of the location's %lld files, and %s of its %s, look like orphans, which is above "
         "sinter.orphans.max-share (%g); check them with a dry run, and then use force",
-        (long long)at_stake->files, (long long)all->files, units_size((int64_t)at_stake->bytes).text,
-        units_size((int64_t)all->bytes).text, max_share);
+        (long long)counted_orphans->files, (long long)all->files,
+        units_size((int64_t)counted_orphans->bytes).text, units_size((int64_t)all->bytes).text, max_share);
 }
 
 static enum status take_step(struct step *step, bool *more, struct error *err)
@@ -337,10 +345,11 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
     struct arena *arena = &step->arena;
     struct configured_table configured;
 
-    *more = job->interrupted = false;
+    *more = false;
+    job->interrupted = false;
     TRY(housekeeping_load(step, arena, &configured, err));
-    int64_t age_ms = housekeeping_of(job)->request.has_age ? housekeeping_of(job)->request.age_ms
-                                                           : housekeeping_orphan_age_ms(&configured.settings);
+    const struct housekeeping_request *request = &housekeeping_of(job)->request;
+    int64_t age_ms = request->has_age ? request->age_ms : housekeeping_orphan_age_ms(&configured.settings);
     struct search search = {.step = step,
                             .before = configured.table,
                             .head = configured.table,
@@ -355,8 +364,8 @@ static enum status take_step(struct step *step, bool *more, struct error *err)
 
     TRY(find_orphans(&search, err));
     TRY(keep_shared(&search, &list, err));
-    TRY(candidates_each(search.orphans, count_at_stake, &search.at_stake, err));
-    const char *refusal = excess(&search, configured.settings.orphans_max_share);
+    TRY(candidates_each(search.orphans, count_orphan, &search.counted_orphans, err));
+    const char *refusal = explain_excess(&search, configured.settings.orphans_max_share);
 
     if (refusal && !job->dry_run)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);

@@ -17,7 +17,7 @@ static enum status find_sharers(void *sharers, const struct listed_file *file, s
     return STATUS_OK;
 }
 
-static enum status spare_shared(void *context, struct deletion_candidates *candidates, struct error *err)
+static enum status keep_shared(void *context, struct deletion_candidates *candidates, struct error *err)
 {
     const struct splitting *splitting = context;
 
@@ -50,7 +50,7 @@ static enum status split(struct splitting *splitting, struct arena *arena, struc
     if (sharers_count(splitting->sharers) == 0)
         return STATUS_OK;
     splitting->unshared = candidates_like(arena, files);
-    return candidates_split(files, spare_shared, add_unshared, add_shared, splitting, err);
+    return candidates_split(files, keep_shared, add_unshared, add_shared, splitting, err);
 }
 
 enum status shared_files_take_out(const struct shared_files_check *check, struct arena *arena,
@@ -60,6 +60,7 @@ enum status shared_files_take_out(const struct shared_files_check *check, struct
     struct splitting splitting = {.check = check};
     enum status status = STATUS_CONFLICT;
 
+    /* A conflict means that another table may have been renamed, which the next catching up shows. */
     for (int round = 0; round < MAX_ROUNDS && status == STATUS_CONFLICT; round++)
         status = split(&splitting, arena, *files, err);
     if (status == STATUS_CONFLICT)

@@ -13,7 +13,8 @@
 
 enum {
     FLINK_JOB_ID_DIGITS = 32,
-    HEAD_BYTES = 4 * KIB
+    MIN_FLINK_DASHES = 4,
+    START_BYTES = 4 * KIB
 };
 
 static const char *name_of(const char *path)
@@ -70,7 +71,7 @@ bool unreferenced_is_flink_manifest(const char *uri)
         return false;
     for (const char *at = name; *at; at++)
         dashes += *at == '-';
-    return dashes >= 4;
+    return dashes >= MIN_FLINK_DASHES;
 }
 
 bool unreferenced_is_metadata(const char *uri)
@@ -78,7 +79,7 @@ bool unreferenced_is_metadata(const char *uri)
     return text_ends_with(uri, ".metadata.json") || text_ends_with(uri, ".metadata.json.gz");
 }
 
-/* Writers put the UUID and the time near the top, which spares reading a long history. A member of such a
+/* Writers put the UUID and the time near the top, which saves reading a long history. A member of such a
  * name further in, such as a property, would come after a second brace. Returns what follows the key, or "".
  */
 static const char *early_member(const char *text, const char *key)
@@ -99,9 +100,12 @@ static bool begins_old_version(const struct table *table, const char *text)
     size_t size = strlen(table->uuid);
     char *end;
     int64_t updated_ms = strtoll(early_member(text, "\"last-updated-ms\""), &end, 10);
+    bool is_same_table =
+        *uuid == '"' && strncasecmp(uuid + 1, table->uuid, size) == 0 && uuid[1 + size] == '"';
+    bool has_whole_time = *end == ',';
 
-    return *uuid == '"' && strncasecmp(uuid + 1, table->uuid, size) == 0 && uuid[1 + size] == '"' &&
-           *end == ',' && updated_ms < json_get_int64(oldest, "timestamp-ms", table->last_updated_ms);
+    return is_same_table && has_whole_time &&
+           updated_ms < json_get_int64(oldest, "timestamp-ms", table->last_updated_ms);
 }
 
 static const char *logged_name(const struct json *entry)
@@ -109,12 +113,14 @@ static const char *logged_name(const struct json *entry)
     return json_get_text(entry, "metadata-file") ? name_of(json_get_text(entry, "metadata-file")) : "";
 }
 
-/* A commit that failed leaves a file that follows a version of the table. One that follows any other file,
- * and is not simply older than the log, is of a line of commits that this catalog has not seen. */
-static bool is_of_other_line(struct arena *arena, const struct table *table, const struct table *stray)
+/* Whether the metadata file belongs to a line of commits that this catalog has not seen. A commit that failed
+ * leaves a file that directly follows a version of the table, so one missing commit cannot be told from that.
+ * A file that follows any other file belongs to another line, unless it is simply older than the metadata
+ * log. */
+static bool is_of_other_line(struct arena *arena, const struct table *table, const struct table *other)
 {
     const struct json *own = json_get(table->json, "metadata-log"),
-                      *log = json_get(stray->json, "metadata-log");
+                      *log = json_get(other->json, "metadata-log");
     struct map *versions = map_in(arena);
 
     if (json_length(log) == 0)
@@ -143,28 +149,30 @@ static enum status check(struct arena *arena, const struct table *table, const s
                          struct error *err)
 {
     struct table *other = NULL;
-    struct bytes head;
-    enum status status =
-        storage_read_start(table->storage, arena, file->uri, (size_t)MIN(file->size, HEAD_BYTES), &head, err);
+    struct bytes start;
+    enum status status = storage_read_start(table->storage, arena, file->uri,
+                                            (size_t)MIN(file->size, START_BYTES), &start, err);
 
-    if (status == STATUS_NOT_FOUND ||
-        (status == STATUS_OK && begins_old_version(table, arena_strndup(arena, head.data, head.size))))
+    if (status == STATUS_NOT_FOUND)
         return STATUS_OK;
     TRY(status);
+    if (begins_old_version(table, arena_strndup(arena, start.data, start.size)))
+        return STATUS_OK;
     status = table_read(arena, table->storage, file->uri, &other, err);
     /* What is not even JSON is a writer's unfinished file. */
     if (status == STATUS_CORRUPT && !other && is_in_own_folder(arena, table, file->uri))
         return STATUS_OK;
     if (!other)
         return error_wrap(err, "cannot tell whether another table lies in this one's location");
-    if (other->uuid && strcasecmp(other->uuid, table->uuid) == 0)
-        return is_of_other_line(arena, table, other)
-                   ? error_set(err, STATUS_UNSUPPORTED,
-                               "%s is of commits to this table that its catalog does not have, whose files "
-                               "would look like orphans; if no other catalog has the table and they are of "
-                               "no use, remove their metadata files",
-                               file->uri)
-                   : STATUS_OK;
+    if (other->uuid && strcasecmp(other->uuid, table->uuid) == 0) {
+        if (!is_of_other_line(arena, table, other))
+            return STATUS_OK;
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "%s is of commits to this table that its catalog does not have, whose files "
+                         "would look like orphans; if no other catalog has the table and they are of "
+                         "no use, remove their metadata files",
+                         file->uri);
+    }
     return error_set(err, STATUS_UNSUPPORTED,
                      "%s is the metadata of another table, %s, whose files would look like orphans; if that "
                      "table is gone for good, remove its metadata files",

@@ -1,4 +1,5 @@
-/* What a file is that lies in a table's location, and that the table does not reach. */
+/* Tells the sorts of unreferenced files apart: those that lie in a table's location, and that the table does
+ * not reach. Not all of them are orphans. */
 #pragma once
 
 #include "formats/iceberg/table.h"

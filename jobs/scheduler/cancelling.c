@@ -3,14 +3,15 @@
 
 #include "base/text.h"
 
-/* A job in a queue has nothing to clean up and ends at once, unless an earlier process began it or Spark has
- * it. */
+/* A job that is not on a worker ends at once. It needs another step only if it has to recover from an
+ * interruption, or to stop another process. */
 static void cancel(struct scheduler *scheduler, struct job_entry *entry, const char *reason, bool backs_off)
 {
     struct error err;
 
     entry->cancel_reason = reason;
-    entry->backs_off |= backs_off && !entry->job->dry_run;
+    if (backs_off && !entry->job->dry_run)
+        entry->backs_off = true;
     if (entry->job->kind->cancel)
         entry->job->kind->cancel(entry->job, reason);
     cancel_request(&entry->job->cancel);
@@ -36,6 +37,7 @@ void scheduler_cancel(struct scheduler *scheduler, const char *id)
 
 static bool is_in_scope(const struct job_entry *entry, struct pause_scope scope)
 {
+    /* Flushes have no runtime, and no pause stops them. */
     if (!entry->job->table)
         return false;
     if (scope.table)

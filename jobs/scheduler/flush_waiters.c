@@ -4,7 +4,7 @@
 #include "base/pool.h"
 #include "base/text.h"
 
-/* Each has a connection, and one table whose flush stalls must not take those that the others need. */
+/* Each waiter holds a connection, and one table whose flush stalls must not use up the connections. */
 enum {
     MAX_WAITERS_PER_TABLE = 256
 };

@@ -1,4 +1,4 @@
-/* Callers that wait for a table's flush to end, and hold no thread meanwhile. One thread, started on demand,
+/* Requests that wait for a table's flush to end, and hold no thread meanwhile. One thread, started on demand,
  * ends the waits that have lasted too long. */
 #pragma once
 
@@ -51,5 +51,5 @@ bool flush_waiters_yield(const struct flush_waiters *waiters, struct statements 
 /* Ends all waits for that table. */
 void flush_waiters_wake(struct flush_waiters *waiters, const char *uuid, const struct error *failure);
 
-/* No caller may be waiting. Gives up the mutex while the thread ends. */
+/* No request may be waiting. Gives up the mutex while the thread ends. */
 void flush_waiters_stop(struct flush_waiters *waiters);

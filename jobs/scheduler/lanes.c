@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum {
+    /* Bounds the memory that the plans of a lane's waiting jobs take. */
     MAX_PLANS = 64,
     /* Bounds the threads where each table has a bucket of its own. */
     MAX_BUCKET_LANES_PER_CATALOG = 16,
@@ -35,15 +36,20 @@ static struct lane_key key_of(const struct job *job, struct arena *arena)
                              .reads_other_tables = job->reads_other_tables};
 }
 
-/* Also counts the catalog's lanes of that sort, if none matches. */
+static bool differ_only_in_storage(const struct lane_key *a, const struct lane_key *b)
+{
+    return a->has_failed == b->has_failed && a->is_large == b->is_large &&
+           a->reads_other_tables == b->reads_other_tables && text_equal(a->catalog, b->catalog);
+}
+
+/* If there is no such lane, *siblings is the number of those that differ only in their storage. */
 static struct lane *find(const struct lanes *lanes, const struct lane_key *key, size_t *siblings)
 {
     *siblings = 0;
     for (struct link *link = lanes->list.first; link; link = link->next) {
         const struct lane_key *other = &LANE_OF(link)->key;
 
-        if (other->has_failed != key->has_failed || other->is_large != key->is_large ||
-            other->reads_other_tables != key->reads_other_tables || !text_equal(other->catalog, key->catalog))
+        if (!differ_only_in_storage(other, key))
             continue;
         if (text_equal(other->storage, key->storage))
             return LANE_OF(link);
@@ -86,14 +92,16 @@ void lanes_join(struct lanes *lanes, struct job_entry *entry)
     arena_release(&arena);
     lane->members++;
     lane->plans += may_hold_plan(entry);
+    /* It leaves only now, or an unchanged lane could be freed in between. */
     lanes_leave(entry);
     entry->lane = lane;
-    /* Expiries come here with their plans, however many wait already. */
+    /* Only the start of jobs is limited by MAX_PLANS, and expiries come to this lane after they have begun.
+     */
     if (lane->key.reads_other_tables && lane->plans > MAX_PLANS)
         entry->job->kind->drop_plan(entry->job);
 }
 
-/* Until a job has begun, its table may grow or fail. */
+/* Until a job has begun its lane is chosen anew, since its table may grow or fail meanwhile. */
 bool lanes_keep(const struct job_entry *entry)
 {
     return entry->job->row.state == JOB_RUNNING &&
@@ -151,8 +159,9 @@ bool lanes_can_start_automatic(const struct lanes *lanes)
 static struct job_entry *take_from(struct lane *lane)
 {
     bool automatic = (lane->automatic_next || !lane->runnable.first) && lane_can_start_automatic(lane);
+    bool can_start_other = lane->runnable.first && has_room(lane);
 
-    if (!automatic && !(lane->runnable.first && has_room(lane)))
+    if (!automatic && !can_start_other)
         return NULL;
     struct link *link = list_take_first(automatic ? &lane->automatic : &lane->runnable);
     struct job_entry *entry = ENTRY_OF(link);

@@ -1,7 +1,22 @@
-/* Jobs that depend on the same catalog and the same storage queue in one lane. A lane has a limit of its own
- * on the steps that run at once, so a peer that is slow or silent holds up its own lanes and no other. Tables
- * whose last job has failed or stalled, and large flushes, are kept in further lanes, apart from the others.
- * So are the jobs that have to read other tables before they delete, since any of those may be slow.
+/* Jobs of one worker group that depend on the same catalog and the same bucket queue in one lane, and lanes
+ * are served round-robin. Local tables count as one bucket. A lane has a limit of its own on the steps that
+ * run at once, so a catalog or storage that is slow or silent holds up its own lanes and no other.
+ *
+ *   Group           Steps in one lane   Steps in all, without those that are blocked
+ *   compactions     `workers`           `workers`
+ *   housekeeping    2                   2
+ *   flushes         2                   16
+ *   large flushes   2                   2
+ *
+ * A step is blocked while its calls to a catalog or storage are overdue: see step_state.h. watchdog.c tells
+ * what happens when slow steps fill a lane.
+ *
+ * Three sorts of jobs are kept apart from the others, in further lanes:
+ * - those of tables whose last job has failed, and those that have stalled;
+ * - large flushes, which have at least 1/32 of the flushes' memory in the log;
+ * - those that read other tables before they delete, since any of those tables may be slow. That is orphan
+ *   removal, and an expiry once it has committed. Beyond 64 in such a lane, an expiry frees its plan while it
+ *   waits, and makes it again from its stored list.
  *
  * Every call needs the scheduler's lock. */
 #pragma once
@@ -28,7 +43,7 @@ struct lane {
     int64_t width;         /* the limit on its steps */
     struct list automatic; /* jobs that nobody has asked for, before their first step */
     struct list runnable;  /* all others */
-    bool automatic_next;
+    bool automatic_next;   /* which of the two is served next */
     int64_t members;
     int64_t plans;         /* members that have begun, and may hold a plan in memory */
     int64_t running, slow; /* steps that count against the limit, and that no longer do */

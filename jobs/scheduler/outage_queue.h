@@ -15,10 +15,10 @@ struct outage_queue {
     bool stopping;
 };
 
-void outage_queue_add(struct outage_queue *outage_queue, struct job_entry *entry);
+void outage_queue_add(struct outage_queue *queue, struct job_entry *entry);
 
 /* Ends the threads, and releases the lock meanwhile. The jobs stay. */
-void outage_queue_stop(struct outage_queue *outage_queue);
+void outage_queue_stop(struct outage_queue *queue);
 
 /* No job may be left. */
-void outage_queue_free(struct outage_queue *outage_queue);
+void outage_queue_free(struct outage_queue *queue);

@@ -144,7 +144,8 @@ static void hand_over_table(struct scheduler *scheduler, struct job_entry *entry
     worker_group_wake(group);
 }
 
-/* Such a job pins history, and a client may wait for it. So this is tried before each step and each look. */
+/* A job whose end is not stored still pins history, and a client may be waiting for it. So this is tried
+ * before each step and each read of the jobs. */
 enum status queue_record_ends(struct scheduler *scheduler, struct error *err)
 {
     while (scheduler->unrecorded.first) {
@@ -154,7 +155,8 @@ enum status queue_record_ends(struct scheduler *scheduler, struct error *err)
     return STATUS_OK;
 }
 
-/* Of the jobs that state.db has never had, one is enough to tell when it can be written again. */
+/* A job that never got into state.db needs no end there. One of them is kept all the same, because the
+ * attempts to store it tell when state.db can be written again. */
 void queue_put_away(struct scheduler *scheduler, struct job_entry *entry, bool recorded)
 {
     if (recorded || (!entry->job->row.number && scheduler->unrecorded.first)) {
@@ -165,6 +167,7 @@ void queue_put_away(struct scheduler *scheduler, struct job_entry *entry, bool r
     queue_call_watchdog(scheduler, self_check_request(&scheduler->self_check));
 }
 
+/* The history may be a hundredth too long, so that it need not be cut after every job. */
 static void prune(struct scheduler *scheduler)
 {
     int64_t history = scheduler->job_history + scheduler->flush_all_count;

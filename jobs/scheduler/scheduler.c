@@ -15,10 +15,11 @@
 
 enum {
     FLUSH_LANE_WIDTH = 2, /* in one lane, and for all large flushes */
-    /* It takes a moment to tell that a step is blocked. With spare slots, no other lane's flush waits for
-     * that. */
+    /* It takes a moment to tell that a step is blocked. With more slots than a lane can use, no other lane's
+     * flush has to wait for that moment. */
     FLUSH_SLOTS = 16,
     HOUSEKEEPING_LANE_WIDTH = 2,
+    HOUSEKEEPING_MEMORY_DIVISOR = 32, /* of memory-limit, for each job's list */
 };
 
 #define MEMORY_PER_THREAD (128 * MIB)
@@ -63,7 +64,7 @@ static struct job_context make_context(struct database *state, struct registry *
         .wal_location = config->wal_location,
         .scratch_dir = config->scratch_dir,
         .scratch_bytes = config->scratch_bytes / config->workers,
-        .housekeeping_memory_bytes = MAX(budget_limit() / 32, MIB),
+        .housekeeping_memory_bytes = MAX(budget_limit() / HOUSEKEEPING_MEMORY_DIVISOR, MIB),
         .memory_bytes = memory_bytes,
         .threads = CLAMP(memory_bytes / MEMORY_PER_THREAD, 1, core_count()),
     };
@@ -173,7 +174,7 @@ static void drain(struct scheduler *scheduler, int64_t drain_ms)
     watchdog_stop(scheduler);
 }
 
-/* A job that is found running at the next start counts as a crash. */
+/* The job is stored as queued, since one that the next start finds running counts as a crash. */
 static void leave_for_next_start(struct scheduler *scheduler, struct job_entry *entry)
 {
     struct error err;

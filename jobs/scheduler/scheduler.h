@@ -1,9 +1,38 @@
 /* The durable queue of jobs, and the workers that run them.
  *
- * Compactions, flushes and housekeeping have their own workers. They take in turn from the queue and from the
- * tables that have waited longest for an automatic job. A job goes to the back of the queue after each
- * commit, and a table has one job at a time, so no table starves another. Nor does a catalog or a storage:
- * see lanes.h. Any thread may call; all but the last three wait on state.db. */
+ * Compactions, flushes and housekeeping each have a group of workers, and a table has one job of each group
+ * at a time. Workers take alternately from the queue and from the tables that have waited longest for an
+ * automatic job. After each step a job goes to the back of the queue, so no table starves another. Nor does a
+ * catalog or a storage: see lanes.h.
+ *
+ * An unfinished job is in exactly one of these places:
+ *
+ *   behind         Another job has its table. It moves to a lane when the jobs before it have ended.
+ *   lane           It waits for a worker.
+ *   worker         It takes a step. Then it ends, or moves to a lane or to one of the next two.
+ *   asleep         It waits for a time: for its table's lock, a statement, scratch space, a reader or Spark.
+ *                  The watchdog moves it back to a lane.
+ *   outage queue   It waits for its catalog to answer again, and then moves to a lane.
+ *
+ * Invariants, by which every job ends:
+ * - A job only ever waits behind a job, which hands the table over when it ends.
+ * - Something other than a job may have the table's lock, as a discard of rows does. The table's first job
+ *   then asks for the lock again before each step.
+ * - One thread of each group is always idle, so a free slot is used at once.
+ * - A requested job is in state.db before it is queued, and an automatic one from its first step on.
+ *   Unfinished jobs are queued again at the next start.
+ *
+ * One lock guards all this, and a worker releases it for each step. The order of locks is: this one, the
+ * registry's `control_mutex`, the catalog set's, the registry's. The log's locks also come after this one. So
+ * the registry and the log announce work through a semaphore, which needs no lock.
+ *
+ * The lock is never held across a call to a catalog or a storage, but it is held across writes to state.db. A
+ * job's end is stored and its table released under it, and scheduler_find() reads under it. So a client that
+ * sees that a job has ended also finds the table released. The lock also makes looking up an idempotency key
+ * and storing the new job one action.
+ *
+ * Any thread may call. Since the lock may wait for a disk, only scheduler_statements() and the last three
+ * functions suit a thread that must not block. */
 #pragma once
 
 #include "ingest/metadata_cache.h"
@@ -41,8 +70,9 @@ void scheduler_start(struct scheduler *scheduler);
  * start. */
 void scheduler_close(struct scheduler *scheduler, int64_t drain_ms);
 
-/* Returns the job's id. A key that the table has seen gives the earlier job, or STATUS_CONFLICT if that one's
- * request was another. STATUS_OVERLOADED where too many are queued for that table. */
+/* Queues a compaction, and sets *id. If an earlier job on the table has the same key, *id is that job's, or
+ * the status is STATUS_CONFLICT if its request was different. STATUS_OVERLOADED where too many jobs are
+ * queued for that table. */
 enum status scheduler_submit(struct scheduler *scheduler, struct arena *arena, struct runtime *table,
                              const struct compact_request *request, const char *idempotency_key,
                              const char **id, struct error *err) MUST_CHECK;
@@ -71,7 +101,7 @@ void scheduler_await_flush(struct scheduler *scheduler, const struct stream_name
 /* Flushes that nobody has requested wait for these. */
 struct statements *scheduler_statements(struct scheduler *scheduler);
 
-/* A job that is seen to have ended has also let go of its table. */
+/* Reads jobs from state.db, and adds what those that have stalled are waiting for. */
 enum status scheduler_find(struct scheduler *scheduler, struct arena *arena, const struct job_query *query,
                            struct job_list *list, struct error *err) MUST_CHECK;
 

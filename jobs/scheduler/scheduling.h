@@ -1,12 +1,4 @@
-/* The scheduler's state, shared by its files. One lock guards it.
- *
- * Invariants, by which every job ends:
- * - Every unfinished job is in `jobs`, and in exactly one place: see enum job_place.
- * - Of a worker group's jobs on one table, the first is in `by_table`, and the others are in its `behind`. So
- * a job only ever waits behind a job, which hands the table over when it ends.
- * - Something else may have claimed the table, as a discard of rows does. Then the first job lacks
- *   `has_table_lock`, and asks again before each step.
- * - While a worker group runs, one of its threads is idle, so a free slot is used at once. */
+/* The scheduler's state, private to this folder's files. scheduler.h has its invariants and its lock. */
 #pragma once
 
 #include "base/pool.h"
@@ -21,8 +13,8 @@ struct worker_group {
     const char *thread_name;
     /* An automatic job that has its table's lock, or NULL if none is due. */
     struct job *(*take_due)(const struct job_context *context);
-    sem_t wake; /* needs no lock, so the registry and the log can post it under their own */
-    struct map by_table;
+    sem_t wake;          /* needs no lock, so the registry and the log can post it under their own */
+    struct map by_table; /* the first job on each table */
     struct lanes lanes;
     int64_t thread_count, busy_threads;
     struct ended_thread last_ended;
@@ -40,9 +32,9 @@ struct scheduler {
     struct scratch_room scratch_room;
     pthread_mutex_t mutex;
     pthread_cond_t step_ended, thread_ended;
-    struct map jobs;
+    struct map jobs;        /* the entries of all unfinished jobs, by id */
     struct list on_workers; /* by their `in_queue`, like the next */
-    struct list unrecorded; /* ended jobs of which state.db does not know that */
+    struct list unrecorded; /* jobs whose end could not be written to state.db yet */
     struct timers sleepers;
     struct outage_queue outage_queue;
     struct watchdog watchdog;

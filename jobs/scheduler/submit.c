@@ -7,8 +7,8 @@
 #include "jobs/housekeeping/housekeeping.h"
 #include "jobs/scheduler/kinds.h"
 
-/* The tables bound the number of first jobs, so only those behind another need a limit. Each table has room
- * for a few of its own, which the jobs of a table that has stalled cannot use up. */
+/* A table has only one first job, so only the jobs behind another need a limit. Each table may queue a few
+ * even beyond that limit, so that the jobs of a table that has stalled keep no other table from queueing. */
 enum {
     MAX_BEHIND = 1000,
     MIN_BEHIND_PER_TABLE = 4,

@@ -1,12 +1,28 @@
-/* One thread that wakes sleeping jobs and looks at the steps that run. It keeps a slow step from holding up
- * others, and reports one that has stalled. With no job it sleeps. */
+/* One thread that wakes sleeping jobs and checks the steps that run. It keeps a slow step from holding up
+ * others, and reports one that has stalled. With no job it sleeps.
+ *
+ * One table can be sick while the others of its lane are not. So the watchdog does this:
+ *
+ *                                   A flush that is not large      Any other step
+ *   It is slow after                250 ms                         5 s blocked, or 1 s without a byte
+ *   Slow steps that stop counting   16                             as many as the lane's limit
+ *     against their lane
+ *   It is broken off after          1 s without a byte             5 s without a byte
+ *   It is reported as stalled after 5 s blocked                    1 min blocked
+ *
+ * Any flush is also reported once its step has lasted a minute.
+ *
+ * A step is broken off only if its lane is still full and jobs wait, or if it holds scratch space for which
+ * another batch waits. Its job is then interrupted (lifecycle.h), and goes on in a lane of the tables that
+ * have failed. There only a need for scratch space can break it off again, and that fails the job unless it
+ * has a commit to settle. */
 #include "jobs/scheduler/scheduling.h"
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/pool.h"
 
-#define LOOK_MS 50
+#define CHECK_MS 50
 
 /* An ordinary flush takes milliseconds, while other jobs can wait long for a large file. */
 #define SLOW_FLUSH_MS 250
@@ -23,7 +39,7 @@ enum {
 void watchdog_watch_step(struct scheduler *scheduler, struct job_entry *entry)
 {
     entry->is_slow = entry->stall_is_noted = false;
-    queue_call_watchdog(scheduler, clock_now_ms() + LOOK_MS);
+    queue_call_watchdog(scheduler, clock_now_ms() + CHECK_MS);
 }
 
 static bool is_ordinary_flush(const struct job_entry *entry)
@@ -52,8 +68,6 @@ static void interrupt_if_silent(struct job_entry *entry)
         blocking_interrupt(&entry->job->step.blocking);
 }
 
-/* A table can be sick while the others of its lane are not. So some slow steps do not count against the
- * lane's limit, and when there are more, those that get no answer have to give way. */
 static void make_way(struct scheduler *scheduler, struct job_entry *entry, int64_t step_ms,
                      int64_t blocked_ms)
 {
@@ -69,7 +83,9 @@ static void make_way(struct scheduler *scheduler, struct job_entry *entry, int64
         lane->slow++;
         worker_group_wake(worker_group_of(scheduler, entry->job->kind));
     }
-    if (!has_room_for_slow && lane_is_full(lane) && has_queue(lane) && !lane->key.has_failed)
+    bool keeps_others_waiting = !has_room_for_slow && lane_is_full(lane) && has_queue(lane);
+
+    if (keeps_others_waiting && !lane->key.has_failed)
         interrupt_if_silent(entry);
 }
 
@@ -85,11 +101,12 @@ static void note_stall(struct job_entry *entry, bool waits_for_peer, int64_t las
 {
     struct arena arena = {0};
     struct time_text since = clock_format(clock_now_ms() - lasted_ms);
-    const char *cause = waits_for_peer ? arena_printf(&arena, "it has been waiting for catalog %s or for %s",
-                                                      entry->catalog, entry->lane->key.storage)
-                                       : "it has committed nothing";
+    const char *cause = "it has committed nothing";
     LOG_SCOPE(table_log_scope(entry->catalog, entry->name, entry->id));
 
+    if (waits_for_peer)
+        cause = arena_printf(&arena, "it has been waiting for catalog %s or for %s", entry->catalog,
+                             entry->lane->key.storage);
     entry->stall_is_noted = true;
     entry_set_stall(entry, arena_printf(&arena, "the job has stalled: %s since %s", cause, since.text));
     log_warning("job %s has stalled: %s since %s", entry->id, cause, since.text);
@@ -122,7 +139,7 @@ static void report(struct job_entry *entry, int64_t step_ms, int64_t blocked_ms)
     }
 }
 
-static void look_at_steps(struct scheduler *scheduler)
+static void check_steps(struct scheduler *scheduler)
 {
     int64_t now_us = clock_steady_us();
 
@@ -158,14 +175,14 @@ static void *watch(void *argument)
 
         for (struct timer *timer; (timer = timers_take_due(&scheduler->sleepers, now_ms));)
             queue_resume(scheduler, CONTAINER_OF(timer, struct job_entry, timer));
-        look_at_steps(scheduler);
+        check_steps(scheduler);
         if (scheduler->self_check.due_ms <= now_ms) {
             check_disks(scheduler);
             continue;
         }
         watchdog->wakes_ms = MIN(timers_next_ms(&scheduler->sleepers), scheduler->self_check.due_ms);
         if (scheduler->on_workers.first)
-            watchdog->wakes_ms = MIN(watchdog->wakes_ms, now_ms + LOOK_MS);
+            watchdog->wakes_ms = MIN(watchdog->wakes_ms, now_ms + CHECK_MS);
         clock_wait(&watchdog->changed, &scheduler->mutex, watchdog->wakes_ms);
     }
     pthread_mutex_unlock(&scheduler->mutex);

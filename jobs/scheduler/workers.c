@@ -23,8 +23,11 @@ static void add_thread(struct worker_group *group)
 static struct job_entry *take_next(struct worker_group *group)
 {
     if (slots_have_room(&group->lanes.slots) && !lanes_can_start_automatic(&group->lanes)) {
-        for (const struct lane *lane; (lane = queue_add_due(group)) && !lane_can_start_automatic(lane);)
-            continue;
+        const struct lane *lane;
+
+        do {
+            lane = queue_add_due(group);
+        } while (lane && !lane_can_start_automatic(lane));
     }
     return lanes_take(&group->lanes);
 }
@@ -35,10 +38,10 @@ static bool is_no_longer_wanted(const struct job_entry *entry)
     if (!entry->job->table || entry->job->row.number)
         return false;
     struct arena arena = {0};
-    bool is_held = wait_reason_stops_jobs(runtime_report(entry->job->table, &arena).wait_reason.kind);
+    bool is_stopped = wait_reason_stops_jobs(runtime_report(entry->job->table, &arena).wait_reason.kind);
 
     arena_release(&arena);
-    return is_held;
+    return is_stopped;
 }
 
 static bool waits_for_scratch(struct scheduler *scheduler, const struct job_entry *entry)
@@ -57,7 +60,7 @@ static bool has_to_wait(struct scheduler *scheduler, struct job_entry *entry)
            waits_for_scratch(scheduler, entry);
 }
 
-/* An outage can be long, so nobody waits for such a job. */
+/* An outage can be long, so the requests that wait for the job are refused. */
 static void await_catalog(struct scheduler *scheduler, struct job_entry *entry)
 {
     struct error err;
@@ -123,14 +126,17 @@ static void run_step(struct worker_group *group, struct job_entry *entry)
         queue_retire(scheduler, entry, status == STATUS_OK ? NULL : &err);
     } else {
         entry_set_stall(entry, NULL);
-        if (entry->job->wakes_ms && (!entry->cancel_reason || job_runs_elsewhere(entry->job)))
+        /* A cancelled job hurries to its end, unless it has to wait for another process to stop. */
+        bool may_sleep = !entry->cancel_reason || job_runs_elsewhere(entry->job);
+
+        if (entry->job->wakes_ms && may_sleep)
             queue_put_to_sleep(scheduler, entry);
         else
             queue_resume(scheduler, entry);
     }
 }
 
-/* The caller looks at everything that has been posted so far. */
+/* It takes all wake-ups that have been posted so far, since the caller then looks at all the work. */
 static void wait_for_work(struct worker_group *group)
 {
     pthread_mutex_unlock(&group->scheduler->mutex);
