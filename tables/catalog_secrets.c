@@ -8,21 +8,36 @@
 static const char *const secret_words[] = {"secret", "password", "credential",       "token",
                                            "key",    "header.",  "connection-string"};
 
+static bool has_secret_word(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(secret_words); i++) {
+        if (strcasestr(text, secret_words[i]))
+            return true;
+    }
+    return false;
+}
+
 /* A URI can carry a password before its host, or among its options. */
 bool catalog_property_is_secret(const char *key, const char *value)
 {
-    for (size_t i = 0; i < COUNT_OF(secret_words); i++) {
-        if (strcasestr(key, secret_words[i]) ||
-            (value && strchr(value, '?') && strcasestr(strchr(value, '?'), secret_words[i])))
-            return true;
-    }
-    const char *authority = value ? strstr(value, "://") : NULL;
+    if (has_secret_word(key))
+        return true;
+    if (!value)
+        return false;
+    const char *options = strchr(value, '?'), *scheme_end = strstr(value, "://");
 
-    if (authority)
-        return authority[3] != '/' && strchr(authority, '@');
-    /* A proxy's needs no scheme. */
-    return value && strchr(value, '@') &&
-           (strcasestr(key, "proxy") || strcspn(value, ":") < strcspn(value, "@"));
+    if (options && has_secret_word(options))
+        return true;
+    if (scheme_end) {
+        const char *authority = scheme_end + strlen("://");
+
+        return *authority != '/' && strchr(authority, '@');
+    }
+    /* An address may come without a scheme, as in user:password@host. In a proxy's, even the user is secret.
+     */
+    if (!strchr(value, '@'))
+        return false;
+    return strcasestr(key, "proxy") || strcspn(value, ":") < strcspn(value, "@");
 }
 
 /* Whether the key is there, as it is or in sections such as auth: {basic: {password: …}}. A section that is
@@ -34,7 +49,9 @@ static bool mentions(const struct json *section, const char *key)
             continue;
         const char *rest = key + strlen(member.key);
 
-        if (!*rest || (*rest == '.' && (!member.value || mentions(member.value, rest + 1))))
+        if (*rest == '\0')
+            return true;
+        if (*rest == '.' && (!member.value || mentions(member.value, rest + 1)))
             return true;
     }
     return false;
@@ -71,7 +88,8 @@ static bool names_a_server(struct arena *arena, const char *key)
     return false;
 }
 
-/* Only of HTTP is it known that the path and the options do not choose the server. */
+/* For HTTP URLs only the origin counts. In any other kind of URI, the path or an option may choose the
+ * server. */
 static bool is_same_server(struct arena *arena, const char *before, const char *after)
 {
     struct url old_url, new_url;

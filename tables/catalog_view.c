@@ -66,10 +66,22 @@ static bool is_section_key(const char *key)
     return text_equal(key, "ssl") || text_equal(key, "auth");
 }
 
+static const char *example_item(const char *list_key)
+{
+    if (text_equal(list_key, "aliases"))
+        return "spark_prod";
+    if (text_equal(list_key, "allowed-locations"))
+        return "s3://lake/tables";
+    return "sales.*";
+}
+
 enum status catalog_property_check(const char *key, const struct json *value, struct error *err)
 {
-    if (!strchr(key, '.') || text_starts_with(key, "self-optimizing.") ||
-        text_starts_with(key, "sinter.compaction."))
+    /* A table's setting belongs in table-defaults or table-overrides, and here it would be ignored. */
+    bool is_table_setting =
+        text_starts_with(key, "self-optimizing.") || text_starts_with(key, "sinter.compaction.");
+
+    if (!strchr(key, '.') || is_table_setting)
         TRY(text_check_word("key", key, known_keys, err));
     if (json_kind(value) == JSON_NULL)
         return STATUS_OK;
@@ -85,9 +97,7 @@ enum status catalog_property_check(const char *key, const struct json *value, st
             texts &= json_text(json_at(value, i)) != NULL;
         if (!texts)
             return error_set(err, STATUS_INVALID, "%s must be a list of strings, such as [\"%s\"]", key,
-                             text_equal(key, "aliases") ? "spark_prod"
-                             : *key == 'a'              ? "s3://lake/tables"
-                                                        : "sales.*");
+                             example_item(key));
     } else if (is_section_key(key)) {
         if (json_kind(value) != JSON_OBJECT)
             return error_set(err, STATUS_INVALID, "%s needs keys and their values", key);
@@ -105,7 +115,8 @@ static void flatten(struct arena *arena, struct json *to, const char *key, const
         flatten(arena, to, arena_printf(arena, "%s.%s", key, member.key), member.value);
 }
 
-/* Threads may share a document only while nothing prints it, and reading a number as text would. */
+/* Reading a number as text prints it into the document, which is not safe while threads share that. So every
+ * scalar is made a string here. */
 static void copy_as_text(struct arena *arena, struct json *to, const struct json *from)
 {
     for (struct json_member member = {0}; json_next(from, &member);) {
@@ -120,7 +131,7 @@ static void copy_as_text(struct arena *arena, struct json *to, const struct json
     }
 }
 
-/* The embedded catalog moves with its data directory. */
+/* The embedded catalog has the same address wherever its data directory is moved. */
 static uint64_t address_of(const struct catalog_view *view)
 {
     static const char *const keys[] = {"uri", "warehouse", "prefix"};
@@ -130,6 +141,27 @@ static uint64_t address_of(const struct catalog_view *view)
         const char *value = json_get_text(view->properties, keys[i]);
 
         hash = hash_bytes(bytes_of_text(value ? value : ""), hash + 1);
+    }
+    return hash;
+}
+
+/* This is stored with each evaluation. A table whose catalog has another hash is evaluated anew. */
+static uint64_t hash_of(const struct catalog_view *view)
+{
+    const struct json *properties = view->properties;
+    uint64_t hash = hash_bytes(bytes_of_text(json_get_text(properties, "uri")), EVALUATOR_EDITION);
+
+    hash += view->layers.has_spark;
+    /* One REST server can have many catalogs. */
+    if (view->origin != ORIGIN_EMBEDDED && json_get(properties, "warehouse"))
+        hash = hash_bytes(bytes_of_text(json_get_text(properties, "warehouse")), hash);
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        hash = hash_bytes(bytes_of_text(view->layers.of[i] ? json_print(view->layers.of[i]) : ""), hash + 1);
+    /* A cached table keeps the storage that it was loaded with. */
+    for (struct json_member member = {0}; json_next(properties, &member);) {
+        if (text_starts_with(member.key, "s3.") || text_starts_with(member.key, "client."))
+            hash = hash_bytes(bytes_of_text(json_text(member.value)),
+                              hash_bytes(bytes_of_text(member.key), hash));
     }
     return hash;
 }
@@ -159,20 +191,7 @@ static enum status fill(struct catalog_view *view, const struct json *given,
     if (view->forward && hosting_serves(view->client))
         return error_set(err, STATUS_INVALID,
                          "forward is for REST catalogs; Sinter serves an SQL one itself");
-    view->hash = hash_bytes(bytes_of_text(json_get_text(properties, "uri")), EVALUATOR_EDITION);
-    view->hash += rules->has_spark;
-    /* One REST server can have many catalogs. */
-    if (view->origin != ORIGIN_EMBEDDED && json_get(properties, "warehouse"))
-        view->hash = hash_bytes(bytes_of_text(json_get_text(properties, "warehouse")), view->hash);
-    for (size_t i = 0; i < SOURCE_COUNT; i++)
-        view->hash = hash_bytes(bytes_of_text(view->layers.of[i] ? json_print(view->layers.of[i]) : ""),
-                                view->hash + 1);
-    /* A cached table keeps the storage that it was loaded with. */
-    for (struct json_member member = {0}; json_next(properties, &member);) {
-        if (text_starts_with(member.key, "s3.") || text_starts_with(member.key, "client."))
-            view->hash = hash_bytes(bytes_of_text(json_text(member.value)),
-                                    hash_bytes(bytes_of_text(member.key), view->hash));
-    }
+    view->hash = hash_of(view);
     return STATUS_OK;
 }
 
@@ -201,7 +220,7 @@ void catalog_view_release(struct catalog_view *view)
     free(view);
 }
 
-static void release_held(void *view)
+static void release_deferred(void *view)
 {
     catalog_view_release(view);
 }
@@ -209,7 +228,7 @@ static void release_held(void *view)
 const struct catalog_view *catalog_view_retain(struct catalog_view *view, struct arena *arena)
 {
     view->users++;
-    arena_defer(arena, release_held, view);
+    arena_defer(arena, release_deferred, view);
     return view;
 }
 
@@ -227,9 +246,12 @@ static bool matches_any(const struct json *patterns, struct table_name name)
 
 bool catalog_view_manages(const struct catalog_view *view, struct table_name name)
 {
-    return !view->observe &&
-           (view->origin == ORIGIN_EMBEDDED || (matches_any(json_get(view->properties, "manage"), name) &&
-                                                !matches_any(json_get(view->properties, "exclude"), name)));
+    if (view->observe)
+        return false;
+    if (view->origin == ORIGIN_EMBEDDED)
+        return true;
+    return matches_any(json_get(view->properties, "manage"), name) &&
+           !matches_any(json_get(view->properties, "exclude"), name);
 }
 
 const char *catalog_view_alias(const struct catalog_view *view, size_t index)

@@ -1,5 +1,5 @@
-/* One configuration of one catalog, with its client. Immutable and counted, so that a reload or a PUT never
- * changes what a running refresh or job sees. Any thread may call. */
+/* One configuration of one catalog, with its client. Immutable and reference-counted, so that a reload or a
+ * PUT never changes what a running refresh or job sees. Any thread may call. */
 #pragma once
 
 #include "catalog-client/catalog.h"

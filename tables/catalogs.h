@@ -1,5 +1,20 @@
 /* The set of catalogs: those of the configuration file or else the embedded one, and those added through the
- * API. */
+ * API. Any thread may call.
+ *
+ * Each catalog has a slot, with its name, its pool and its current view (catalog_view.h). A slot lasts until
+ * the registry is closed, so a pool never goes away under its users. A removed catalog is a slot with no
+ * view.
+ *
+ * Every row post looks up a catalog, and must not wait for a refresh or a listing. So the set has a
+ * read-write lock of its own:
+ *
+ * - The slots and their views change only under `control_mutex`, the registry's lock and the write lock
+ *   together. Holding any one of the three is enough to read them.
+ * - The write lock is taken last, and only to swap pointers. A writer that held it while it waited for the
+ *   registry's lock would make every post wait for that lock too.
+ * - A reader counts itself as a user of the view before it unlocks, so the view outlives its replacement.
+ * - A waiting writer keeps new readers out, so a reader must never take the lock twice.
+ * - Replaced views are released with no lock held, since the last user closes the catalog's connections. */
 #pragma once
 
 #include "base/pool.h"
@@ -24,7 +39,7 @@ struct catalog_status {
     bool discovery_failed; /* as a whole; an error may also be of some namespaces only */
 };
 
-/* STATUS_NOT_FOUND for an unknown name. */
+/* STATUS_NOT_FOUND for an unknown name. This and the next take only the read lock. */
 enum status catalogs_get(struct registry *registry, struct arena *arena, const char *name,
                          struct catalog_report *report, struct error *err) MUST_CHECK;
 

@@ -14,13 +14,16 @@ static void release_bytes(void *bytes)
     budget_release(BUDGET_CACHE, *(const int64_t *)bytes);
 }
 
-/* A REST catalog may vend the only keys to a table, and does so with a load. Without keys of its own Sinter
- * gets as far as it can with no remote file, and then loads. */
+/* A REST catalog may vend the only keys to a table, and does so with a load. If Sinter has no keys of its
+ * own, the table gets a storage that reaches no remote file. An evaluation that needs one then falls back to
+ * a load. */
 static const struct storage *storage_of(const struct catalog_view *catalog, struct arena *arena)
 {
-    return hosting_serves(catalog->client) || json_get(catalog->properties, "s3.access-key-id")
-               ? storage_retain(catalog_storage(catalog->client), arena)
-               : storage_default();
+    bool has_own_keys = hosting_serves(catalog->client) || json_get(catalog->properties, "s3.access-key-id");
+
+    if (!has_own_keys)
+        return storage_default();
+    return storage_retain(catalog_storage(catalog->client), arena);
 }
 
 static bool fill(struct committed_metadata *committed, const struct catalog_view *catalog, struct bytes reply)
@@ -46,7 +49,7 @@ struct committed_metadata *committed_metadata_new(const struct catalog_view *cat
 {
     struct committed_metadata *committed = memory_zeroed(sizeof *committed);
 
-    /* An offer only saves a load, and the events behind it must not wait. */
+    /* This only saves a load, which is not worth making the events behind it wait for memory. */
     reservation_forbid_waiting();
     bool filled = fill(committed, catalog, reply);
 

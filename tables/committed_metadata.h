@@ -1,6 +1,9 @@
-/* The metadata that a commit through Sinter has left, which spares the next refresh its load. It is used only
- * where it descends from the version last seen, so one that comes late or is of a namesake does no harm. One
- * thread at a time. */
+/* The metadata that a commit through /iceberg has left, which the next refresh can use instead of a load.
+ *
+ * It is used only if its metadata log has the version that was last evaluated, and no other event is waiting.
+ * So replies that overtake each other, a commit that went around Sinter, or another table of the same name
+ * cost a load and never a wrong verdict. Its memory counts against the cache's share. One thread at a time.
+ */
 #pragma once
 
 #include "tables/catalog_view.h"

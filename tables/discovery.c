@@ -1,8 +1,19 @@
-/* Lists a catalog, to find the tables that no event has announced and the ones that have gone. A listing that
- * tells each table's version also does the sweep's work. */
+/* Discovery lists a catalog, to find the tables that no event has announced and the ones that have gone.
+ *
+ * An SQL catalog's listing has every table's metadata location, so it finds new, changed and dropped tables,
+ * loads no other, and does the sweep's work too. A REST catalog's listing has only names.
+ *
+ * A catalog has one discovery at a time, but a job that is about to delete files may list it as well. Each
+ * discovery has a number, which a listing writes into every runtime that it sees. A runtime that is left with
+ * an older number is checked, and only that refresh drops it.
+ *
+ * These functions are called with the registry's lock, and release it for the catalog's calls, between slices
+ * and for logging. Each time they get it back, the service may be stopping or the catalog may have a new
+ * view. They then give up with STATUS_CANCELLED. A new view starts a new discovery. */
 #include "tables/runtime.h"
 
 #include "base/clock.h"
+#include "base/fault.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -11,34 +22,58 @@ enum {
 };
 #define RETRY_MS MINUTE_MS
 
+struct listing {
+    struct catalog_slot *catalog;
+    const struct catalog_view *view;
+    struct arena *arena;
+    const char *partial_failure; /* tells of the namespaces that could not be listed, or is NULL */
+};
+
+static struct listing listing_of(struct catalog_slot *catalog, struct arena *arena)
+{
+    return (struct listing){catalog, catalog_view_retain(catalog->view, arena), arena, NULL};
+}
+
+static bool is_cancelled(const struct listing *listing)
+{
+    return listing->catalog->registry->stopping || listing->catalog->view != listing->view;
+}
+
+static enum status check_cancelled(const struct listing *listing, struct error *err)
+{
+    return is_cancelled(listing) ? error_set(err, STATUS_CANCELLED, "cancelled") : STATUS_OK;
+}
+
 static void check_soon(struct runtime *runtime, int64_t now_ms)
 {
     runtime->sweep_ms = 0;
     runtime_reschedule(runtime, now_ms);
 }
 
-static void note_page(struct catalog_slot *catalog, struct arena *arena, const struct catalog_page *page)
+static void note_table(struct catalog_slot *catalog, struct arena *arena, const struct catalog_entry *entry,
+                       int64_t now_ms)
 {
-    int64_t now_ms = clock_now_ms();
+    struct runtime *runtime = runtime_lookup(catalog->registry, arena, catalog->name, entry->name);
 
-    for (const struct catalog_entry *entry = page->entries; entry < page->entries + page->count; entry++) {
-        struct runtime *runtime = runtime_lookup(catalog->registry, arena, catalog->name, entry->name);
+    if (!runtime) {
+        check_soon(runtime_add(catalog, entry->name), now_ms);
+        return;
+    }
+    runtime->listing = catalog->listing;
+    if (entry->version == NO_VERSION)
+        return;
+    bool has_changed = entry->version != runtime->record.version;
 
-        if (!runtime) {
-            check_soon(runtime_add(catalog, entry->name), now_ms);
-            continue;
-        }
-        runtime->listing = catalog->listing;
-        if (entry->version != NO_VERSION && entry->version != runtime->record.version)
-            runtime_note_outdated(runtime);
-        if (entry->version == NO_VERSION || runtime->record.fallback_interval_ms == NEVER)
-            continue;
-        if (entry->version != runtime->record.version) {
-            check_soon(runtime, now_ms);
-        } else {
-            runtime_postpone_sweep(runtime, now_ms);
-            runtime_reschedule(runtime, now_ms);
-        }
+    if (has_changed)
+        runtime_note_outdated(runtime);
+    /* A table whose sweep is turned off is refreshed only by events. */
+    if (runtime->record.fallback_interval_ms == NEVER)
+        return;
+    if (has_changed) {
+        check_soon(runtime, now_ms);
+    } else {
+        runtime_postpone_sweep(runtime, now_ms);
+        runtime_reschedule(runtime, now_ms);
     }
 }
 
@@ -47,117 +82,165 @@ static bool is_within(const char *namespace, const struct strings *outer)
     for (size_t i = 0; i < outer->count; i++) {
         size_t size = strlen(outer->items[i]);
 
-        if (strncmp(namespace, outer->items[i], size) == 0 &&
-            (!namespace[size] || namespace[size] == NAMESPACE_SEPARATOR))
+        if (strncmp(namespace, outer->items[i], size) != 0)
+            continue;
+        if (namespace[size] == '\0' || namespace[size] == NAMESPACE_SEPARATOR)
             return true;
     }
     return false;
 }
 
-/* A table is not missing from a namespace that could not be listed. */
-static void keep_unlisted(struct catalog_slot *catalog, const struct strings *namespaces)
+/* A table does not count as missing if its namespace could not be listed. */
+static void keep_unlisted(const struct listing *listing, const struct strings *namespaces)
 {
-    FOR_EACH_RUNTIME(runtime, catalog->registry)
-    {
+    struct catalog_slot *catalog = listing->catalog;
+    struct runtime_scan scan;
+
+    runtime_scan_begin(&scan, catalog->registry);
+    for (struct runtime *runtime; (runtime = runtime_scan_next(&scan)) && !is_cancelled(listing);) {
         if (runtime->catalog == catalog && is_within(runtime_name(runtime).namespace, namespaces))
             runtime->listing = catalog->listing;
     }
+    runtime_scan_end(&scan);
 }
 
-/* Holds the lock except while it waits on the catalog. STATUS_CANCELLED where the configuration changes under
- * it. *gap tells of the namespaces that could not be listed, and is NULL for a whole listing. */
-static enum status list_all(struct catalog_slot *catalog, const struct catalog_view *view,
-                            struct arena *arena, const char **gap, struct error *err)
+/* A REST catalog comes as a single page, however many tables it has. */
+static enum status note_page(struct listing *listing, struct arena *scratch, const struct catalog_page *page,
+                             struct error *err)
 {
-    struct registry *registry = catalog->registry;
-    struct table_name last, *after = NULL;
+    for (size_t first = 0; first < page->count; first += TABLES_PER_SLICE) {
+        size_t end = MIN(first + TABLES_PER_SLICE, page->count);
+        int64_t now_ms = clock_now_ms();
 
-    for (bool more = true; more;) {
-        struct arena scratch = {0};
-        struct catalog_page page;
-
-        pthread_mutex_unlock(&registry->mutex);
-        enum status status =
-            catalog_list_tables(view->client, &scratch, NULL, after, PAGE_TABLES, &page, err);
-        pthread_mutex_lock(&registry->mutex);
-        if (registry->stopping || catalog->view != view)
-            status = error_set(err, STATUS_CANCELLED, "cancelled");
-        more = status == STATUS_OK && page.count == PAGE_TABLES;
-        if (status == STATUS_OK && page.count > 0)
-            note_page(catalog, &scratch, &page);
-        if (status == STATUS_OK && page.failure) {
-            keep_unlisted(catalog, &page.unlisted);
-            *gap = arena_strdup(arena, page.failure);
-        }
-        if (more) {
-            last = page.entries[page.count - 1].name;
-            last = (struct table_name){arena_strdup(arena, last.namespace), arena_strdup(arena, last.table)};
-            after = &last;
-        }
-        arena_release(&scratch);
-        TRY(status);
+        for (size_t i = first; i < end; i++)
+            note_table(listing->catalog, scratch, &page->entries[i], now_ms);
+        registry_yield(listing->catalog->registry);
+        TRY(check_cancelled(listing, err));
     }
-    return STATUS_OK;
+    if (page->failure) {
+        keep_unlisted(listing, &page->unlisted);
+        listing->partial_failure = arena_strdup(listing->arena, page->failure);
+    }
+    return check_cancelled(listing, err);
 }
 
-static enum status list_now(struct catalog_slot *catalog, struct arena *arena, const char **gap,
-                            struct error *err)
+/* Lists the page that follows *after, or the first if that has no table. Leaves the place of the next page in
+ * *after, and no table there at the end. Unlike the others, this is called without the lock. */
+static enum status list_page(struct listing *listing, struct table_name *after, struct error *err)
 {
-    bool was_owed = catalog->listing_owed;
+    struct registry *registry = listing->catalog->registry;
+    struct arena scratch = {0};
+    struct catalog_page page;
+    enum status status = catalog_list_tables(listing->view->client, &scratch, NULL,
+                                             after->table ? after : NULL, PAGE_TABLES, &page, err);
+
+    registry_lock(registry);
+    if (check_cancelled(listing, err) != STATUS_OK)
+        status = STATUS_CANCELLED;
+    if (status == STATUS_OK)
+        status = note_page(listing, &scratch, &page, err);
+    registry_unlock(registry);
+
+    *after = (struct table_name){0};
+    if (status == STATUS_OK && page.count == PAGE_TABLES) {
+        struct table_name last = page.entries[page.count - 1].name;
+
+        after->namespace = arena_strdup(listing->arena, last.namespace);
+        after->table = arena_strdup(listing->arena, last.table);
+    }
+    arena_release(&scratch);
+    return status;
+}
+
+static enum status list_catalog(struct listing *listing, struct error *err)
+{
+    struct catalog_slot *catalog = listing->catalog;
+    bool was_needed = catalog->needs_listing;
     int64_t start_ms = clock_now_ms();
+    struct table_name after = {0};
+    enum status status;
 
-    *gap = NULL;
-    catalog->listing_owed = false;
-    enum status status = list_all(catalog, catalog_view_retain(catalog->view, arena), arena, gap, err);
+    catalog->needs_listing = false;
+    registry_unlock(catalog->registry);
+    do {
+        status = list_page(listing, &after, err);
+    } while (after.table);
+    registry_lock(catalog->registry);
 
-    if (status == STATUS_OK && !*gap)
+    if (check_cancelled(listing, err) != STATUS_OK)
+        status = STATUS_CANCELLED;
+    if (status == STATUS_OK && !listing->partial_failure)
         catalog->listed_ms = start_ms;
     else
-        catalog->listing_owed |= was_owed;
+        catalog->needs_listing |= was_needed;
     return status;
 }
 
 enum status discovery_list_now(struct catalog_slot *catalog, struct arena *arena, struct error *err)
 {
-    const char *gap;
+    struct listing listing = listing_of(catalog, arena);
 
-    TRY(list_now(catalog, arena, &gap, err));
-    return gap ? error_set(err, STATUS_UNAVAILABLE, "%s", gap) : STATUS_OK;
+    TRY(list_catalog(&listing, err));
+    if (listing.partial_failure)
+        return error_set(err, STATUS_UNAVAILABLE, "%s", listing.partial_failure);
+    return STATUS_OK;
+}
+
+/* The refresh asks for the table by its name, and drops it if it is really gone. */
+static void check_missing(const struct listing *listing, int64_t now_ms)
+{
+    struct catalog_slot *catalog = listing->catalog;
+    struct runtime_scan scan;
+
+    runtime_scan_begin(&scan, catalog->registry);
+    for (struct runtime *runtime; (runtime = runtime_scan_next(&scan)) && !is_cancelled(listing);) {
+        if (runtime->catalog == catalog && runtime->listing != catalog->listing)
+            check_soon(runtime, now_ms);
+    }
+    runtime_scan_end(&scan);
+}
+
+static void log_problem(const struct catalog_slot *catalog, const char *problem, bool is_partial)
+{
+    registry_unlock(catalog->registry);
+    log_warning("cannot list %scatalog %s: %s", is_partial ? "all of " : "", catalog->name, problem);
+    registry_lock(catalog->registry);
 }
 
 static void discover(struct catalog_slot *catalog, struct arena *arena)
 {
-    struct registry *registry = catalog->registry;
-    const char *gap;
+    struct listing listing = listing_of(catalog, arena);
     struct error err;
     LOG_SCOPE((struct log_scope){.catalog = catalog->name});
 
     catalog->listing++;
-    enum status status = list_now(catalog, arena, &gap, &err);
-    int64_t now_ms = clock_now_ms(), wait_ms = registry->discovery_interval_ms;
+    enum status status = list_catalog(&listing, &err);
 
+    if (status == STATUS_OK)
+        status = fault_point("discovery.listed", &err);
     if (status == STATUS_CANCELLED)
         return;
-    const char *problem = status == STATUS_OK ? gap : err.message;
+    bool failed = status != STATUS_OK;
+    const char *problem = failed ? err.message : listing.partial_failure;
 
-    /* A namespace that keeps failing must not have all the others listed every minute. */
-    if (status != STATUS_OK || (gap && !catalog->discovery_error))
-        wait_ms = MIN(wait_ms, RETRY_MS);
     if (problem && !text_equal(catalog->discovery_error, problem))
-        log_warning("cannot list %scatalog %s: %s", status == STATUS_OK ? "all of " : "", catalog->name,
-                    problem);
+        log_problem(catalog, problem, !failed);
+    if (is_cancelled(&listing))
+        return;
+    int64_t now_ms = clock_now_ms();
+    int64_t wait_ms = catalog->registry->discovery_interval_ms;
+    /* A namespace that keeps failing must not have all the others listed every minute. */
+    bool is_first_problem = problem && !catalog->discovery_error;
+
+    if (failed || is_first_problem)
+        wait_ms = MIN(wait_ms, RETRY_MS);
     memory_replace_text(&catalog->discovery_error, problem);
-    catalog->discovery_failed = status != STATUS_OK;
+    catalog->discovery_failed = failed;
     catalog->discovery_due_ms = MIN(catalog->discovery_due_ms, clock_after(now_ms, wait_ms));
-    if (status != STATUS_OK)
+    if (failed)
         return;
     catalog->discovered_ms = now_ms;
-    /* The refresh drops it, having asked for it by name. */
-    FOR_EACH_RUNTIME(runtime, registry)
-    {
-        if (runtime->catalog == catalog && runtime->listing != catalog->listing)
-            check_soon(runtime, now_ms);
-    }
+    check_missing(&listing, now_ms);
 }
 
 void discovery_run_task(struct task *task)
@@ -166,11 +249,11 @@ void discovery_run_task(struct task *task)
     struct registry *registry = catalog->registry;
     struct arena arena = {0};
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     if (catalog->view && !registry->stopping)
         discover(catalog, &arena);
     catalog->discovering = false;
     registry_wake_by(registry, catalog->discovery_due_ms);
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
     arena_release(&arena);
 }

@@ -8,7 +8,7 @@
 #define DISCOVERY_GAP_MS MINUTE_MS
 
 enum {
-    EVENTS_PER_TURN = 256
+    EVENTS_PER_SLICE = 256
 };
 
 struct candidate {
@@ -33,44 +33,68 @@ static void reject(struct event *event, const char *problem)
     event->problem = problem;
 }
 
-/* A runtime keeps an offer only while that covers every event since the last refresh began. Returns false
- * where the one that it has covers this event too. */
-static bool weigh_committed(struct intake *intake, struct runtime *runtime)
+/* A runtime keeps committed metadata only while that includes every event since the last refresh began.
+ * Returns false where the metadata that it has includes this event too. */
+static bool update_committed(struct intake *intake, struct runtime *runtime)
 {
-    struct committed_metadata *held = runtime->committed, *offered = intake->committed;
+    struct committed_metadata *kept = runtime->committed, *given = intake->committed;
+    bool includes_all;
 
-    if (held && offered && committed_metadata_follows(held, offered->version))
+    if (kept && given && committed_metadata_follows(kept, given->version))
         return false;
-    runtime->committed =
-        offered && (held ? committed_metadata_follows(offered, held->version) : !runtime->wants) ? offered
-                                                                                                 : NULL;
-    if (runtime->committed)
-        intake->committed = held;
+    if (kept)
+        includes_all = given && committed_metadata_follows(given, kept->version);
     else
-        committed_metadata_free(held);
+        includes_all = given && !runtime->refresh_wanted;
+    if (includes_all) {
+        runtime->committed = given;
+        intake->committed = kept;
+    } else {
+        runtime->committed = NULL;
+        committed_metadata_free(kept);
+    }
     return true;
+}
+
+/* What an event says that its table now has. */
+struct announcement {
+    enum awaited kind;
+    int64_t value;
+};
+
+static struct announcement announcement_of(const struct event *event)
+{
+    if (event->action == EVENT_COMMIT && event->has_snapshot_id)
+        return (struct announcement){AWAIT_SNAPSHOT, event->snapshot_id};
+    if (event->action == EVENT_COMMIT && event->metadata_location)
+        return (struct announcement){AWAIT_VERSION, (int64_t)catalog_version_of(event->metadata_location)};
+    return (struct announcement){AWAIT_CHANGE, (int64_t)NO_VERSION};
+}
+
+static bool is_evaluated(const struct table_record *record, struct announcement announced)
+{
+    const struct evaluation *evaluation = &record->evaluation;
+
+    if (evaluation->reason == REASON_NOT_EVALUATED || evaluation->reason == REASON_UNREADABLE_METADATA)
+        return false;
+    if (announced.kind == AWAIT_SNAPSHOT)
+        return announced.value == evaluation->snapshot_id && announced.value != NO_SNAPSHOT;
+    return announced.kind == AWAIT_VERSION && (uint64_t)announced.value == record->version;
 }
 
 static void follow(struct intake *intake, struct runtime *runtime, const struct event *event)
 {
-    const struct evaluation *evaluation = &runtime->record.evaluation;
-    bool by_snapshot = event->action == EVENT_COMMIT && event->has_snapshot_id;
-    bool by_version = event->action == EVENT_COMMIT && event->metadata_location;
-    uint64_t version = by_version ? catalog_version_of(event->metadata_location) : NO_VERSION;
+    struct announcement announced = announcement_of(event);
 
-    if (evaluation->reason != REASON_NOT_EVALUATED && evaluation->reason != REASON_UNREADABLE_METADATA &&
-        (by_snapshot ? event->snapshot_id == evaluation->snapshot_id && event->snapshot_id != NO_SNAPSHOT
-                     : by_version && version == runtime->record.version))
-        return;
-    if (!weigh_committed(intake, runtime))
+    if (is_evaluated(&runtime->record, announced) || !update_committed(intake, runtime))
         return;
     runtime_note_outdated(runtime);
-    enum lane lane = runtime->missed && !intake->landed ? LANE_RECHECK : LANE_URGENT;
-    bool queued = runtime->wants && runtime->lane == lane && runtime->tries == 0;
+    enum refresh_priority priority = runtime->missed && !intake->landed ? PRIORITY_RECHECK : PRIORITY_URGENT;
+    bool is_scheduled = runtime->refresh_wanted && runtime->priority == priority && runtime->retries == 0;
 
     if (!intake->landed) {
-        runtime->awaited = by_snapshot ? AWAIT_SNAPSHOT : by_version ? AWAIT_VERSION : AWAIT_CHANGE;
-        runtime->awaited_value = by_snapshot ? event->snapshot_id : (int64_t)version;
+        runtime->awaited = (uint8_t)announced.kind;
+        runtime->awaited_value = announced.value;
     }
     if (!runtime->cause_us)
         runtime->cause_us = clock_steady_us();
@@ -78,12 +102,12 @@ static void follow(struct intake *intake, struct runtime *runtime, const struct 
         runtime->record.marked = intake->unsaved = true;
         runtime_save(runtime);
     }
-    if (queued)
+    if (is_scheduled)
         return;
-    runtime->wants = true;
-    runtime->lane = (uint8_t)lane;
-    runtime->tries = 0;
-    runtime->not_before_ms = runtime->rested_ms;
+    runtime->refresh_wanted = true;
+    runtime->priority = (uint8_t)priority;
+    runtime->retries = 0;
+    runtime->not_before_ms = runtime->cooldown_until_ms;
     runtime_reschedule(runtime, clock_now_ms());
 }
 
@@ -110,14 +134,12 @@ static void add_dotted(struct intake *intake, struct catalog_slot *catalog, cons
 {
     const char *dot = strrchr(dotted, '.');
 
-    if (dot)
-        add_candidate(
-            intake, catalog,
-            (struct table_name){text_replace(intake->arena,
-                                             arena_strndup(intake->arena, dotted, (size_t)(dot - dotted)),
-                                             '.', NAMESPACE_SEPARATOR),
-                                dot + 1},
-            candidates);
+    if (!dot)
+        return;
+    const char *levels = arena_strndup(intake->arena, dotted, (size_t)(dot - dotted));
+    struct table_name name = {text_replace(intake->arena, levels, '.', NAMESPACE_SEPARATOR), dot + 1};
+
+    add_candidate(intake, catalog, name, candidates);
 }
 
 /* A qualified name that starts with a catalog's name or alias is in that catalog. Any other may start with an
@@ -152,8 +174,9 @@ static struct candidates resolve(struct intake *intake, struct event *event, str
     for (size_t i = 0; i < registry->catalog_count; i++) {
         struct catalog_slot *catalog = registry->catalogs[i];
 
-        if (named ? !is_called(catalog, event->catalog) : !catalog->view)
+        if (!catalog->view || (named && !is_called(catalog, event->catalog)))
             continue;
+        /* A commit that Sinter has seen names its catalog exactly, and another's alias must not match. */
         if (intake->landed && !text_equal(catalog->name, event->catalog))
             continue;
         if (name.table)
@@ -169,7 +192,9 @@ static struct candidates resolve(struct intake *intake, struct event *event, str
 
 static void check_ambiguity(struct intake *intake, struct event *event, size_t found)
 {
-    if (found > 1 && event->table && !event->catalog && !event->catalog_is_guess)
+    bool could_name_catalog = event->table && !event->catalog && !event->catalog_is_guess;
+
+    if (found > 1 && could_name_catalog)
         reject(event,
                arena_printf(
                    intake->arena, "%zu catalogs have a table %s; say which in \"catalog\"", found,
@@ -234,16 +259,17 @@ static struct runtime *find_by_location(struct intake *intake, const char *file)
 static void take_unnamed(struct intake *intake, struct event *event)
 {
     struct registry *registry = intake->registry;
-    struct runtime *runtime =
-        event->uuid ? MAP_FIND(&registry->by_uuid, bytes_of_text(event->uuid), struct runtime, by_uuid)
-                    : NULL;
+    struct runtime *runtime = NULL;
 
+    if (event->uuid)
+        runtime = MAP_FIND(&registry->by_uuid, bytes_of_text(event->uuid), struct runtime, by_uuid);
     if (!runtime && event->metadata_location)
         runtime = find_by_location(intake, event->metadata_location);
     if (runtime) {
         follow(intake, runtime, event);
         return;
     }
+    /* The table may be new, and only a listing can tell its name. */
     event->outcome = EVENT_IGNORED;
     for (size_t i = 0; i < registry->catalog_count; i++) {
         struct catalog_slot *catalog = registry->catalogs[i];
@@ -257,9 +283,9 @@ static void take_unnamed(struct intake *intake, struct event *event)
 
 void intake_known(struct intake *intake)
 {
-    for (size_t first = 0; first < intake->events.count; first += EVENTS_PER_TURN) {
-        pthread_mutex_lock(&intake->registry->mutex);
-        for (size_t i = first; i < MIN(first + EVENTS_PER_TURN, intake->events.count); i++) {
+    for (size_t first = 0; first < intake->events.count; first += EVENTS_PER_SLICE) {
+        registry_lock(intake->registry);
+        for (size_t i = first; i < MIN(first + EVENTS_PER_SLICE, intake->events.count); i++) {
             struct event *event = &intake->events.items[i];
 
             if (event->outcome == EVENT_HINT && (event->table || event->qualified_name))
@@ -267,7 +293,7 @@ void intake_known(struct intake *intake)
             else if (event->outcome == EVENT_HINT)
                 take_unnamed(intake, event);
         }
-        pthread_mutex_unlock(&intake->registry->mutex);
+        registry_unlock(intake->registry);
     }
 }
 
@@ -286,9 +312,9 @@ static enum status look_up(struct intake *intake, const struct candidate *candid
                 "too many events have named tables that do not exist; send this one again later");
         const struct catalog_view *view = catalog_view_retain(catalog->view, intake->arena);
 
-        pthread_mutex_unlock(&registry->mutex);
+        registry_unlock(registry);
         enum status status = catalog_check(view->client, candidate->name, err);
-        pthread_mutex_lock(&registry->mutex);
+        registry_lock(registry);
         if (status != STATUS_OK)
             rate_spend(&catalog->misses);
         TRY(status);
@@ -315,15 +341,19 @@ static void take_unknown(struct intake *intake, const struct lookup *lookup, str
     for (size_t i = 0; i < lookup->candidates.count; i++) {
         const struct candidate *candidate = &lookup->candidates.items[i];
         struct error err;
-        enum status status = candidate->catalog == outage->catalog
-                                 ? error_set(&err, STATUS_UNAVAILABLE, "%s", outage->message)
-                                 : look_up(intake, candidate, lookup->event, &err);
+        enum status status;
 
+        if (candidate->catalog == outage->catalog)
+            status = error_set(&err, STATUS_UNAVAILABLE, "%s", outage->message);
+        else
+            status = look_up(intake, candidate, lookup->event, &err);
         found += status == STATUS_OK;
+        /* A catalog's failure says more than another's "no such table". */
         if (status == STATUS_OK || (problem && status == STATUS_NOT_FOUND))
             continue;
         problem = arena_strdup(intake->arena, err.message);
-        trouble = status == STATUS_NOT_FOUND ? trouble : status;
+        if (status != STATUS_NOT_FOUND)
+            trouble = status;
         if (status == STATUS_UNAVAILABLE)
             *outage = (struct outage){candidate->catalog, problem};
     }
@@ -356,8 +386,8 @@ void intake_unknown(struct intake *intake)
     struct outage outage = {0};
 
     for (size_t i = 0; i < intake->lookup_count; i++) {
-        pthread_mutex_lock(&intake->registry->mutex);
+        registry_lock(intake->registry);
         take_unknown(intake, &intake->lookups[i], &outage);
-        pthread_mutex_unlock(&intake->registry->mutex);
+        registry_unlock(intake->registry);
     }
 }

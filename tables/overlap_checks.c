@@ -1,4 +1,4 @@
-/* What the registry remembers may be stale, so it only names suspects. A load decides. */
+/* What the registry remembers may be stale, so it only names candidates. A load decides. */
 #include "tables/overlap_checks.h"
 
 #include "base/text.h"
@@ -6,18 +6,18 @@
 #include "tables/catalogs.h"
 #include "tables/runtime.h"
 
-struct suspect {
+struct candidate {
     const char *catalog;
     struct table_name name;
 };
 
-struct inquiry {
+struct overlap_check {
     struct arena arena;
     struct registry *registry;
     const struct file_owner *owner;
     const char *location; /* canonical; NULL where only copies matter */
-    struct suspect *suspects;
-    size_t suspect_count;
+    struct candidate *candidates;
+    size_t candidate_count;
 };
 
 bool file_owner_is(const struct file_owner *owner, const char *catalog, struct table_name name)
@@ -26,108 +26,119 @@ bool file_owner_is(const struct file_owner *owner, const char *catalog, struct t
            text_equal(name.table, owner->name.table);
 }
 
-static bool is_copy(const struct inquiry *inquiry, const char *uuid)
+static bool is_copy(const struct overlap_check *check, const char *uuid)
 {
-    return uuid && inquiry->owner->table->uuid && strcasecmp(uuid, inquiry->owner->table->uuid) == 0;
+    return uuid && check->owner->table->uuid && strcasecmp(uuid, check->owner->table->uuid) == 0;
 }
 
-/* Either may be NULL. A data folder is in the way from above too, since its partitions may lie here. */
-static bool overlaps(const struct inquiry *inquiry, const char *location, const char *data_folder)
+/* Either may be NULL. A location overlaps if it lies in the owner's. A data folder also overlaps if it is
+ * above the owner's location, since its partitions may lie there. */
+static bool overlaps(const struct overlap_check *check, const char *location, const char *data_folder)
 {
     struct arena arena = {0};
 
-    if (!inquiry->location)
+    if (!check->location)
         return false;
-    data_folder = data_folder ? storage_canonical(&arena, data_folder) : NULL;
-    bool found = (location && path_within(inquiry->location, storage_canonical(&arena, location))) ||
-                 (data_folder && (path_within(inquiry->location, data_folder) ||
-                                  path_within(data_folder, inquiry->location)));
+    bool found = location && path_within(check->location, storage_canonical(&arena, location));
 
+    if (!found && data_folder) {
+        const char *folder = storage_canonical(&arena, data_folder);
+
+        found = path_within(check->location, folder) || path_within(folder, check->location);
+    }
     arena_release(&arena);
     return found;
 }
 
-static enum status examine(const struct inquiry *inquiry, struct arena *arena, const struct suspect *suspect,
-                           struct error *err)
+static bool has_files_here(const struct overlap_check *check, struct arena *arena, const struct table *other)
 {
-    const char *name = table_name_text(arena, suspect->name);
+    /* Of a table whose format Sinter cannot read, only the JSON is there. */
+    if (!other->location)
+        return overlaps(check, json_get_text(other->json, "location"), NULL);
+    return overlaps(check, other->location, location_of_data_folder(arena, other)) ||
+           overlaps(check, location_of_metadata(arena, other, ""), NULL);
+}
+
+static enum status examine(const struct overlap_check *check, struct arena *arena,
+                           const struct candidate *candidate, struct error *err)
+{
+    const char *name = table_name_text(arena, candidate->name);
     struct catalog_report catalog;
     struct table *other;
 
-    TRY(catalogs_get(inquiry->registry, arena, suspect->catalog, &catalog, err));
-    if (catalog_load(catalog.view->client, arena, suspect->name, NO_VERSION, &other, err) != STATUS_OK)
+    TRY(catalogs_get(check->registry, arena, candidate->catalog, &catalog, err));
+    if (catalog_load(catalog.view->client, arena, candidate->name, NO_VERSION, &other, err) != STATUS_OK)
         return error_recast(err, err->status == STATUS_UNSUPPORTED ? STATUS_CORRUPT : err->status,
-                            "cannot tell whether %s.%s shares this table's files", suspect->catalog, name);
-    if (is_copy(inquiry, other->uuid))
+                            "cannot tell whether %s.%s shares this table's files", candidate->catalog, name);
+    if (is_copy(check, other->uuid))
         return error_set(err, STATUS_UNSUPPORTED,
                          "%s.%s has this table's UUID and so shares its files; unregister one of the two",
-                         suspect->catalog, name);
-    if (other->location ? overlaps(inquiry, other->location, location_of_data_folder(arena, other)) ||
-                              overlaps(inquiry, location_of_metadata(arena, other, ""), NULL)
-                        : overlaps(inquiry, json_get_text(other->json, "location"), NULL))
+                         candidate->catalog, name);
+    if (has_files_here(check, arena, other))
         return error_set(err, STATUS_UNSUPPORTED, "%s.%s keeps files in this table's location, %s",
-                         suspect->catalog, name, inquiry->owner->table->location);
+                         candidate->catalog, name, check->owner->table->location);
     return STATUS_OK;
 }
 
-/* Releases the inquiry. */
-static enum status examine_suspects(struct inquiry *inquiry, struct error *err)
+/* Releases the check. */
+static enum status examine_candidates(struct overlap_check *check, struct error *err)
 {
     enum status status = STATUS_OK;
 
-    for (size_t i = 0; status == STATUS_OK && i < inquiry->suspect_count; i++) {
+    for (size_t i = 0; status == STATUS_OK && i < check->candidate_count; i++) {
         struct arena arena = {0};
 
-        status = examine(inquiry, &arena, &inquiry->suspects[i], err);
+        status = examine(check, &arena, &check->candidates[i], err);
         arena_release(&arena);
         if (status == STATUS_NOT_FOUND)
             status = STATUS_OK;
     }
-    arena_release(&inquiry->arena);
+    arena_release(&check->arena);
     return status;
 }
 
-static void suspect(struct inquiry *inquiry, const struct runtime *runtime)
+static void add_candidate(struct overlap_check *check, const struct runtime *runtime)
 {
     struct table_name name = runtime_name(runtime);
-    struct arena *arena = &inquiry->arena;
+    struct arena *arena = &check->arena;
 
-    if (!file_owner_is(inquiry->owner, runtime->key, name))
-        *ARENA_PUSH(arena, inquiry->suspects, inquiry->suspect_count) =
-            (struct suspect){arena_strdup(arena, runtime->key),
-                             {arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)}};
+    if (!file_owner_is(check->owner, runtime->key, name))
+        *ARENA_PUSH(arena, check->candidates, check->candidate_count) =
+            (struct candidate){arena_strdup(arena, runtime->key),
+                               {arena_strdup(arena, name.namespace), arena_strdup(arena, name.table)}};
 }
 
 enum status overlap_check_copies(struct registry *registry, const struct file_owner *owner, struct error *err)
 {
-    struct inquiry inquiry = {.registry = registry, .owner = owner};
+    struct overlap_check check = {.registry = registry, .owner = owner};
 
     if (!owner->table->uuid)
         return STATUS_OK;
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     for (struct map_entry *entry = map_find(&registry->by_uuid, bytes_of_text(owner->table->uuid)); entry;
          entry = map_find_next(entry))
-        suspect(&inquiry, MAP_OWNER(entry, struct runtime, by_uuid));
-    pthread_mutex_unlock(&registry->mutex);
-    return examine_suspects(&inquiry, err);
+        add_candidate(&check, MAP_OWNER(entry, struct runtime, by_uuid));
+    registry_unlock(registry);
+    return examine_candidates(&check, err);
 }
 
 enum status overlap_check_location(struct registry *registry, const struct file_owner *owner,
                                    struct error *err)
 {
-    struct inquiry inquiry = {.registry = registry, .owner = owner};
+    struct overlap_check check = {.registry = registry, .owner = owner};
 
-    inquiry.location = storage_canonical(&inquiry.arena, owner->table->location);
-    pthread_mutex_lock(&registry->mutex);
+    check.location = storage_canonical(&check.arena, owner->table->location);
+    /* This scan keeps the lock throughout. One in slices could miss a table that is being renamed. */
+    registry_lock(registry);
     FOR_EACH_RUNTIME(runtime, registry)
     {
         const struct table_record *record = &runtime->record;
 
         /* A location above this one may have its data folder here. */
-        if (is_copy(&inquiry, record->uuid) || overlaps(&inquiry, NULL, record->location) ||
-            overlaps(&inquiry, NULL, record->data_folder))
-            suspect(&inquiry, runtime);
+        if (is_copy(&check, record->uuid) || overlaps(&check, NULL, record->location) ||
+            overlaps(&check, NULL, record->data_folder))
+            add_candidate(&check, runtime);
     }
-    pthread_mutex_unlock(&registry->mutex);
-    return examine_suspects(&inquiry, err);
+    registry_unlock(registry);
+    return examine_candidates(&check, err);
 }

@@ -4,6 +4,7 @@
 
 #include "tables/registry.h"
 
+/* The table whose files are about to be deleted. */
 struct file_owner {
     const struct catalog_view *catalog;
     struct table_name name;

@@ -7,7 +7,7 @@
 
 struct pins {
     pthread_mutex_t mutex;
-    struct list held;
+    struct list in_arenas;
     struct list timed; /* the least recently renewed first */
     struct map timed_by_key;
 };
@@ -29,7 +29,7 @@ struct pins *pins_new(void)
     return pins;
 }
 
-/* One that has ended may wait behind one that has not. */
+/* Stops at the first pin that is still in force, so one that has ended may stay a little longer. */
 static void drop_ended(struct pins *pins, int64_t now_ms)
 {
     while (pins->timed.first && CONTAINER_OF(pins->timed.first, struct entry, link)->until_ms <= now_ms) {
@@ -62,7 +62,7 @@ static struct entry *entry_new(struct pins *pins, const char *uuid, int64_t snap
     return entry;
 }
 
-static void let_go(void *object)
+static void unpin(void *object)
 {
     struct entry *entry = object;
 
@@ -81,9 +81,9 @@ void pins_add(struct registry *registry, struct arena *arena, const char *uuid, 
     struct entry *entry = entry_new(pins, uuid, snapshot_id, reach);
 
     pthread_mutex_lock(&pins->mutex);
-    list_append(&pins->held, &entry->link);
+    list_append(&pins->in_arenas, &entry->link);
     pthread_mutex_unlock(&pins->mutex);
-    arena_defer(arena, let_go, entry);
+    arena_defer(arena, unpin, entry);
 }
 
 void pins_add_until(struct registry *registry, const char *uuid, int64_t snapshot_id, int64_t until_ms)
@@ -112,7 +112,7 @@ void pins_add_until(struct registry *registry, const char *uuid, int64_t snapsho
 struct pin *pins_list(struct registry *registry, struct arena *arena, const char *uuid, size_t *count)
 {
     struct pins *pins = registry->pins;
-    const struct list *lists[] = {&pins->held, &pins->timed};
+    const struct list *lists[] = {&pins->in_arenas, &pins->timed};
     int64_t now_ms = clock_now_ms();
     struct pin *found = NULL;
 
@@ -130,15 +130,18 @@ struct pin *pins_list(struct registry *registry, struct arena *arena, const char
     return found;
 }
 
-/* Version 1 has no sequence numbers, and writers' clocks may disagree, so either sign is enough. */
+/* Writers' clocks may disagree, so a later time or a later place in the history is enough. Format version 1
+ * has no sequence numbers, and there the order of the table's snapshots stands for them. */
 static bool may_follow(const struct snapshot *snapshot, const struct snapshot *first)
 {
-    return snapshot->timestamp_ms >= first->timestamp_ms ||
-           (first->sequence_number > 0 ? snapshot->sequence_number > first->sequence_number
-                                       : snapshot > first);
+    if (snapshot->timestamp_ms >= first->timestamp_ms)
+        return true;
+    if (first->sequence_number > 0)
+        return snapshot->sequence_number > first->sequence_number;
+    return snapshot > first;
 }
 
-void pins_spare(struct registry *registry, const struct table *table, bool *doomed)
+void pins_spare(struct registry *registry, const struct table *table, bool *expiring)
 {
     struct arena arena = {0};
     size_t count;
@@ -148,10 +151,14 @@ void pins_spare(struct registry *registry, const struct table *table, bool *doom
         const struct snapshot *pinned = table_snapshot(table, pins[p].snapshot_id);
 
         if (pinned)
-            doomed[pinned - table->snapshots] = false;
-        for (size_t i = 0; pins[p].reach == PIN_ONWARD && i < table->snapshot_count; i++) {
-            if (pinned ? may_follow(&table->snapshots[i], pinned) : pins[p].snapshot_id == NO_SNAPSHOT)
-                doomed[i] = false;
+            expiring[pinned - table->snapshots] = false;
+        if (pins[p].reach != PIN_ONWARD)
+            continue;
+        bool pins_all = pins[p].snapshot_id == NO_SNAPSHOT;
+
+        for (size_t i = 0; i < table->snapshot_count; i++) {
+            if (pinned ? may_follow(&table->snapshots[i], pinned) : pins_all)
+                expiring[i] = false;
         }
     }
     arena_release(&arena);

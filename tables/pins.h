@@ -1,5 +1,15 @@
-/* Snapshots that are being read, which expiry keeps. Pins are by a table's UUID, and in memory only. Any
- * thread may call, and nothing here waits on I/O. A NULL UUID pins nothing. */
+/* Pins are the snapshots that are in use, which expiry keeps. Any thread may call, and nothing here waits on
+ * I/O. They are kept by the table's UUID, so they follow a rename. A NULL UUID pins nothing.
+ *
+ * - A query pins from before its load, so an expiry that has already committed waits for it before deleting.
+ * - A job pins all history since its start, which its recovery needs.
+ * - A fresh view's lease pins the view's parent.
+ *
+ * Pins are in memory only. After a restart, jobs and leases pin again before any worker runs.
+ *
+ * A pin lasts either as long as an arena or until a time. A timed pin that has ended is ignored, and is freed
+ * when a later one is added. One mutex guards all pins, and no other of this folder's locks is taken under
+ * it. */
 #pragma once
 
 #include "tables/registry.h"
@@ -16,7 +26,7 @@ struct pin {
     int64_t since_us; /* by the steady clock */
 };
 
-/* A snapshot may expire between its load and its pin. A reader that cannot bear that holds a PIN_LOADING from
+/* A snapshot may expire between its load and its pin. A reader that cannot risk that keeps a PIN_LOADING from
  * before the load until it has pinned what it found. */
 
 /* Lasts as long as the arena. */
@@ -29,8 +39,8 @@ void pins_add_until(struct registry *registry, const char *uuid, int64_t snapsho
 /* Copies of the table's pins. */
 struct pin *pins_list(struct registry *registry, struct arena *arena, const char *uuid, size_t *count);
 
-/* Clears the flag of each of the table's snapshots that is pinned. */
-void pins_spare(struct registry *registry, const struct table *table, bool *doomed);
+/* `expiring` has a flag for each of the table's snapshots. Clears those of the pinned ones. */
+void pins_spare(struct registry *registry, const struct table *table, bool *expiring);
 
 /* For the registry. */
 struct pins *pins_new(void) NEVER_NULL;

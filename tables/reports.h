@@ -1,4 +1,7 @@
-/* Copies of runtimes' state, for the API and for jobs. Nothing here waits on I/O. */
+/* Copies of runtimes' state, for the API and for jobs. Nothing here waits on I/O.
+ *
+ * A listing and the totals visit the tables in slices, so they do not describe a single instant. Each report
+ * does. */
 #pragma once
 
 #include "state/table_rows.h"
@@ -46,7 +49,7 @@ struct table_query {
     const char *catalog;
     const char *status;
     const char *name;   /* a pattern, for the table's name alone or after its dotted namespace */
-    const char *search; /* words that catalog.namespace.table must all hold, in either case of ASCII */
+    const char *search; /* words that catalog.namespace.table must all contain, in either case of ASCII */
     const char *uuid;
     const char *location;
     enum table_order order;

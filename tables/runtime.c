@@ -1,4 +1,4 @@
-/* Runtimes' lifetimes, and the indexes that find them. */
+/* The lifetimes of runtimes, the indexes that find them, and the lists of those that are not saved yet. */
 #include "tables/runtime.h"
 
 #include "base/clock.h"
@@ -6,11 +6,16 @@
 
 #include <stdlib.h>
 
-struct table_name runtime_name(const struct runtime *runtime)
+struct table_name runtime_key_name(const char *key)
 {
-    const char *namespace = strchr(runtime->key, '\0') + 1;
+    const char *namespace = strchr(key, '\0') + 1;
 
     return (struct table_name){namespace, strchr(namespace, '\0') + 1};
+}
+
+struct table_name runtime_name(const struct runtime *runtime)
+{
+    return runtime_key_name(runtime->key);
 }
 
 static size_t key_size(const char *catalog, struct table_name name)
@@ -43,33 +48,33 @@ struct runtime *runtime_add(struct catalog_slot *catalog, struct table_name name
     runtime->record.evaluation.due_ms = NEVER;
     runtime->record.imports = NO_IMPORTS;
     runtime->record.fallback_interval_ms = HOUR_MS;
-    runtime->refresh.run = refresh_run_task;
+    runtime->refresh.run = catalog->registry->run_refresh;
     runtime->users = 1;
     runtime->listing = catalog->listing;
     runtime->key_size = (uint32_t)size;
     write_key(runtime->key, catalog->name, name);
     map_add(&catalog->registry->by_name, &runtime->by_name, bytes_of(runtime->key, size));
     catalog->table_count++;
-    runtime_note_if_behind(runtime);
+    runtime_update_examined(runtime);
     return runtime;
 }
 
-void runtime_note_if_behind(struct runtime *runtime)
+void runtime_update_examined(struct runtime *runtime)
 {
-    bool behind = runtime->outdated || runtime->refreshing || !runtime->record.imports.complete;
-    struct list *list = behind ? &runtime->catalog->registry->behind : &runtime->catalog->examined;
+    bool is_examined = runtime->record.imports.complete && !runtime->outdated && !runtime->refreshing;
+    struct list *list = is_examined ? &runtime->catalog->examined : &runtime->catalog->registry->unexamined;
 
-    if (!runtime->dropped && runtime->behind.list != list)
-        list_append(list, &runtime->behind);
+    if (!runtime->dropped && runtime->by_examination.list != list)
+        list_append(list, &runtime->by_examination);
 }
 
 void runtime_note_outdated(struct runtime *runtime)
 {
     runtime->outdated = true;
-    runtime_note_if_behind(runtime);
+    runtime_update_examined(runtime);
 }
 
-/* Replaces the table's entries in the index of imports. */
+/* Replaces the table's entries in the index of imports. Each of `folders` ends with a newline. */
 static void index_imports(struct runtime *runtime, const char *folders)
 {
     struct map *index = &runtime->catalog->registry->by_import;
@@ -81,8 +86,11 @@ static void index_imports(struct runtime *runtime, const char *folders)
     free(runtime->import_entries);
     for (const char *at = folders; at && *at; at++)
         count += *at == '\n';
-    entry = runtime->import_entries = count > 0 ? memory_zeroed((count + 1) * sizeof *entry) : NULL;
-    for (const char *end; count-- > 0 && (end = strchr(folders, '\n')); folders = end + 1, entry++) {
+    runtime->import_entries = NULL;
+    if (count == 0)
+        return;
+    entry = runtime->import_entries = memory_zeroed((count + 1) * sizeof *entry);
+    for (const char *end; (end = strchr(folders, '\n')); folders = end + 1, entry++) {
         entry->folder_hash = hash_bytes(bytes_of(folders, (size_t)(end - folders)), 0);
         entry->runtime = runtime;
         map_add(index, &entry->by_folder, bytes_of(&entry->folder_hash, sizeof entry->folder_hash));
@@ -122,23 +130,43 @@ static void enter_indexes(struct runtime *runtime)
 void runtime_assign(struct runtime *runtime, const struct table_record *record)
 {
     struct table_record next = *record;
-    bool moved =
-        !text_equal(next.uuid, runtime->record.uuid) || !text_equal(next.location, runtime->record.location);
+    bool is_other_table = !text_equal(next.uuid, runtime->record.uuid);
+    bool has_moved = !text_equal(next.location, runtime->record.location);
+    bool must_reindex = (is_other_table || has_moved) && !runtime->dropped;
 
-    if (runtime->import_entries && !text_equal(next.uuid, runtime->record.uuid))
-        runtime->catalog->listing_owed = true;
+    /* The table that had this name may live on under another, with its imports. */
+    if (runtime->import_entries && is_other_table)
+        runtime->catalog->needs_listing = true;
     if (!runtime->dropped && !text_equal(next.imports.folders, runtime->record.imports.folders))
         index_imports(runtime, next.imports.folders);
-    if (moved && !runtime->dropped) {
+    if (must_reindex) {
         leave_indexes(runtime);
-    } else { /* the index borrows the UUID */
+    } else {
+        /* The index borrows the UUID's text, so it must stay where it is. */
         next.uuid = runtime->record.uuid;
         next.location = runtime->record.location;
     }
     table_record_assign(&runtime->record, &next);
-    if (moved && !runtime->dropped)
+    if (must_reindex)
         enter_indexes(runtime);
-    runtime_note_if_behind(runtime);
+    runtime_update_examined(runtime);
+}
+
+/* Marks that events wait for are saved first. A dropped table goes in the same list, so that its removal
+ * cannot overtake, and undo, the saving of a new table with the same name. */
+void runtime_save(struct runtime *runtime)
+{
+    struct registry *registry = runtime->catalog->registry;
+    bool is_urgent = runtime->dropped || (runtime->record.marked && !runtime->mark_saved);
+    const struct list *present = runtime->unsaved.list;
+
+    if (present == &registry->unsaved_marks || (present && !is_urgent))
+        return;
+    if (!present)
+        runtime->users++;
+    if (!registry->unsaved.first && !registry->unsaved_marks.first)
+        pthread_cond_signal(&registry->saver_changed);
+    list_append(is_urgent ? &registry->unsaved_marks : &registry->unsaved, &runtime->unsaved);
 }
 
 void runtime_drop(struct runtime *runtime)
@@ -149,14 +177,15 @@ void runtime_drop(struct runtime *runtime)
     runtime_save(runtime);
     runtime->catalog->table_count--;
     leave_indexes(runtime);
-    runtime->catalog->listing_owed |= runtime->import_entries != NULL;
+    runtime->catalog->needs_listing |= runtime->import_entries != NULL;
     index_imports(runtime, NULL);
-    list_remove(&runtime->behind);
+    list_remove(&runtime->by_examination);
+    runtime_scans_skip(runtime);
     map_remove(&registry->by_name, &runtime->by_name);
     timers_set(&registry->timers, &runtime->timer, NEVER);
     list_remove(&runtime->ready);
     list_remove(&runtime->housekeeping_ready);
-    if (runtime->place == PLACE_LANE)
+    if (runtime->queued == IN_REFRESH_QUEUE)
         list_remove(&runtime->refresh.link);
     runtime_release(runtime);
 }
@@ -172,57 +201,25 @@ void runtime_release(struct runtime *runtime)
     free(runtime);
 }
 
-static void release_held(void *object)
+static void release_deferred(void *object)
 {
     struct runtime *runtime = object;
-    pthread_mutex_t *mutex = &runtime->catalog->registry->mutex;
+    struct registry *registry = runtime->catalog->registry;
 
-    pthread_mutex_lock(mutex);
+    registry_lock(registry);
     runtime_release(runtime);
-    pthread_mutex_unlock(mutex);
+    registry_unlock(registry);
 }
 
 void runtime_retain_locked(struct runtime *runtime, struct arena *arena)
 {
     runtime->users++;
-    arena_defer(arena, release_held, runtime);
+    arena_defer(arena, release_deferred, runtime);
 }
 
 void runtime_retain(struct runtime *runtime, struct arena *arena)
 {
-    pthread_mutex_lock(&runtime->catalog->registry->mutex);
+    registry_lock(runtime->catalog->registry);
     runtime_retain_locked(runtime, arena);
-    pthread_mutex_unlock(&runtime->catalog->registry->mutex);
-}
-
-static struct runtime *get(struct registry *registry, struct arena *arena, const char *catalog,
-                           struct table_name name, bool make)
-{
-    pthread_mutex_lock(&registry->mutex);
-    struct runtime *runtime = runtime_lookup(registry, arena, catalog, name);
-    struct catalog_slot *slot = !runtime && make ? catalog_slot_find(registry, catalog) : NULL;
-
-    if (slot) {
-        /* The caller refreshes it, or else the timer does. */
-        runtime = runtime_add(slot, name);
-        runtime->wants = true;
-        runtime->not_before_ms = clock_now_ms() + SECOND_MS;
-        runtime_reschedule(runtime, clock_now_ms());
-    }
-    if (runtime)
-        runtime_retain_locked(runtime, arena);
-    pthread_mutex_unlock(&registry->mutex);
-    return runtime;
-}
-
-struct runtime *registry_find(struct registry *registry, struct arena *arena, const char *catalog,
-                              struct table_name name)
-{
-    return get(registry, arena, catalog, name, false);
-}
-
-struct runtime *registry_adopt(struct registry *registry, struct arena *arena, const char *catalog,
-                               struct table_name name)
-{
-    return get(registry, arena, catalog, name, true);
+    registry_unlock(runtime->catalog->registry);
 }

@@ -10,31 +10,12 @@ enum {
     BATCH_ROWS = 500
 };
 
-/* Marks that events wait for go first. A dropped table goes with them, so that its removal cannot overtake,
- * and undo, the saving of a namesake. */
-static void queue(struct runtime *runtime, bool urgent)
-{
-    struct registry *registry = runtime->catalog->registry;
-
-    if (runtime->unsaved.list == &registry->unsaved_marks || (runtime->unsaved.list && !urgent))
-        return;
-    runtime->users += !runtime->unsaved.list;
-    if (!registry->unsaved.first && !registry->unsaved_marks.first)
-        pthread_cond_signal(&registry->saver_changed);
-    list_append(urgent ? &registry->unsaved_marks : &registry->unsaved, &runtime->unsaved);
-}
-
-void runtime_save(struct runtime *runtime)
-{
-    queue(runtime, runtime->dropped || (runtime->record.marked && !runtime->mark_saved));
-}
-
 void registry_when_saved(struct registry *registry, struct save_waiter *waiter)
 {
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     list_append(&registry->save_waiters, &waiter->link);
     pthread_cond_signal(&registry->saver_changed);
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
 }
 
 struct batch {
@@ -71,30 +52,32 @@ static void end_batch(struct registry *registry, struct batch *batch, bool saved
     for (size_t i = 0; i < batch->count; i++) {
         struct runtime *runtime = batch->runtimes[i];
 
-        if (saved)
+        if (saved) {
             runtime->mark_saved = batch->rows[i].record.marked && runtime->record.marked;
-        /* A row that a failure leaves behind is dropped again after the next start. */
-        else if (!runtime->dropped && !registry->closing)
+        } else if (!runtime->dropped && !registry->closing) {
+            /* A dropped table's row is not retried. After the next start the table is dropped again. */
             runtime_save(runtime);
+        }
         runtime_release(runtime);
     }
 }
 
+/* Needs the lock, and releases it meanwhile. */
 static bool save_batch(struct registry *registry)
 {
     struct batch batch = {0};
     struct error err;
 
     take_batch(registry, &batch);
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
 
     bool saved =
         batch.count == 0 || table_rows_save(registry->state, batch.rows, batch.count, &err) == STATUS_OK;
     if (!saved)
         log_error("cannot save the tables' state: %s", err.message);
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     end_batch(registry, &batch, saved);
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
 
     for (struct link *link; (link = list_take_first(&batch.waiters));) {
         struct save_waiter *waiter = CONTAINER_OF(link, struct save_waiter, link);
@@ -102,8 +85,16 @@ static bool save_batch(struct registry *registry)
         waiter->saved(waiter, saved ? NULL : &err);
     }
     arena_release(&batch.arena);
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     return saved;
+}
+
+/* NEVER leaves it to the next change to start the gathering. */
+static int64_t next_batch_ms(const struct registry *registry, bool last_was_saved)
+{
+    if (!last_was_saved)
+        return clock_now_ms() + RETRY_MS;
+    return registry->unsaved.count >= BATCH_ROWS ? 0 : NEVER;
 }
 
 void *saver_run(void *argument)
@@ -111,21 +102,25 @@ void *saver_run(void *argument)
     struct registry *registry = argument;
     int64_t due_ms = NEVER;
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     for (;;) {
-        bool any = registry->unsaved.first || registry->unsaved_marks.first;
+        bool has_rows = registry->unsaved.first || registry->unsaved_marks.first;
+        bool is_due = has_rows && (registry->closing || clock_now_ms() >= due_ms);
 
-        if (registry->save_waiters.first || (any && (registry->closing || clock_now_ms() >= due_ms))) {
+        if (is_due || registry->save_waiters.first) {
             bool saved = save_batch(registry);
 
-            due_ms = !saved ? clock_now_ms() + RETRY_MS : registry->unsaved.count >= BATCH_ROWS ? 0 : NEVER;
-        } else if (registry->closing) {
-            break;
-        } else {
-            due_ms = !any ? NEVER : due_ms == NEVER ? clock_now_ms() + GATHER_MS : due_ms;
-            clock_wait(&registry->saver_changed, &registry->mutex, due_ms);
+            due_ms = next_batch_ms(registry, saved);
+            continue;
         }
+        if (registry->closing)
+            break;
+        if (!has_rows)
+            due_ms = NEVER;
+        else if (due_ms == NEVER)
+            due_ms = clock_now_ms() + GATHER_MS;
+        clock_wait(&registry->saver_changed, &registry->mutex, due_ms);
     }
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
     return NULL;
 }

@@ -1,4 +1,15 @@
-/* Runtimes reach state.db in batches, on a thread of their own. */
+/* Writes the runtimes' records to state.db in batches, on a thread of its own.
+ *
+ * A changed runtime is on one of two lists, which retains it until its row is written:
+ *
+ * - `unsaved_marks` has the tables whose mark an event waits for, and the dropped ones. Every batch takes all
+ *   of them, and a waiter starts a batch at once.
+ * - `unsaved` has the rest. They gather for 100 ms, and a batch takes up to 500. A crash loses these changes;
+ *   the table's mark, the next listing or the sweep then leads to a new evaluation.
+ *
+ * The registry's lock guards the lists. A batch is copied under it and written without it, so a runtime that
+ * changes meanwhile is simply listed again. A batch that fails is listed again too, and is retried after a
+ * second. Closing the registry writes what is left. */
 #pragma once
 
 #include "base/list.h"

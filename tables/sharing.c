@@ -24,7 +24,7 @@ struct sharers {
     uint64_t recent[RECENT_FOLDERS]; /* hashes of what has been looked up, since many files share a folder */
 };
 
-/* What a folder's hash is among the recent ones for. */
+/* Seeds a folder's hash in `recent`, so that the three kinds of look-up are remembered apart. */
 enum lookup {
     LOOKUP_FILES,
     LOOKUP_LOCATION,
@@ -113,10 +113,10 @@ void sharers_add_file(struct sharers *sharers, const char *uri)
     const char *path = storage_canonical(&arena, uri);
     const char *key = arena_printf(&arena, "%s/", folder_key_of_file(&arena, uri));
 
-    pthread_mutex_lock(&sharers->registry->mutex);
+    registry_lock(sharers->registry);
     add_by_location(sharers, path);
     add_by_imports(sharers, key);
-    pthread_mutex_unlock(&sharers->registry->mutex);
+    registry_unlock(sharers->registry);
     arena_release(&arena);
 }
 
@@ -126,7 +126,7 @@ bool sharing_is_in_other_table(struct registry *registry, const struct file_owne
     const char *path = storage_canonical(&arena, uri);
     bool found = false;
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     for (const char *slash = strchr(path, '/'); slash && !found; slash = strchr(slash + 1, '/')) {
         struct map_entry *entry = find_folder(&registry->by_location, bytes_of(path, (size_t)(slash - path)));
 
@@ -136,7 +136,7 @@ bool sharing_is_in_other_table(struct registry *registry, const struct file_owne
             found = !file_owner_is(owner, runtime->key, runtime_name(runtime));
         }
     }
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
     arena_release(&arena);
     return found;
 }
@@ -146,9 +146,9 @@ static enum status load_sharer(const struct sharer *sharer, struct arena *arena,
 {
     struct catalog_slot *catalog = sharer->runtime->catalog;
 
-    pthread_mutex_lock(&catalog->registry->mutex);
+    registry_lock(catalog->registry);
     const struct catalog_view *view = catalog->view ? catalog_view_retain(catalog->view, arena) : NULL;
-    pthread_mutex_unlock(&catalog->registry->mutex);
+    registry_unlock(catalog->registry);
 
     if (!view)
         return error_set(err, STATUS_NOT_FOUND, "its catalog has been removed");
@@ -177,10 +177,10 @@ static void note_vanished(struct runtime *runtime)
 {
     struct registry *registry = runtime->catalog->registry;
 
-    pthread_mutex_lock(&registry->mutex);
-    runtime->catalog->listing_owed = true;
+    registry_lock(registry);
+    runtime->catalog->needs_listing = true;
     runtime_note_outdated(runtime);
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
 }
 
 enum status sharers_visit_files(struct sharers *sharers, struct cancel *cancel, uri_visitor *visit,
@@ -199,10 +199,10 @@ enum status sharers_visit_files(struct sharers *sharers, struct cancel *cancel, 
         if (status == STATUS_NOT_FOUND)
             note_vanished(vanished = sharer->runtime);
         else if (status != STATUS_OK)
-            return runtime_wrap_doubt(sharer->runtime, err);
+            return runtime_wrap_sharing_error(sharer->runtime, err);
     }
     if (!vanished)
         return STATUS_OK;
     error_set(err, STATUS_CONFLICT, "it has just been dropped or renamed");
-    return runtime_wrap_doubt(vanished, err);
+    return runtime_wrap_sharing_error(vanished, err);
 }

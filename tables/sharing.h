@@ -1,15 +1,31 @@
-/* Finding the other tables that may reach files which one table is about to delete.
+/* Finding the other tables that may reach files which one table is about to delete. These calls wait on
+ * catalogs and storage.
  *
- * The registry indexes each table by its location, and by the folders outside it in which it has files. So
- * the cost follows the files and what has changed, and not the number of tables. An index only names
- * candidates: each is then loaded and read. These calls wait on catalogs and storage. */
+ * A table's imports are the folders outside its location in which it has files. At most 16 are kept; beyond
+ * that, a folder further up stands for several. The registry indexes each table by its location and by its
+ * imports, so the cost follows the files and what has changed, and not the number of tables. The indexes only
+ * name candidates: each is then loaded and read.
+ *
+ * Each table is in one of two states:
+ *
+ *   examined     The index has the imports of every snapshot of its newest known version.
+ *   unexamined   It has snapshots that nothing has read, a newer version is known of, or it is being
+ * refreshed.
+ *
+ * An evaluation that scans the current snapshot notes its imports at no cost. Other snapshots stay unread
+ * until the first job that deletes, which refreshes all unexamined tables. From then on each refresh of an
+ * examined table reads its new manifests at once.
+ *
+ * The registry's lock guards the indexes and the states, and is released for every load and listing. */
 #pragma once
 
 #include "formats/iceberg/reach.h"
 #include "tables/overlap_checks.h"
 
-/* Small catalogs are always searched for tables and commits that no event has announced. This says what
- * happens to large ones. They are listed only so often, however many jobs there are. */
+/* Small catalogs are always searched for tables and commits that no event has announced: an SQL catalog of up
+ * to 1,000 tables is listed, and a REST catalog of up to 100 is listed and has each table checked. This says
+ * what happens to larger ones. However many jobs there are, such a listing is good for 1 s per 10,000 tables.
+ */
 enum catch_up {
     CATCH_UP_QUICK, /* none is listed, since someone is waiting */
     CATCH_UP_USUAL, /* SQL catalogs are, whose listings show every change */

@@ -1,5 +1,5 @@
-/* Before files are deleted: listing the catalogs where that is cheap or owed, and refreshing the tables whose
- * imports the registry does not know in full. */
+/* Before files are deleted: listing the catalogs where that is cheap or necessary, and refreshing the tables
+ * whose imports the registry does not know in full. */
 #include "tables/sharing.h"
 
 #include "base/clock.h"
@@ -13,13 +13,13 @@ enum {
     /* A catalog is small up to these many tables. */
     MAX_TABLES_LISTED = 1000, /* SQL: one query tells every table's version */
     MAX_TABLES_CHECKED = 100, /* REST: one request for each table */
-    /* A larger one's listing is good for a millisecond for so many tables, which keeps listings to about a
-     * fiftieth of one core. */
+    /* A larger one's listing is reused for a millisecond per this many tables, which keeps listings to about
+     * a fiftieth of one core. */
     TABLES_PER_MS = 10,
     REFRESH_WIDTH = 4,
 };
 
-struct catching_up {
+struct catch_up_work {
     struct arena arena;
     struct registry *registry;
     const struct file_owner *owner;
@@ -29,7 +29,7 @@ struct catching_up {
     size_t table_count;
 };
 
-enum status runtime_wrap_doubt(const struct runtime *runtime, struct error *err)
+enum status runtime_wrap_sharing_error(const struct runtime *runtime, struct error *err)
 {
     struct arena arena = {0};
 
@@ -40,12 +40,12 @@ enum status runtime_wrap_doubt(const struct runtime *runtime, struct error *err)
     return err->status;
 }
 
-static bool is_own(const struct catching_up *work, const struct catalog_slot *catalog)
+static bool is_own(const struct catch_up_work *work, const struct catalog_slot *catalog)
 {
     return strcmp(catalog->name, work->owner->catalog->name) == 0;
 }
 
-static bool must_be_whole(const struct catching_up *work, const struct catalog_slot *catalog)
+static bool must_be_whole(const struct catch_up_work *work, const struct catalog_slot *catalog)
 {
     return work->depth == CATCH_UP_WHOLE && is_own(work, catalog);
 }
@@ -60,7 +60,7 @@ static bool is_small(const struct catalog_slot *catalog)
     return catalog->table_count <= (is_sql(catalog) ? MAX_TABLES_LISTED : MAX_TABLES_CHECKED);
 }
 
-static bool is_listing_due(const struct catching_up *work, const struct catalog_slot *catalog)
+static bool is_listing_due(const struct catch_up_work *work, const struct catalog_slot *catalog)
 {
     bool is_undiscovered = catalog->listed_ms == 0 && work->registry->discovery_interval_ms != NEVER &&
                            !catalog->discovery_error;
@@ -68,11 +68,11 @@ static bool is_listing_due(const struct catching_up *work, const struct catalog_
     bool is_recent =
         llabs(clock_now_ms() - catalog->listed_ms) < (int64_t)catalog->table_count / TABLES_PER_MS;
 
-    return is_small(catalog) || catalog->listing_owed || is_undiscovered || (is_wanted && !is_recent);
+    return is_small(catalog) || catalog->needs_listing || is_undiscovered || (is_wanted && !is_recent);
 }
 
 /* Holds the lock except while it waits on the catalog. */
-static enum status list_if_due(struct catching_up *work, struct catalog_slot *catalog, struct error *err)
+static enum status list_if_due(struct catch_up_work *work, struct catalog_slot *catalog, struct error *err)
 {
     /* A REST catalog may let Sinter load tables and not list them. */
     bool required = must_be_whole(work, catalog) || (is_sql(catalog) && is_own(work, catalog));
@@ -87,7 +87,7 @@ static enum status list_if_due(struct catching_up *work, struct catalog_slot *ca
 /* A table that Sinter may not read, or has never been able to, must not stop all deletion for good. What
  * Sinter last saw of it stands. A refresh that Sinter itself cut short is no such case, since the table is
  * there to be read. */
-static bool is_off_limits(const struct catching_up *work, const struct runtime *runtime)
+static bool is_unreadable(const struct catch_up_work *work, const struct runtime *runtime)
 {
     const struct catalog_slot *catalog = runtime->catalog;
 
@@ -98,22 +98,22 @@ static bool is_off_limits(const struct catching_up *work, const struct runtime *
     return runtime->refresh_error && !must_be_whole(work, catalog) && !catalog_is_down(catalog->view->client);
 }
 
-static void add_table(struct catching_up *work, struct runtime *runtime)
+static void add_table(struct catch_up_work *work, struct runtime *runtime)
 {
-    if (file_owner_is(work->owner, runtime->key, runtime_name(runtime)) || is_off_limits(work, runtime))
+    if (file_owner_is(work->owner, runtime->key, runtime_name(runtime)) || is_unreadable(work, runtime))
         return;
     runtime_retain_locked(runtime, &work->arena);
     *ARENA_PUSH(&work->arena, work->tables, work->table_count) = runtime;
 }
 
 /* A REST listing does not tell which tables have changed, so each has to be asked for. */
-static void add_all_tables(struct catching_up *work, const struct catalog_slot *catalog)
+static void add_all_tables(struct catch_up_work *work, const struct catalog_slot *catalog)
 {
     for (struct link *link = catalog->examined.first; link; link = link->next)
-        add_table(work, CONTAINER_OF(link, struct runtime, behind));
+        add_table(work, CONTAINER_OF(link, struct runtime, by_examination));
 }
 
-static enum status find_tables(struct catching_up *work, struct error *err)
+static enum status find_tables(struct catch_up_work *work, struct error *err)
 {
     struct registry *registry = work->registry;
 
@@ -122,12 +122,13 @@ static enum status find_tables(struct catching_up *work, struct error *err)
         if (registry->catalogs[i]->view)
             TRY(list_if_due(work, registry->catalogs[i], err));
     }
-    for (struct link *link = registry->behind.first; link; link = link->next)
-        add_table(work, CONTAINER_OF(link, struct runtime, behind));
+    for (struct link *link = registry->unexamined.first; link; link = link->next)
+        add_table(work, CONTAINER_OF(link, struct runtime, by_examination));
     for (size_t i = 0; i < registry->catalog_count; i++) {
         const struct catalog_slot *catalog = registry->catalogs[i];
+        bool is_small_rest = catalog->view && !is_sql(catalog) && is_small(catalog);
 
-        if (catalog->view && !is_sql(catalog) && is_small(catalog) && !catalog_is_down(catalog->view->client))
+        if (is_small_rest && !catalog_is_down(catalog->view->client))
             add_all_tables(work, catalog);
     }
     return STATUS_OK;
@@ -135,26 +136,28 @@ static enum status find_tables(struct catching_up *work, struct error *err)
 
 static enum status refresh_one(void *context, size_t index, struct error *err)
 {
-    const struct catching_up *work = context;
+    const struct catch_up_work *work = context;
     struct runtime *runtime = work->tables[index];
 
     TRY(cancel_check(work->cancel, err));
     if (runtime_refresh(runtime, REFRESH_IMPORTS, err) == STATUS_OK)
         return STATUS_OK;
-    pthread_mutex_lock(&work->registry->mutex);
-    /* A table that is gone is on no list, and nor is one that was only being checked. */
-    bool is_in_doubt =
-        runtime->behind.list == &work->registry->behind && !(runtime->denied && is_off_limits(work, runtime));
-    pthread_mutex_unlock(&work->registry->mutex);
+    registry_lock(work->registry);
+    /* The failure does not matter for a table that is gone, or that is examined and was only being checked.
+     */
+    bool is_unexamined = runtime->by_examination.list == &work->registry->unexamined;
+    bool is_forbidden = runtime->denied && is_unreadable(work, runtime);
+    bool is_unknown = is_unexamined && !is_forbidden;
+    registry_unlock(work->registry);
 
-    return is_in_doubt ? runtime_wrap_doubt(runtime, err) : STATUS_OK;
+    return is_unknown ? runtime_wrap_sharing_error(runtime, err) : STATUS_OK;
 }
 
-static enum status catch_up_once(struct catching_up work, struct error *err)
+static enum status catch_up_once(struct catch_up_work work, struct error *err)
 {
-    pthread_mutex_lock(&work.registry->mutex);
+    registry_lock(work.registry);
     enum status status = find_tables(&work, err);
-    pthread_mutex_unlock(&work.registry->mutex);
+    registry_unlock(work.registry);
 
     if (status == STATUS_OK)
         status = parallel_run(work.table_count, REFRESH_WIDTH, refresh_one, &work, NULL, err);
@@ -162,23 +165,23 @@ static enum status catch_up_once(struct catching_up work, struct error *err)
     return status;
 }
 
-static bool owes_listing(struct registry *registry)
+static bool any_needs_listing(struct registry *registry)
 {
-    bool owed = false;
+    bool needed = false;
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     for (size_t i = 0; i < registry->catalog_count; i++)
-        owed |= registry->catalogs[i]->view && registry->catalogs[i]->listing_owed;
-    pthread_mutex_unlock(&registry->mutex);
-    return owed;
+        needed |= registry->catalogs[i]->view && registry->catalogs[i]->needs_listing;
+    registry_unlock(registry);
+    return needed;
 }
 
 enum status sharing_catch_up(struct registry *registry, const struct file_owner *owner, enum catch_up depth,
                              struct cancel *cancel, struct error *err)
 {
-    struct catching_up work = {.registry = registry, .owner = owner, .depth = depth, .cancel = cancel};
+    struct catch_up_work work = {.registry = registry, .owner = owner, .depth = depth, .cancel = cancel};
 
     TRY(catch_up_once(work, err));
-    /* One of those refreshes may have found that a table with imports has lost its name. */
-    return owes_listing(registry) ? catch_up_once(work, err) : STATUS_OK;
+    /* One of those refreshes may have found that a table with imports was dropped or renamed. */
+    return any_needs_listing(registry) ? catch_up_once(work, err) : STATUS_OK;
 }

@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "tables/runtime.h"
 
-/* This takes no refresh: a job looks here when it starts, and before each commit. */
+/* No refresh is needed, since a job reads this time when it starts and before each commit. */
 void runtime_note_statement_start(struct runtime *runtime)
 {
     struct registry *registry = runtime->catalog->registry;
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     runtime->record.writer_wait.memory.statement_began_ms = clock_now_ms();
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
 }

@@ -1,4 +1,4 @@
-/* Word from an engine that it has begun a MERGE, UPDATE or DELETE. */
+/* An engine reports that it has begun a MERGE, UPDATE or DELETE. */
 #pragma once
 
 #include "tables/registry.h"

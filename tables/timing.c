@@ -8,7 +8,7 @@
 #define MARK_LINGER_MS (30 * SECOND_MS)
 
 enum {
-    TIMERS_PER_TURN = 1000
+    SWEEP_JITTER_DIVISOR = 5 /* a sweep comes up to a fifth early, so that tables drift apart */
 };
 
 void registry_wake_by(struct registry *registry, int64_t due_ms)
@@ -23,27 +23,31 @@ void runtime_postpone_sweep(struct runtime *runtime, int64_t now_ms)
 {
     int64_t interval_ms = MAX(runtime->record.fallback_interval_ms, SECOND_MS);
 
-    runtime->sweep_ms =
-        interval_ms == NEVER ? NEVER : clock_after(now_ms, interval_ms - random_below(interval_ms / 5));
+    runtime->sweep_ms = NEVER;
+    if (interval_ms != NEVER)
+        runtime->sweep_ms =
+            clock_after(now_ms, interval_ms - random_below(interval_ms / SWEEP_JITTER_DIVISOR));
 }
 
 static void submit(struct runtime *runtime)
 {
-    runtime->place = PLACE_POOL;
+    runtime->queued = IN_POOL;
     runtime->users++;
-    pool_submit(runtime->catalog->pool, &runtime->refresh, runtime->lane == LANE_SWEEP ? BACKGROUND : URGENT);
+    pool_submit(runtime->catalog->pool, &runtime->refresh,
+                runtime->priority == PRIORITY_SWEEP ? BACKGROUND : URGENT);
 }
 
-/* Submits as many as the lane's rate allows, and returns when it will allow the next. */
-static int64_t drain_lane(struct registry *registry, enum lane lane, int64_t now_ms)
+/* Submits as many as the queue's rate allows, and returns when it will allow the next. */
+static int64_t drain_queue(struct registry *registry, enum refresh_priority priority, int64_t now_ms)
 {
-    while (registry->lanes[lane].first) {
-        int64_t wait_ms = rate_wait_ms(&registry->lane_rates[lane], now_ms);
+    while (registry->refresh_queues[priority].first) {
+        int64_t wait_ms = rate_wait_ms(&registry->queue_rates[priority], now_ms);
 
         if (wait_ms > 0)
             return now_ms + wait_ms;
-        rate_spend(&registry->lane_rates[lane]);
-        submit(CONTAINER_OF(list_take_first(&registry->lanes[lane]), struct runtime, refresh.link));
+        rate_spend(&registry->queue_rates[priority]);
+        submit(
+            CONTAINER_OF(list_take_first(&registry->refresh_queues[priority]), struct runtime, refresh.link));
     }
     return NEVER;
 }
@@ -52,16 +56,16 @@ static void queue_refresh(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
 
-    if (runtime->place == PLACE_POOL) {
-        if (runtime->lane != LANE_SWEEP)
+    if (runtime->queued == IN_POOL) {
+        if (runtime->priority != PRIORITY_SWEEP)
             pool_hasten(runtime->catalog->pool, &runtime->refresh);
-    } else if (runtime->lane == LANE_URGENT) {
+    } else if (runtime->priority == PRIORITY_URGENT) {
         list_remove(&runtime->refresh.link);
         submit(runtime);
-    } else if (runtime->refresh.link.list != &registry->lanes[runtime->lane]) {
-        runtime->place = PLACE_LANE;
-        list_append(&registry->lanes[runtime->lane], &runtime->refresh.link);
-        registry_wake_by(registry, drain_lane(registry, runtime->lane, now_ms));
+    } else if (runtime->refresh.link.list != &registry->refresh_queues[runtime->priority]) {
+        runtime->queued = IN_REFRESH_QUEUE;
+        list_append(&registry->refresh_queues[runtime->priority], &runtime->refresh.link);
+        registry_wake_by(registry, drain_queue(registry, runtime->priority, now_ms));
     }
 }
 
@@ -72,60 +76,74 @@ static int64_t deferral_due_ms(const struct runtime *runtime, int64_t now_ms)
 
     if (!wait->memory.deferred_since_ms)
         return NEVER;
-    struct wait_reason hold = runtime_wait_reason(runtime, now_ms);
+    struct wait_reason reason = runtime_wait_reason(runtime, now_ms);
 
-    if (writer_wait_is_outdated(wait, wait_reason_stops_jobs(hold.kind)))
+    if (writer_wait_is_outdated(wait, wait_reason_stops_jobs(reason.kind)))
         return 0;
-    return wait_reason_stops_jobs(hold.kind) ? hold.until_ms : NEVER;
+    return wait_reason_stops_jobs(reason.kind) ? reason.until_ms : NEVER;
 }
 
-/* Each of the three returns when to look again. */
-static int64_t settle_refresh(struct runtime *runtime, int64_t now_ms)
+static bool has_old_configuration(const struct runtime *runtime)
 {
-    const struct table_record *record = &runtime->record;
+    return runtime->record.config_hash != runtime->catalog->view->hash;
+}
 
+/* When the table needs a refresh even without an event. */
+static int64_t next_refresh_ms(const struct runtime *runtime, int64_t now_ms)
+{
+    if (has_old_configuration(runtime))
+        return 0;
+    int64_t trigger_ms = table_record_due_ms(&runtime->record);
+    int64_t deferral_ms = deferral_due_ms(runtime, now_ms);
+
+    return MIN(runtime->sweep_ms, MIN(trigger_ms, deferral_ms));
+}
+
+/* This and the next three functions return when the table needs their attention again, or NEVER. */
+static int64_t reschedule_refresh(struct runtime *runtime, int64_t now_ms)
+{
     if (runtime->refreshing)
         return NEVER;
-    if (!runtime->wants) {
-        int64_t due_ms = record->config_hash != runtime->catalog->view->hash
-                             ? 0
-                             : MIN(runtime->sweep_ms, table_record_due_ms(record));
+    if (!runtime->refresh_wanted) {
+        int64_t due_ms = next_refresh_ms(runtime, now_ms);
 
-        due_ms = MIN(due_ms, deferral_due_ms(runtime, now_ms));
         if (due_ms > now_ms)
             return due_ms;
-        runtime->wants = true;
-        runtime->lane = LANE_SWEEP;
-        runtime->not_before_ms = runtime->rested_ms;
+        runtime->refresh_wanted = true;
+        runtime->priority = PRIORITY_SWEEP;
+        runtime->not_before_ms = runtime->cooldown_until_ms;
     }
-    if (runtime->not_before_ms > now_ms && runtime->place == PLACE_NONE)
+    if (runtime->not_before_ms > now_ms && runtime->queued == NOT_QUEUED)
         return runtime->not_before_ms;
     queue_refresh(runtime, now_ms);
     return NEVER;
 }
 
-static int64_t settle_mark(struct runtime *runtime, int64_t now_ms)
+static int64_t reschedule_mark(struct runtime *runtime, int64_t now_ms)
 {
-    if (!runtime->record.marked || runtime->wants || runtime->refreshing)
+    if (!runtime->record.marked || runtime->refresh_wanted || runtime->refreshing)
         return NEVER;
-    if (runtime->rested_ms + MARK_LINGER_MS > now_ms)
-        return runtime->rested_ms + MARK_LINGER_MS;
+    if (runtime->cooldown_until_ms + MARK_LINGER_MS > now_ms)
+        return runtime->cooldown_until_ms + MARK_LINGER_MS;
     runtime->record.marked = runtime->mark_saved = false;
     runtime_save(runtime);
     return NEVER;
 }
 
-static int64_t settle_job(struct runtime *runtime, int64_t now_ms)
+static int64_t reschedule_compaction(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
-    bool needed = runtime->claim == CLAIM_NONE && runtime->record.evaluation.pending_count > 0;
-    struct wait_reason hold =
-        needed ? runtime_wait_reason(runtime, now_ms) : (struct wait_reason){.until_ms = NEVER};
 
-    if (!needed || hold.kind != WAIT_REASON_NONE) {
+    if (runtime->job_lock != JOB_LOCK_FREE || runtime->record.evaluation.pending_count == 0) {
         list_remove(&runtime->ready);
-        /* A wait for other writers outlasts its time, until the refresh that is then due. */
-        return hold.until_ms > now_ms ? hold.until_ms : NEVER;
+        return NEVER;
+    }
+    struct wait_reason reason = runtime_wait_reason(runtime, now_ms);
+
+    if (reason.kind != WAIT_REASON_NONE) {
+        list_remove(&runtime->ready);
+        /* A wait for other writers can be past its time. It ends with the refresh that is then due. */
+        return reason.until_ms > now_ms ? reason.until_ms : NEVER;
     }
     if (!runtime->ready.list) {
         list_append(&registry->ready, &runtime->ready);
@@ -134,16 +152,60 @@ static int64_t settle_job(struct runtime *runtime, int64_t now_ms)
     return NEVER;
 }
 
+static int64_t reschedule_housekeeping(struct runtime *runtime, int64_t now_ms)
+{
+    struct registry *registry = runtime->catalog->registry;
+    enum housekeeping_type type;
+
+    if (!registry->on_housekeeping)
+        return NEVER;
+    int64_t due_ms = runtime_next_housekeeping(runtime, now_ms, &type);
+
+    if (due_ms > now_ms) {
+        list_remove(&runtime->housekeeping_ready);
+        return due_ms;
+    }
+    if (!runtime->housekeeping_ready.list) {
+        list_append(&registry->housekeeping_ready, &runtime->housekeeping_ready);
+        registry->on_housekeeping(registry->housekeeping_context);
+    }
+    return NEVER;
+}
+
+int64_t runtime_next_housekeeping(const struct runtime *runtime, int64_t now_ms, enum housekeeping_type *type)
+{
+    int64_t first_ms = NEVER;
+
+    for (enum housekeeping_type each = 0; each < HOUSEKEEPING_TYPE_COUNT; each++) {
+        int64_t next_ms = housekeeping_next_ms(each, &runtime->record.housekeeping[each]);
+
+        if (next_ms < first_ms) {
+            first_ms = next_ms;
+            *type = each;
+        }
+    }
+    if (first_ms == NEVER || runtime->housekeeping_locked || !runtime->catalog->view)
+        return NEVER;
+    /* After a change of the configuration, the refresh that follows decides. */
+    if (has_old_configuration(runtime))
+        return NEVER;
+    if (first_ms > now_ms)
+        return first_ms;
+    struct wait_reason reason = runtime_wait_reason(runtime, now_ms);
+
+    return wait_reason_stops_jobs(reason.kind) ? reason.until_ms : now_ms;
+}
+
 void runtime_reschedule(struct runtime *runtime, int64_t now_ms)
 {
     struct registry *registry = runtime->catalog->registry;
 
     if (runtime->dropped || !registry->started || registry->stopping)
         return;
-    int64_t refresh_ms = settle_refresh(runtime, now_ms);
-    int64_t mark_ms = settle_mark(runtime, now_ms);
-    int64_t job_ms = settle_job(runtime, now_ms);
-    int64_t housekeeping_ms = runtime_reschedule_housekeeping(runtime, now_ms);
+    int64_t refresh_ms = reschedule_refresh(runtime, now_ms);
+    int64_t mark_ms = reschedule_mark(runtime, now_ms);
+    int64_t job_ms = reschedule_compaction(runtime, now_ms);
+    int64_t housekeeping_ms = reschedule_housekeeping(runtime, now_ms);
     int64_t due_ms = MIN(MIN(refresh_ms, housekeeping_ms), MIN(mark_ms, job_ms));
 
     timers_set(&registry->timers, &runtime->timer, due_ms);
@@ -153,9 +215,12 @@ void runtime_reschedule(struct runtime *runtime, int64_t now_ms)
 void registry_reschedule_all(struct registry *registry)
 {
     int64_t now_ms = clock_now_ms();
+    struct runtime_scan scan;
 
-    FOR_EACH_RUNTIME(runtime, registry)
-    runtime_reschedule(runtime, now_ms);
+    runtime_scan_begin(&scan, registry);
+    for (struct runtime *runtime; (runtime = runtime_scan_next(&scan));)
+        runtime_reschedule(runtime, now_ms);
+    runtime_scan_end(&scan);
 }
 
 static int64_t start_discoveries(struct registry *registry, int64_t now_ms)
@@ -182,24 +247,24 @@ void *timing_run(void *argument)
 {
     struct registry *registry = argument;
 
-    pthread_mutex_lock(&registry->mutex);
+    registry_lock(registry);
     while (!registry->stopping) {
         int64_t now_ms = clock_now_ms();
         struct timer *timer;
 
-        for (int i = 0; i < TIMERS_PER_TURN && (timer = timers_take_due(&registry->timers, now_ms)); i++)
+        for (int i = 0; i < TABLES_PER_SLICE && (timer = timers_take_due(&registry->timers, now_ms)); i++)
             runtime_reschedule(CONTAINER_OF(timer, struct runtime, timer), now_ms);
 
-        int64_t sweep_ms = drain_lane(registry, LANE_SWEEP, now_ms),
-                recheck_ms = drain_lane(registry, LANE_RECHECK, now_ms);
+        int64_t sweep_ms = drain_queue(registry, PRIORITY_SWEEP, now_ms);
+        int64_t recheck_ms = drain_queue(registry, PRIORITY_RECHECK, now_ms);
         int64_t discovery_ms = start_discoveries(registry, now_ms);
         int64_t wake_ms =
             MIN(MIN(sweep_ms, recheck_ms), MIN(discovery_ms, timers_next_ms(&registry->timers)));
 
-        /* Never at once, so that events get the lock between turns. */
+        /* Never at once, so that events get the lock between slices. */
         registry->timer_wake_ms = MAX(wake_ms, now_ms + 1);
         clock_wait(&registry->timer_changed, &registry->mutex, registry->timer_wake_ms);
     }
-    pthread_mutex_unlock(&registry->mutex);
+    registry_unlock(registry);
     return NULL;
 }

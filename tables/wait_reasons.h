@@ -1,11 +1,14 @@
-/* What keeps an automatic job from a table that needs one: pauses, time windows and back-off among others. */
+/* What keeps an automatic job from a table that needs one: pauses, time windows and back-off among others.
+ *
+ * A wait reason is never stored. It is worked out when it is needed, and the first kind below that applies is
+ * the one reported. Pauses are kept in state.db, with a copy in memory under the registry's lock. A change is
+ * stored before it is applied, so one that cannot be stored has no effect. */
 #pragma once
 
 #include "evaluator/writer_wait.h"
 #include "state/control_rows.h"
 #include "tables/registry.h"
 
-/* The first three also stop a job between two commits. */
 enum wait_reason_kind {
     WAIT_REASON_NONE,
     WAIT_REASON_OBSERVED,
@@ -24,21 +27,22 @@ struct wait_reason {
     const char *detail; /* or NULL */
 };
 
+/* These also stop a running job between two commits. */
 static inline bool wait_reason_stops_jobs(enum wait_reason_kind kind)
 {
     return kind == WAIT_REASON_OBSERVED || kind == WAIT_REASON_PAUSED || kind == WAIT_REASON_WINDOW;
 }
 
-/* The wait must not be WAIT_NONE. The hold borrows its detail. */
+/* The wait must not be WAIT_NONE. The result borrows its detail. */
 struct wait_reason wait_reason_for_writers(const struct writer_wait *wait);
 
 /* An engine's load is about to cause a flush, whose file may meet a trigger. This keeps the compaction from
- * starting during that engine's statement. Loads that never stop hold it up for a bounded time. */
+ * starting during that engine's statement. Loads that never stop delay it for five minutes at most. */
 void delay_compaction_for_load(struct runtime *runtime);
 
 /* Stable, for programs. */
 const char *wait_reason_code(enum wait_reason_kind kind);
-const char *wait_reason_explain(struct arena *arena, const struct wait_reason *hold);
+const char *wait_reason_explain(struct arena *arena, const struct wait_reason *reason);
 
 /* Everything, or a catalog, or a table. A table's pause follows its UUID through a rename. */
 struct pause_scope {
