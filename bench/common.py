@@ -7,6 +7,7 @@ import math
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -103,9 +104,13 @@ class Server:
         self._config = config or {}
         self._log = data_dir / "sinter.log"
 
-    def __enter__(self) -> Self:
+    def _write_config(self) -> Path:
         config_file = self._data_dir / "sinter.yaml"
         config_file.write_text(json.dumps({**self._config, "listen": "127.0.0.1:0", "data-dir": str(self._data_dir)}))
+        return config_file
+
+    def __enter__(self) -> Self:
+        config_file = self._write_config()
         env = {name: value for name, value in os.environ.items() if not name.startswith("SINTER_")}
         start = time.perf_counter()
         with self._log.open("wb") as log:
@@ -132,6 +137,12 @@ class Server:
             self._http = http.client.HTTPConnection("127.0.0.1", int(match[1]))
             self._used = time.monotonic()
         return bool(match)
+
+    def reload(self, config: Mapping[str, object]) -> None:
+        """Replaces the configuration, without waiting for the server to apply it."""
+        self._config = config
+        self._write_config()
+        self._process.send_signal(signal.SIGHUP)
 
     def send(self, method: str, path: str, body: bytes | None = None) -> bytes:
         if time.monotonic() - self._used > 60:  # the server closes idle connections

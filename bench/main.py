@@ -16,10 +16,10 @@ from merging import compaction
 from object_store import s3
 from protocol import forwarding, views
 from rewrites import deletes, deltas, sort, spill
-from scale import idle, latency, scale
+from scale import discovery, idle, latency, scale
 from sharing import sharing
 
-MAINTENANCE = (idle, scale, events, latency, sharing, evaluation, loads, amplification)
+MAINTENANCE = (idle, scale, discovery, events, latency, sharing, evaluation, loads, amplification)
 FRESH_DATA = (freshness, appends, aggregate, stream)
 REWRITES = (compaction, deletes, deltas, sort, spill)
 OTHERS = (housekeeping, s3, forwarding, views, isolation)

@@ -1,11 +1,26 @@
-"""What many tables cost while they are idle, and how soon an event starts a job among them."""
+"""What many tables cost while they are idle, how soon an event starts a job among them, and whether
+their discovery delays row posts."""
 
+import json
 import random
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import median
 
-from common import MB, Server, growth, machine, percentile, progress, report, require, table_path, wait_until
+from common import (
+    MB,
+    Server,
+    growth,
+    machine,
+    percentile,
+    progress,
+    report,
+    require,
+    seconds_of,
+    table_path,
+    wait_until,
+)
 from warehouse import Name, Warehouse, name_of, new_warehouse
 
 FEW, MANY = 40_000, 400_000
@@ -13,6 +28,9 @@ TRIALS = 500
 TRIGGER_FILES = 12
 DISCOVERY_SECONDS = 300  # the default interval, so that one listing falls into the measurement
 UNTHROTTLED = {"sweep-rate": 1_000_000}
+DISCOVERY_ROUNDS = 7
+DISTINCT_TABLES = 4_000  # more than the sweep gets to during one listing
+POSTING_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -52,14 +70,14 @@ def time_to_job(warehouse: Warehouse, server: Server, name: Name) -> float:
     def ended() -> bool:
         return any(job["ended-at"] for job in server.call("GET", jobs_path)["jobs"])
 
-    def settled() -> bool:
+    def is_evaluated() -> bool:
         status = server.call("GET", table_path(*name))
         return bool(status["status"] == "idle" and status["data-files"] == 1)
 
     wait_until(ended, f"the compaction of {name}", every=0.005, seconds=60)
     [job] = server.call("GET", jobs_path)["jobs"]
     require(job["state"] == "succeeded", f"a job failed: {job}")
-    wait_until(settled, f"the evaluation of {name}", every=0.005, seconds=60)
+    wait_until(is_evaluated, f"the evaluation of {name}", every=0.005, seconds=60)
     return (datetime.fromisoformat(job["started-at"]).timestamp() + 0.001 - sent) * 1000  # it is rounded down
 
 
@@ -116,3 +134,49 @@ def scale() -> None:
         figure = f"{each:,.0f} bytes ({small / MB:.0f} to {large / MB:.0f} MB)"
         report(f"resident for each added table, after {when}", figure, "under 1 KB", each < 1024)
     report(f"{MANY:,} tables: ready after a restart", f"{many.ready_seconds:.2f} s")
+
+
+def post_for(server: Server, seconds: float) -> list[tuple[float, float]]:
+    """Posts ten rows at a time over one connection. Returns when each post began, and its milliseconds."""
+    path = f"{table_path(*name_of(0))}/rows"
+    body = json.dumps([{"id": id_, "day": "2026-01-01", "country": "DE"} for id_ in range(10)]).encode()
+    posts = []
+    end = time.time() + seconds
+    while (start := time.time()) < end:
+        posts.append((start, seconds_of(lambda: server.send("POST", path, body)) * 1000))
+    return posts
+
+
+def post_before_and_during_discovery(warehouse: Warehouse) -> tuple[list[float], list[float], float]:
+    """The milliseconds of posts to an idle server and during its first listing, and that listing's seconds."""
+    warehouse.forget()
+    with machine(), Server(warehouse.folder, {"discovery-interval": "off"}) as server:
+        post_for(server, 0.2)  # the first post loads the table
+        idle_posts = post_for(server, POSTING_SECONDS)
+        began = time.time()
+        server.reload({"discovery-interval": "1h"})
+        posts = post_for(server, POSTING_SECONDS)
+        # Asking is rare, since it may wait for the listing and no post is under way meanwhile.
+        while not (catalog := server.call("GET", "/api/v1/catalogs/default")).get("discovered-at"):
+            require(not catalog.get("discovery-error"), f"the listing failed: {catalog}")
+            posts += post_for(server, POSTING_SECONDS)
+        require(catalog["known-tables"] == MANY, f"the listing missed tables: {catalog}")
+    ended = datetime.fromisoformat(catalog["discovered-at"]).timestamp()
+    return [ms for _, ms in idle_posts], [ms for start, ms in posts if start < ended], ended - began
+
+
+def discovery() -> None:
+    """Row posts while 400,000 tables are discovered, beside posts to an idle server."""
+    with new_warehouse(DISTINCT_TABLES) as warehouse:
+        warehouse.register_copies(MANY)
+        idle_rounds, busy_rounds, seconds = zip(
+            *(post_before_and_during_discovery(warehouse) for _ in range(DISCOVERY_ROUNDS)), strict=True
+        )
+    idle_ms = [ms for one_round in idle_rounds for ms in one_round]
+    busy_ms = [ms for one_round in busy_rounds for ms in one_round]
+    report(f"{MANY:,} tables: first listing", f"{median(seconds):.1f} s")
+    for when, delays in ("on an idle server", idle_ms), ("during discovery", busy_ms):
+        figure = f"p50 {percentile(delays, 50):.2f}, p99 {percentile(delays, 99):.2f}, max {max(delays):.1f} ms"
+        report(f"{len(delays):,} posts {when}", figure)
+    ratio = percentile(busy_ms, 99) / percentile(idle_ms, 99)
+    report("p99 during discovery, over the idle p99", f"{ratio:.2f} times", "at most 2 times", ratio <= 2)

@@ -154,6 +154,14 @@ class Warehouse:
         for index in random.sample(range(first, count), 10):
             require(self.count_rows(name_of(index)) == self.sample.rows, f"PyIceberg misreads {name_of(index)}")
 
+    def register_copies(self, count: int) -> None:
+        """Adds numbered tables until there are `count`, in seconds: they share the files of those that exist."""
+        originals = [self.base(name_of(index)) for index in range(self.count)]
+        copies = range(self.count, count)
+        self.publish([name_of(index) for index in copies], [(originals[index % self.count], "") for index in copies])
+        os.sync()
+        self.count = count
+
     def count_rows(self, name: Name) -> int:
         """By scanning the table with PyIceberg."""
         with SqlCatalog("default", uri=f"sqlite:///{self.folder}/catalog.db") as catalog:
