@@ -215,7 +215,7 @@ paths:
         - $ref: "#/components/parameters/through"
       responses:
         "200":
-          description: The rows are gone, and the hold is lifted.
+          description: The rows are gone, and the table takes new ones again.
           content:
             application/json:
               schema:
@@ -1034,6 +1034,7 @@ components:
               sequence: {type: integer, description: The batch's place in the log.}
               title-lines: {type: integer, description: "Of a CSV, and skipped. Absent if there are none."}
               repeated-headers: {type: integer, description: "Of a CSV, and skipped. Absent if there are none."}
+              header: {$ref: "#/components/schemas/CsvHeader"}
     Catalog:
       description: The catalog, without the properties that are or hold secrets.
       content:
@@ -1108,10 +1109,27 @@ components:
             code: {type: integer, description: The HTTP status.}
             type: {type: string, examples: [BadRequest, NoSuchCatalog, NoSuchNamespace, NoSuchTable, NoSuchJob]}
             message: {type: string}
+            row: {type: integer, description: "The posted row that was refused, counted from 1."}
+            line: {type: integer, description: "The line of a posted CSV on which the refused row or title begins."}
+            parameter:
+              description: The query parameter that would settle an ambiguous line of a posted CSV.
+              enum: [empty-rows, repeated-headers, titles]
+        header: {$ref: "#/components/schemas/CsvHeader"}
         accepted: {type: integer}
         ignored: {type: integer}
         rejected: {type: integer}
         problems: {$ref: "#/components/schemas/EventProblems"}
+
+    CsvHeader:
+      description: Given by a dry run that has found a CSV's header, even if it refuses the rows.
+      type: object
+      required: [end, delimiter, title-lines]
+      properties:
+        end:
+          type: integer
+          description: The offset of the line after the header, a byte order mark aside. Pass it as `header-bytes`.
+        delimiter: {enum: [",", ";", "\t", "|"]}
+        title-lines: {type: integer, description: The lines of title above the header.}
 
     Event:
       type: object
@@ -1164,7 +1182,7 @@ components:
         reason: {type: [string, "null"]}
 
     Pauses:
-      description: The scope's own pause and the wider ones that hold it, the narrowest first.
+      description: The scope's own pause and the wider ones that cover it, the narrowest first.
       type: array
       items: {$ref: "#/components/schemas/ScopedPause"}
 
@@ -1292,9 +1310,9 @@ components:
           type: object
           required: [rewrite-manifests, expire-snapshots, remove-orphans]
           properties:
-            rewrite-manifests: {$ref: "#/components/schemas/Chore"}
-            expire-snapshots: {$ref: "#/components/schemas/Chore"}
-            remove-orphans: {$ref: "#/components/schemas/Chore"}
+            rewrite-manifests: {$ref: "#/components/schemas/HousekeepingSchedule"}
+            expire-snapshots: {$ref: "#/components/schemas/HousekeepingSchedule"}
+            remove-orphans: {$ref: "#/components/schemas/HousekeepingSchedule"}
         wal:
           description: The rows that are accepted and not flushed yet.
           type: object
@@ -1325,7 +1343,7 @@ components:
           items: {$ref: "#/components/schemas/JobType"}
         path: {type: string, description: Of a file that compactions leave alone.}
 
-    Chore:
+    HousekeepingSchedule:
       description: One kind of automatic housekeeping.
       type: object
       required: [enabled, next-at]

@@ -1,4 +1,4 @@
-/* A head: one version of a table's metadata, cut down to its current snapshot, and whether it takes rows. */
+/* One version of a table's metadata, cut down to its current snapshot, and whether it takes rows. */
 #pragma once
 
 #include "evaluator/configured_table.h"

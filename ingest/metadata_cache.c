@@ -9,17 +9,17 @@
 
 enum {
     FRESH_MS = 100,
-    REST_AFTER_FAILURE_MS = 2000,
+    TRUST_AFTER_FAILURE_MS = 2000,
 };
 
 struct metadata_cache *metadata_cache_new(struct database *state)
 {
-    struct metadata_cache *metadata_cache = memory_zeroed(sizeof *metadata_cache);
+    struct metadata_cache *cache = memory_zeroed(sizeof *cache);
 
-    metadata_cache->state = state;
-    pthread_mutex_init(&metadata_cache->store_mutex, NULL);
-    pthread_mutex_init(&metadata_cache->mutex, NULL);
-    return metadata_cache;
+    cache->state = state;
+    pthread_mutex_init(&cache->store_mutex, NULL);
+    pthread_mutex_init(&cache->mutex, NULL);
+    return cache;
 }
 
 static void release(void *object)
@@ -32,31 +32,32 @@ static void release(void *object)
     }
 }
 
-void metadata_cache_evict(struct metadata_cache *metadata_cache, struct cache_entry *entry)
+void metadata_cache_evict(struct metadata_cache *cache, struct cache_entry *entry)
 {
-    map_remove(&metadata_cache->by_name, &entry->by_name);
+    map_remove(&cache->by_name, &entry->by_name);
     list_remove(&entry->by_use);
-    metadata_cache->size -= entry->size;
+    cache->size -= entry->size;
     budget_release(BUDGET_CACHE, entry->size);
     release(entry);
 }
 
-void metadata_cache_free(struct metadata_cache *metadata_cache)
+void metadata_cache_free(struct metadata_cache *cache)
 {
-    while (metadata_cache && metadata_cache->by_use.first)
-        metadata_cache_evict(metadata_cache,
-                             CONTAINER_OF(metadata_cache->by_use.first, struct cache_entry, by_use));
-    free(metadata_cache);
+    while (cache && cache->by_use.first)
+        metadata_cache_evict(cache, CONTAINER_OF(cache->by_use.first, struct cache_entry, by_use));
+    free(cache);
 }
 
 struct bytes metadata_cache_key(struct arena *arena, const struct catalog_view *catalog,
                                 struct table_name name)
 {
-    size_t size =
-        sizeof catalog->address + strlen(catalog->name) + strlen(name.namespace) + strlen(name.table) + 3;
-    char *key = arena_alloc(arena, size), *names = mempcpy(key, &catalog->address, sizeof catalog->address);
+    size_t size = sizeof catalog->address + (strlen(catalog->name) + 1) + (strlen(name.namespace) + 1) +
+                  (strlen(name.table) + 1);
+    char *key = arena_alloc(arena, size), *at = mempcpy(key, &catalog->address, sizeof catalog->address);
 
-    stpcpy(stpcpy(stpcpy(names, catalog->name) + 1, name.namespace) + 1, name.table);
+    at = stpcpy(at, catalog->name) + 1;
+    at = stpcpy(at, name.namespace) + 1;
+    stpcpy(at, name.table);
     return bytes_of(key, size);
 }
 
@@ -67,50 +68,55 @@ struct cache_entry *cache_entry_retain(struct cache_entry *entry, struct arena *
     return entry;
 }
 
-static struct cache_entry *find(struct metadata_cache *metadata_cache, struct arena *arena, struct bytes key)
+static struct cache_entry *find(struct metadata_cache *cache, struct arena *arena, struct bytes key)
 {
-    struct cache_entry *entry = MAP_FIND(&metadata_cache->by_name, key, struct cache_entry, by_name);
+    struct cache_entry *entry = MAP_FIND(&cache->by_name, key, struct cache_entry, by_name);
 
     if (entry)
-        list_append(&metadata_cache->by_use, &cache_entry_retain(entry, arena)->by_use);
+        list_append(&cache->by_use, &cache_entry_retain(entry, arena)->by_use);
     return entry;
 }
 
-struct cache_entry *metadata_cache_find(struct metadata_cache *metadata_cache, struct arena *arena,
-                                        struct bytes key)
+struct cache_entry *metadata_cache_find(struct metadata_cache *cache, struct arena *arena, struct bytes key)
 {
-    pthread_mutex_lock(&metadata_cache->mutex);
-    struct cache_entry *entry = find(metadata_cache, arena, key);
-    pthread_mutex_unlock(&metadata_cache->mutex);
+    pthread_mutex_lock(&cache->mutex);
+    struct cache_entry *entry = find(cache, arena, key);
+    pthread_mutex_unlock(&cache->mutex);
     return entry;
 }
 
-const struct cached_metadata *metadata_cache_peek(struct metadata_cache *metadata_cache, struct arena *arena,
+static bool is_fresh(const struct cache_entry *entry)
+{
+    if (clock_now_ms() < entry->trusted_until_ms)
+        return true;
+    return entry->checking > 0 && entry->serves_while_checked;
+}
+
+const struct cached_metadata *metadata_cache_peek(struct metadata_cache *cache, struct arena *arena,
                                                   const struct catalog_view *catalog, struct table_name name)
 {
-    pthread_mutex_lock(&metadata_cache->mutex);
-    const struct cache_entry *entry = find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
-    bool trusted =
-        entry && (clock_now_ms() < entry->trusted_until_ms || (entry->checking > 0 && entry->stands_in));
-    pthread_mutex_unlock(&metadata_cache->mutex);
+    pthread_mutex_lock(&cache->mutex);
+    const struct cache_entry *entry = find(cache, arena, metadata_cache_key(arena, catalog, name));
+    bool trusted = entry && is_fresh(entry);
+    pthread_mutex_unlock(&cache->mutex);
     return trusted && entry->stored_ms ? &entry->metadata : NULL;
 }
 
-const struct cached_metadata *metadata_cache_fallback(struct metadata_cache *metadata_cache,
-                                                      struct arena *arena, const struct catalog_view *catalog,
+const struct cached_metadata *metadata_cache_fallback(struct metadata_cache *cache, struct arena *arena,
+                                                      const struct catalog_view *catalog,
                                                       struct table_name name)
 {
     const struct cache_entry *entry =
-        metadata_cache_find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
+        metadata_cache_find(cache, arena, metadata_cache_key(arena, catalog, name));
 
     return entry && entry->stored_ms ? &entry->metadata : NULL;
 }
 
-const struct cached_metadata *metadata_cache_last(struct metadata_cache *metadata_cache, struct arena *arena,
+const struct cached_metadata *metadata_cache_last(struct metadata_cache *cache, struct arena *arena,
                                                   const struct catalog_view *catalog, struct table_name name)
 {
     const struct cache_entry *entry =
-        metadata_cache_find(metadata_cache, arena, metadata_cache_key(arena, catalog, name));
+        metadata_cache_find(cache, arena, metadata_cache_key(arena, catalog, name));
 
     return entry && !entry->restored ? &entry->metadata : NULL;
 }
@@ -134,20 +140,20 @@ struct table_state cached_metadata_state(const struct cached_metadata *metadata)
     return state;
 }
 
-void metadata_cache_distrust(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+void metadata_cache_distrust(struct metadata_cache *cache, const struct catalog_view *catalog,
                              struct table_name name)
 {
     struct arena arena = {0};
 
-    pthread_mutex_lock(&metadata_cache->mutex);
-    struct cache_entry *entry = find(metadata_cache, &arena, metadata_cache_key(&arena, catalog, name));
+    pthread_mutex_lock(&cache->mutex);
+    struct cache_entry *entry = find(cache, &arena, metadata_cache_key(&arena, catalog, name));
 
     if (entry) {
         entry->trusted_until_ms = 0;
-        entry->stands_in = false;
-        entry->distrusted_ticket = metadata_cache->tickets;
+        entry->serves_while_checked = false;
+        entry->last_stale_check = cache->checks_begun;
     }
-    pthread_mutex_unlock(&metadata_cache->mutex);
+    pthread_mutex_unlock(&cache->mutex);
     arena_release(&arena);
 }
 
@@ -161,14 +167,15 @@ void cache_entry_complete(struct cache_entry *entry, const struct catalog_view *
     entry->size = (int64_t)(sizeof *entry + arena_footprint(&entry->arena));
 }
 
-/* Leaves *loaded NULL where `known` is still the table's head. */
+/* Leaves *loaded NULL where `known` is still the table's current metadata. */
 static enum status load(const struct catalog_view *catalog, struct arena *arena, struct table_name name,
                         const struct cache_entry *known, struct cache_entry **loaded, struct error *err)
 {
     struct arena scratch = {0};
     int64_t start_us = clock_steady_us();
     struct table *table;
-    /* A catalog can begin to take commits while the table stays as it is. */
+    /* An entry that refuses commits is always loaded anew: a catalog can begin to take them while the
+     * table stays as it is. */
     bool may_serve =
         known && known->config_hash == catalog->hash && !known->metadata.configured.table->commit_refusal;
     enum status status =
@@ -187,46 +194,45 @@ static enum status load(const struct catalog_view *catalog, struct arena *arena,
     return status;
 }
 
-void metadata_cache_install(struct metadata_cache *metadata_cache, struct bytes key,
-                            struct cache_entry *loaded, uint64_t ticket)
+void metadata_cache_install(struct metadata_cache *cache, struct bytes key, struct cache_entry *loaded,
+                            uint64_t check_number)
 {
-    struct cache_entry *present = MAP_FIND(&metadata_cache->by_name, key, struct cache_entry, by_name);
+    struct cache_entry *present = MAP_FIND(&cache->by_name, key, struct cache_entry, by_name);
 
-    if (present && present->ticket > ticket)
+    if (present && present->check_number > check_number)
         return;
     if (present && loaded)
-        loaded->distrusted_ticket = present->distrusted_ticket;
+        loaded->last_stale_check = present->last_stale_check;
     if (present)
-        metadata_cache_evict(metadata_cache, present);
+        metadata_cache_evict(cache, present);
     if (!loaded)
         return;
     loaded->users++;
-    map_add(&metadata_cache->by_name, &loaded->by_name, arena_copy(&loaded->arena, key));
-    list_append(&metadata_cache->by_use, &loaded->by_use);
-    metadata_cache->size += loaded->size;
+    map_add(&cache->by_name, &loaded->by_name, arena_copy(&loaded->arena, key));
+    list_append(&cache->by_use, &loaded->by_use);
+    cache->size += loaded->size;
     budget_charge(BUDGET_CACHE, loaded->size);
-    while (metadata_cache->size > budget_share(BUDGET_CACHE) / 2 &&
-           metadata_cache->by_use.first != &loaded->by_use)
-        metadata_cache_evict(metadata_cache,
-                             CONTAINER_OF(metadata_cache->by_use.first, struct cache_entry, by_use));
+    while (cache->size > budget_share(BUDGET_CACHE) / 2 && cache->by_use.first != &loaded->by_use)
+        metadata_cache_evict(cache, CONTAINER_OF(cache->by_use.first, struct cache_entry, by_use));
 }
 
-/* A steady stream of rows does not wait for checks. After a lull the table may have become another. */
+/* A steady stream of rows does not wait for checks. After a pause it does, since the table may have been
+ * dropped or replaced meanwhile. */
 static void begin_check(struct cache_entry *entry)
 {
     if (entry->checking++ == 0)
-        entry->stands_in = clock_now_ms() < entry->trusted_until_ms + FRESH_MS;
+        entry->serves_while_checked = clock_now_ms() < entry->trusted_until_ms + FRESH_MS;
 }
 
-static void confirm(struct cache_entry *entry, uint64_t ticket, int64_t begun_ms)
+static void confirm(struct cache_entry *entry, uint64_t check_number, int64_t begun_ms)
 {
     entry->checked_ms = MAX(entry->checked_ms, begun_ms);
-    entry->ticket = MAX(entry->ticket, ticket);
-    if (ticket > entry->distrusted_ticket)
+    entry->check_number = MAX(entry->check_number, check_number);
+    if (check_number > entry->last_stale_check)
         entry->trusted_until_ms = clock_now_ms() + FRESH_MS;
 }
 
-enum status metadata_cache_check(struct metadata_cache *metadata_cache, struct arena *arena,
+enum status metadata_cache_check(struct metadata_cache *cache, struct arena *arena,
                                  const struct catalog_view *catalog, struct table_name name,
                                  const struct cached_metadata **metadata, struct error *err)
 {
@@ -234,34 +240,37 @@ enum status metadata_cache_check(struct metadata_cache *metadata_cache, struct a
     struct cache_entry *loaded = NULL;
     int64_t begun_ms = clock_now_ms();
 
-    pthread_mutex_lock(&metadata_cache->mutex);
-    struct cache_entry *known = find(metadata_cache, arena, key);
-    uint64_t ticket = ++metadata_cache->tickets;
+    pthread_mutex_lock(&cache->mutex);
+    struct cache_entry *known = find(cache, arena, key);
+    uint64_t check_number = ++cache->checks_begun;
 
     if (known)
         begin_check(known);
-    pthread_mutex_unlock(&metadata_cache->mutex);
+    pthread_mutex_unlock(&cache->mutex);
 
     enum status status = load(catalog, arena, name, known, &loaded, err);
     bool is_gone = status == STATUS_NOT_FOUND, is_new = status == STATUS_OK && loaded;
-    struct cache_entry *result = is_new ? loaded : known;
+    /* A failed load keeps the old entry, so that appends survive an outage. */
+    struct cache_entry *result = known;
 
     if (is_gone)
         result = NULL;
-    pthread_mutex_lock(&metadata_cache->mutex);
+    else if (is_new)
+        result = loaded;
+    pthread_mutex_lock(&cache->mutex);
     if (known)
         known->checking--;
     if (is_new || is_gone)
-        metadata_cache_install(metadata_cache, key, result, ticket);
+        metadata_cache_install(cache, key, result, check_number);
     if (result && status == STATUS_OK)
-        confirm(result, ticket, begun_ms);
+        confirm(result, check_number, begun_ms);
     else if (result)
-        result->trusted_until_ms = clock_now_ms() + REST_AFTER_FAILURE_MS;
-    pthread_mutex_unlock(&metadata_cache->mutex);
+        result->trusted_until_ms = clock_now_ms() + TRUST_AFTER_FAILURE_MS;
+    pthread_mutex_unlock(&cache->mutex);
     if (is_gone)
-        metadata_cache_remove_stored(metadata_cache, catalog, name, key);
+        metadata_cache_remove_stored(cache, catalog, name, key);
     else if (is_new)
-        metadata_cache_update_stored(metadata_cache, catalog, name, loaded, false);
+        metadata_cache_update_stored(cache, catalog, name, loaded, false);
     *metadata = result && !result->restored ? &result->metadata : NULL;
     return status;
 }

@@ -1,4 +1,4 @@
-/* What heads.c shares with heads_storing.c. */
+/* What metadata_cache.c shares with metadata_cache_storing.c. */
 #pragma once
 
 #include "base/list.h"
@@ -7,9 +7,9 @@
 #include "wal/replacement.h"
 
 struct cache_entry {
-    struct cached_metadata metadata; /* first */
+    struct cached_metadata metadata; /* first, so that a pointer to it is one to the entry */
     struct arena arena;
-    atomic_int users; /* the cache is one */
+    atomic_int users; /* the cache counts as one */
     struct map_entry by_name;
     struct link by_use;
     const char *catalog;
@@ -21,47 +21,45 @@ struct cache_entry {
     _Atomic int64_t stored_ms;  /* when state.db was last made to agree, or failed to; 0 before */
 
     /* Under the lock. */
-    uint64_t ticket;            /* of the last check that confirmed it */
-    uint64_t distrusted_ticket; /* checks up to this one began before the table last changed */
+    uint64_t check_number;     /* of the last check that confirmed it */
+    uint64_t last_stale_check; /* checks up to this one began before the table last changed */
     int64_t trusted_until_ms;
-    int checking;
-    bool stands_in; /* for the answer, while it is being checked */
+    int checking;              /* how many checks are under way */
+    bool serves_while_checked; /* the checks under way began while it was fresh, or just after */
 };
 
 struct metadata_cache {
     struct database *state;
-    pthread_mutex_t store_mutex; /* held across each use of state.db, and taken before the other */
+    pthread_mutex_t store_mutex;
     pthread_mutex_t mutex;
     struct map by_name;
     struct list by_use;
-    uint64_t tickets;
+    uint64_t checks_begun;
     int64_t size;
 };
 
-/* heads.c */
+/* metadata_cache.c */
 
 struct cache_entry *cache_entry_retain(struct cache_entry *entry, struct arena *arena);
 
-/* Fills in the rest, once the head is made. */
+/* Fills in the rest, once the metadata is made. */
 void cache_entry_complete(struct cache_entry *entry, const struct catalog_view *catalog);
 
 /* Takes the lock. The arena holds the result, which may be NULL. */
-struct cache_entry *metadata_cache_find(struct metadata_cache *metadata_cache, struct arena *arena,
-                                        struct bytes key);
+struct cache_entry *metadata_cache_find(struct metadata_cache *cache, struct arena *arena, struct bytes key);
 
-/* These two need the lock. Of two checks that overlap, the one with the higher ticket has the newer answer,
- * so only that is installed. NULL removes the head. */
-void metadata_cache_install(struct metadata_cache *metadata_cache, struct bytes key,
-                            struct cache_entry *loaded, uint64_t ticket);
-void metadata_cache_evict(struct metadata_cache *metadata_cache, struct cache_entry *entry);
+/* These two need the lock. Nothing is installed over the answer of a later check. NULL removes the entry. */
+void metadata_cache_install(struct metadata_cache *cache, struct bytes key, struct cache_entry *loaded,
+                            uint64_t check_number);
+void metadata_cache_evict(struct metadata_cache *cache, struct cache_entry *entry);
 
-/* heads_storing.c. Both wait on state.db, and log a failure. */
+/* metadata_cache_storing.c. Both wait on state.db, and log a failure. */
 
-/* Makes state.db agree with the newest head: the cached one, or else `given`. A missing row is made only with
- * `create`. */
-void metadata_cache_update_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+/* Makes state.db agree with the newest entry: the cached one, or else `given`. A missing row is made only
+ * with `create`. */
+void metadata_cache_update_stored(struct metadata_cache *cache, const struct catalog_view *catalog,
                                   struct table_name name, struct cache_entry *given, bool create);
 
-/* For a table that is gone, once its head has left the cache. */
-void metadata_cache_remove_stored(struct metadata_cache *metadata_cache, const struct catalog_view *catalog,
+/* For a table that is gone, once its entry has left the cache. */
+void metadata_cache_remove_stored(struct metadata_cache *cache, const struct catalog_view *catalog,
                                   struct table_name name, struct bytes key);

@@ -8,8 +8,8 @@ enum {
 };
 
 /* A copy that was registered from another table's metadata has its UUID, and none of its unflushed rows. */
-static enum status disown_rows(const struct read_view_source *source, struct arena *arena,
-                               struct table_name name, struct read_view *read_view, struct error *err)
+static enum status unpin_if_copy(const struct read_view_source *source, struct arena *arena,
+                                 struct table_name name, struct read_view *read_view, struct error *err)
 {
     struct stream_name stream = {read_view->metadata->configured.table->uuid, source->catalog->name, name};
 
@@ -24,7 +24,7 @@ static enum status disown_rows(const struct read_view_source *source, struct are
     return STATUS_OK;
 }
 
-/* Expiry keeps the head's snapshot for as long as the arena lasts, if the table has that UUID. */
+/* Expiry keeps the current snapshot for as long as the arena lasts, if the table has that UUID. */
 static enum status load_pinned(const struct read_view_source *source, struct arena *arena,
                                struct table_name name, const char *uuid,
                                const struct cached_metadata **metadata, struct error *err)
@@ -41,9 +41,8 @@ static enum status load_pinned(const struct read_view_source *source, struct are
     return status;
 }
 
-/* The log is pinned before the catalog is asked. A batch that is trimmed before the pin was flushed before
- * it, so the head has it; and the head's marks tell which of the pinned ones it has too. Which stream to pin
- * is a guess from the last head, which is right unless that is of another table. */
+/* The log is pinned by UUID before the catalog is asked, so the UUID is a guess from the cached metadata. If
+ * the catalog then gives another, both steps are repeated. */
 enum status read_view_pin(const struct read_view_source *source, struct arena *arena, struct table_name name,
                           struct read_view *read_view, struct error *err)
 {
@@ -56,11 +55,12 @@ enum status read_view_pin(const struct read_view_source *source, struct arena *a
         enum status status = load_pinned(source, arena, name, uuid, &read_view->metadata, err);
 
         read_view->stale = status != STATUS_OK;
-        if (read_view->stale &&
-            (status != STATUS_UNAVAILABLE || !read_view->metadata || !source->allow_stale))
+        bool may_be_stale = status == STATUS_UNAVAILABLE && read_view->metadata && source->allow_stale;
+
+        if (read_view->stale && !may_be_stale)
             return status;
         if (text_equal(uuid, read_view->metadata->configured.table->uuid))
-            return disown_rows(source, arena, name, read_view, err);
+            return unpin_if_copy(source, arena, name, read_view, err);
     }
     return error_set(err, STATUS_UNAVAILABLE, "%s keeps being dropped and created",
                      table_name_text(arena, name));

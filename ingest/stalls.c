@@ -4,22 +4,22 @@
 #include "ingest/metadata_cache.h"
 
 enum {
-    USUAL_PATIENCE_MS = 1000,
-    SHORT_PATIENCE_MS = 100,
-    MAX_PATIENCE_MS = 3000,
-    PATIENCE_PER_LOAD = 3,
+    USUAL_TIMEOUT_MS = 1000,
+    SHORT_TIMEOUT_MS = 100,
+    MAX_TIMEOUT_MS = 3000,
+    TIMEOUT_PER_LOAD = 3,
 };
 
 static size_t *bucket_count_of(struct catalog_stalls *stalls, const struct cached_metadata *metadata)
 {
     const char *location = metadata ? metadata->configured.table->location : NULL;
-    const char *scheme_end = location && storage_is_remote(location) ? strstr(location, "://") : NULL;
 
-    if (!scheme_end)
+    if (!location)
         return NULL;
-    const char *name = scheme_end + strlen("://");
-    struct bytes bucket = bytes_of(name, strcspn(name, "/"));
+    struct bytes bucket = storage_bucket(location);
 
+    if (!bucket.data)
+        return NULL;
     if (!stalls->by_bucket)
         stalls->by_bucket = map_in(stalls->arena);
     if (!map_get(stalls->by_bucket, bucket))
@@ -28,17 +28,15 @@ static size_t *bucket_count_of(struct catalog_stalls *stalls, const struct cache
     return map_get(stalls->by_bucket, bucket);
 }
 
-/* A table that is always slow to load is waited for longer. One whose bucket has stalled another check still
- * gets the time of a healthy check, since a bucket may be silent for some folders only. */
-struct client_timeouts stalls_patience(struct catalog_stalls *stalls, const struct cached_metadata *metadata)
+struct check_timeout stalls_timeout(struct catalog_stalls *stalls, const struct cached_metadata *metadata)
 {
-    struct client_timeouts patience = {.bucket_count = bucket_count_of(stalls, metadata)};
+    struct check_timeout timeout = {.bucket_count = bucket_count_of(stalls, metadata)};
     int64_t for_load_ms =
-        metadata ? MIN(PATIENCE_PER_LOAD * cached_metadata_load_ms(metadata), MAX_PATIENCE_MS) : 0;
+        metadata ? MIN(TIMEOUT_PER_LOAD * cached_metadata_load_ms(metadata), MAX_TIMEOUT_MS) : 0;
 
-    patience.shortened = patience.bucket_count && *patience.bucket_count > 0;
-    patience.ms = MAX(for_load_ms, patience.shortened ? SHORT_PATIENCE_MS : USUAL_PATIENCE_MS);
-    return patience;
+    timeout.shortened = timeout.bucket_count && *timeout.bucket_count > 0;
+    timeout.ms = MAX(for_load_ms, timeout.shortened ? SHORT_TIMEOUT_MS : USUAL_TIMEOUT_MS);
+    return timeout;
 }
 
 void stalls_note_answer(struct catalog_stalls *stalls, int64_t begun_ms)
@@ -48,16 +46,16 @@ void stalls_note_answer(struct catalog_stalls *stalls, int64_t begun_ms)
     stalls->answer_ms = clock_now_ms();
 }
 
-void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct client_timeouts *patience,
+void stall_begin(struct stall *stall, struct catalog_stalls *stalls, const struct check_timeout *timeout,
                  int64_t begun_ms)
 {
     if (stall->catalog)
         return;
-    *stall = (struct stall){stalls, patience->bucket_count, clock_now_ms()};
+    *stall = (struct stall){stalls, timeout->bucket_count, clock_now_ms()};
     stalls->count++;
     if (stall->bucket_count)
         (*stall->bucket_count)++;
-    if (!patience->shortened && stalls->answered_call_ms <= begun_ms)
+    if (!timeout->shortened && stalls->answered_call_ms <= begun_ms)
         stalls->silent = true;
 }
 

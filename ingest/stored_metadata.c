@@ -10,11 +10,12 @@ struct metadata_key stored_metadata_key(const struct catalog_view *catalog, stru
 
 static bool is_stored_property(const char *key)
 {
-    return (text_starts_with(key, "sinter.") && !text_equal(key, MARKS_PROPERTY)) ||
-           text_starts_with(key, "write.");
+    if (text_equal(key, MARKS_PROPERTY))
+        return false; /* it changes with every flush */
+    return text_starts_with(key, "sinter.") || text_starts_with(key, "write.");
 }
 
-static const char *metadata_of(struct arena *arena, const struct table *table)
+static const char *stored_json(struct arena *arena, const struct table *table)
 {
     static const char *const members[] = {
         "format-version",       "table-uuid",     "location",        "schema",          "schemas",
@@ -35,13 +36,14 @@ static const char *metadata_of(struct arena *arena, const struct table *table)
 }
 
 /* Rows record the stored state, and a flush tells from it whether the table has been replaced since; see
- * wal/lineage.h. An older snapshot under the same root tells that as well as the newest. A table with no
+ * wal/incarnation.h. An older snapshot under the same root tells that as well as the newest. A table with no
  * snapshot has only the time of its version. */
 static uint64_t digest_of(const struct metadata_row *row)
 {
     const struct table_state *state = &row->state;
     int64_t origin = state->snapshot_ms ? state->root_id : state->updated_ms;
 
+    /* One bit is always set, since 0 stands for a missing row. */
     return hash_bytes(bytes_of_text(row->metadata), (uint64_t)origin) | 1;
 }
 
@@ -60,7 +62,7 @@ enum status stored_metadata_update(struct database *state, const struct metadata
         return stored ? metadata_row_remove(state, key, err) : STATUS_OK;
     struct arena arena = {0};
     struct metadata_row row = {.uuid = metadata->configured.table->uuid,
-                               .metadata = metadata_of(&arena, metadata->configured.table),
+                               .metadata = stored_json(&arena, metadata->configured.table),
                                .state = metadata->incarnation.state};
 
     row.state.checked_ms = checked_ms;
@@ -71,9 +73,9 @@ enum status stored_metadata_update(struct database *state, const struct metadata
     return status;
 }
 
-static enum status read_in(struct database *state, struct arena *arena, struct arena *scratch,
-                           const struct catalog_view *catalog, struct table_name name,
-                           struct cached_metadata *metadata, struct error *err)
+static enum status read_with_scratch(struct database *state, struct arena *arena, struct arena *scratch,
+                                     const struct catalog_view *catalog, struct table_name name,
+                                     struct cached_metadata *metadata, struct error *err)
 {
     struct metadata_key key = stored_metadata_key(catalog, name);
     struct metadata_row row;
@@ -82,7 +84,7 @@ static enum status read_in(struct database *state, struct arena *arena, struct a
 
     TRY(metadata_row_read(state, scratch, &key, &row, err));
     if (!row.digest)
-        return error_set(err, STATUS_NOT_FOUND, "state.db has no head of the table");
+        return error_set(err, STATUS_NOT_FOUND, "state.db has no metadata of the table");
     TRY(json_parse(scratch, bytes_of_text(row.metadata), METADATA_JSON_DEPTH, &json, err));
     TRY(table_from_json(scratch, catalog_storage(catalog->client), "", json, &table, err));
     TRY(cached_metadata_make(arena, catalog, table, metadata, err));
@@ -95,7 +97,7 @@ enum status stored_metadata_read(struct database *state, struct arena *arena,
                                  struct cached_metadata *metadata, struct error *err)
 {
     struct arena scratch = {0};
-    enum status status = read_in(state, arena, &scratch, catalog, name, metadata, err);
+    enum status status = read_with_scratch(state, arena, &scratch, catalog, name, metadata, err);
 
     arena_release(&scratch);
     return status;

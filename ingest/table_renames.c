@@ -6,9 +6,9 @@
 
 enum status metadata_cache_decide_rename(struct wal *wal, struct arena *arena,
                                          const struct stream_name *table, const struct stream_name *known,
-                                         const struct cached_metadata *namesake, struct error *err)
+                                         const struct cached_metadata *known_metadata, struct error *err)
 {
-    if (namesake && text_equal(namesake->configured.table->uuid, table->uuid))
+    if (known_metadata && text_equal(known_metadata->configured.table->uuid, table->uuid))
         return error_set(err, STATUS_CONFLICT,
                          "%s has the same UUID as %s of catalog %s, which has unflushed rows; post rows to "
                          "only one of them",
@@ -18,7 +18,7 @@ enum status metadata_cache_decide_rename(struct wal *wal, struct arena *arena,
     return STATUS_OK;
 }
 
-enum status metadata_cache_follow_rename(struct metadata_cache *metadata_cache, struct registry *registry,
+enum status metadata_cache_follow_rename(struct metadata_cache *cache, struct registry *registry,
                                          struct wal *wal, struct arena *arena,
                                          const struct stream_name *table, struct error *err)
 {
@@ -31,7 +31,7 @@ enum status metadata_cache_follow_rename(struct metadata_cache *metadata_cache, 
     enum status status = catalogs_get(registry, arena, known.table.catalog, &catalog, err);
 
     if (status == STATUS_OK)
-        status = metadata_cache_check(metadata_cache, arena, catalog.view, known.table.name, &metadata, err);
+        status = metadata_cache_check(cache, arena, catalog.view, known.table.name, &metadata, err);
     if (status != STATUS_OK && status != STATUS_NOT_FOUND)
         return status;
     return metadata_cache_decide_rename(wal, arena, table, &known.table, metadata, err);

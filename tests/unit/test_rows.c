@@ -57,7 +57,8 @@ static enum status read_and_export(struct arena *arena, const struct schema *sch
                              .max_bytes = MIB};
     struct buffer *directory = buffer_in(arena), *data = buffer_in(arena);
     void *copy = memcpy(memory_zeroed(MAX(body.size, 1)), body.data, body.size);
-    enum status status = rows_read(arena, format, bytes_of(copy, body.size), &sink, &test_error);
+    enum status status =
+        rows_read(arena, format, bytes_of(copy, body.size), &sink, &(struct rows_report){0}, &test_error);
     struct batch_column row;
 
     free(copy);

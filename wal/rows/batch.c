@@ -70,25 +70,40 @@ static size_t slots_size(const struct batch_column *column)
     return column->count * ((column->null_count > 0) + batch_width(&column->type));
 }
 
+/* A struct has as many values as each of its members. A list has one child, and a map two of equal length. */
 static bool children_fit(const struct batch_column *column)
 {
     enum type_kind kind = column->type.kind;
 
     for (size_t i = 0; i < column->child_count; i++) {
-        if (column->children[i].count != (kind == TYPE_STRUCT ? column : column->children)->count)
+        size_t expected = kind == TYPE_STRUCT ? column->count : column->children[0].count;
+
+        if (column->children[i].count != expected)
             return false;
     }
-    return kind == TYPE_STRUCT || column->child_count == (kind == TYPE_MAP ? 2 : kind == TYPE_LIST);
+    switch (kind) {
+    case TYPE_STRUCT:
+        return true;
+    case TYPE_MAP:
+        return column->child_count == 2;
+    case TYPE_LIST:
+        return column->child_count == 1;
+    default:
+        return column->child_count == 0;
+    }
 }
 
-/* Readers go by these figures without a further look, and a checksum says only that nothing has changed. */
+/* Readers trust these figures without checking again. A checksum proves only that nothing has changed. */
 static bool is_consistent(const struct batch_column *column)
 {
     const struct type *type = &column->type;
 
-    return column->count <= UINT32_MAX && column->null_count <= column->count && column->size <= UINT32_MAX &&
-           (has_heap(type) ? column->size >= slots_size(column) : column->size == slots_size(column)) &&
-           type->precision <= MAX_PRECISION && type->scale <= type->precision && children_fit(column);
+    if (column->count > UINT32_MAX || column->null_count > column->count || column->size > UINT32_MAX)
+        return false;
+    bool size_fits = has_heap(type) ? column->size >= slots_size(column) : column->size == slots_size(column);
+    bool type_is_valid = type->precision <= MAX_PRECISION && type->scale <= type->precision;
+
+    return size_fits && type_is_valid && children_fit(column);
 }
 
 static int parse_parameter(struct cursor *in)
@@ -115,7 +130,10 @@ static void parse_column(struct arena *arena, struct cursor *in, size_t offset, 
     }
     column->type = (struct type){.kind = stored_types[code].kind, .name = stored_types[code].name};
     column->type.length = column->type.kind == TYPE_UUID ? UUID_BYTES : 0;
-    *(column->type.kind == TYPE_FIXED ? &column->type.length : &column->type.precision) = parse_parameter(in);
+    if (column->type.kind == TYPE_FIXED)
+        column->type.length = parse_parameter(in);
+    else
+        column->type.precision = parse_parameter(in);
     column->type.scale = parse_parameter(in);
     column->count = wire_size(in);
     column->null_count = wire_size(in);
@@ -143,15 +161,17 @@ enum status batch_parse(struct arena *arena, struct bytes directory, struct batc
     struct cursor in = cursor_over(directory);
 
     parse_column(arena, &in, 0, 0, row);
-    return in.failed || cursor_left(&in) > 0 || row->type.kind != TYPE_STRUCT
-               ? error_set(err, STATUS_CORRUPT, "a batch's directory is damaged")
-               : STATUS_OK;
+    if (in.failed || cursor_left(&in) > 0 || row->type.kind != TYPE_STRUCT)
+        return error_set(err, STATUS_CORRUPT, "a batch's directory is damaged");
+    return STATUS_OK;
 }
 
 /* Whether the ends never fall, and the last is that of the bytes or of the children. */
 static bool ends_fit(const struct batch_column *column)
 {
-    if (column->null_count == column->count || !(has_heap(&column->type) || is_repeated(&column->type)))
+    bool has_ends = has_heap(&column->type) || is_repeated(&column->type);
+
+    if (!has_ends || column->null_count == column->count)
         return true;
     const uint8_t *ends = batch_values(column);
     uint32_t last = 0, end;
@@ -183,7 +203,8 @@ struct batch_column *batch_child(const struct batch_column *parent, int id)
 
     if (count == 0)
         return NULL;
-    /* Ids mostly run on from the first, and where columns have been dropped the place is a little earlier. */
+    /* Ids are mostly consecutive, so the search starts where that would put the child. It goes backwards,
+     * since dropped columns move the child towards the front. */
     size_t place = MIN((size_t)id - (size_t)parent->children[0].id, count - 1);
 
     for (size_t tries = 0; tries < count; tries++, place = (place > 0 ? place : count) - 1) {

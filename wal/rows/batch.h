@@ -21,9 +21,11 @@ struct batch_column {
     size_t count;
     size_t null_count;
     bool has_nan;
-    struct bytes
-        least; /* in the single-value encoding, and absent where not kept; a string may be cut anywhere */
+
+    /* The bounds, in the single-value encoding, or absent. A string may be cut anywhere. */
+    struct bytes least;
     struct bytes greatest;
+
     struct batch_column *children;
     size_t child_count;
 

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "wal/rows/cell.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -101,6 +102,7 @@ static void add_slot(struct column_builder *column, bool present, const void *va
     *column->total_bytes += 1 + column->width;
 }
 
+/* Whether values of the type vary in size, and are stored as the offsets of their ends. */
 static bool has_ends(const struct type *type)
 {
     return type->kind == TYPE_STRING || type->kind == TYPE_BINARY || type->kind == TYPE_FIXED ||
@@ -109,8 +111,9 @@ static bool has_ends(const struct type *type)
 
 static void add_end(struct column_builder *column, bool present)
 {
-    add_slot(column, present,
-             &(uint32_t){(uint32_t)(column->children ? column->children[0].count : column->heap.size)});
+    uint32_t end = (uint32_t)(column->children ? column->children[0].count : column->heap.size);
+
+    add_slot(column, present, &end);
 }
 
 /* The members of a null struct are null, required or not. */
@@ -159,6 +162,20 @@ void builder_add_value(struct column_builder *column, const struct value *value)
     default:
         add_slot(column, true, &value->integer);
     }
+}
+
+enum status builder_add_text(struct column_builder *column, struct bytes text, struct error *err)
+{
+    const struct type *type = &column->field->type;
+    struct value value = {.bytes = text};
+    struct arena arena = {0};
+    bool fits = type->kind == TYPE_STRING ? utf8_is_valid(text) : cell_parse(&arena, type, text, &value);
+
+    if (fits)
+        builder_add_value(column, &value);
+    if (arena.blocks) /* this runs for every value, and few of them allocate */
+        arena_release(&arena);
+    return fits ? STATUS_OK : cell_refuse(column->field, text, err);
 }
 
 /* A view of what has been added, for columns whose data is in one buffer. */
@@ -222,8 +239,9 @@ static enum status check_keys(const struct column_builder *map, struct error *er
         map_put(&arena, seen, arena_copy(&arena, buffer_bytes(identity)), keys);
     }
     arena_release(&arena);
-    return repeated ? error_set(err, STATUS_INVALID, "column %s has a key twice", map->field->full_name)
-                    : STATUS_OK;
+    if (repeated)
+        return error_set(err, STATUS_INVALID, "column %s has a key twice", map->field->full_name);
+    return STATUS_OK;
 }
 
 static enum status add_default(struct column_builder *column, struct error *err)
@@ -260,43 +278,49 @@ enum status builder_end_nested(struct column_builder *column, struct error *err)
 }
 
 struct bounds {
-    struct value least, greatest;
+    struct value min, max;
     bool has_nan;
 };
 
 static struct bounds bounds_of(const struct column_builder *column)
 {
     const struct type *type = &column->field->type;
-    struct bounds bounds = {.least.is_null = true, .greatest.is_null = true};
+    struct bounds bounds = {.min.is_null = true, .max.is_null = true};
 
-    for (size_t i = 0; !column->children && !column->field->repeated && i < column->count; i++) {
+    if (column->children || column->field->repeated)
+        return bounds;
+    for (size_t i = 0; i < column->count; i++) {
         if (!column->present.data[i])
             continue;
         struct value value = value_at(column, i);
 
         if (isnan(value.real))
             bounds.has_nan = true;
-        else if (bounds.least.is_null)
-            bounds.least = bounds.greatest = value;
-        else if (value_compare(type, &value, &bounds.greatest) > 0)
-            bounds.greatest = value;
-        else if (value_compare(type, &value, &bounds.least) < 0)
-            bounds.least = value;
+        else if (bounds.min.is_null)
+            bounds.min = bounds.max = value;
+        else if (value_compare(type, &value, &bounds.max) > 0)
+            bounds.max = value;
+        else if (value_compare(type, &value, &bounds.min) < 0)
+            bounds.min = value;
     }
     return bounds;
 }
 
-/* No UTF-8 has the byte 0xff, so a cut string with it at its end is above all that begin so. */
+/* A long bound is cut. UTF-8 never has the byte 0xff, so a cut string that ends with it is above every string
+ * with that prefix. Binaries have no such byte, and get no upper bound then. */
 static void add_bound(struct buffer *directory, const struct type *type, struct value value, bool upper)
 {
     bool cut = has_ends(type) && value.bytes.size > MAX_BOUND_BYTES;
     struct buffer encoded = {0};
 
-    if (value.is_null || (cut && upper && type->kind != TYPE_STRING)) {
+    bool has_no_bound = value.is_null || (cut && upper && type->kind != TYPE_STRING);
+
+    if (has_no_bound) {
         wire_add_bytes(directory, bytes_of(NULL, 0));
         return;
     }
-    value.bytes.size = cut ? MAX_BOUND_BYTES : value.bytes.size;
+    if (cut)
+        value.bytes.size = MAX_BOUND_BYTES;
     value_encode(&encoded, type, &value);
     if (cut && upper)
         buffer_add_byte(&encoded, 0xff);
@@ -323,8 +347,8 @@ static void encode(const struct column_builder *column, struct buffer *directory
     buffer_add_zigzag(directory, (int64_t)column->count);
     buffer_add_zigzag(directory, (int64_t)column->null_count);
     buffer_add_byte(directory, bounds.has_nan);
-    add_bound(directory, type, bounds.least, false);
-    add_bound(directory, type, bounds.greatest, true);
+    add_bound(directory, type, bounds.min, false);
+    add_bound(directory, type, bounds.max, true);
     buffer_add_zigzag(directory, (int64_t)(data->size - start));
     buffer_add_le(directory, hash_bytes(bytes_of(buffer_text(data) + start, data->size - start), 0),
                   sizeof(uint64_t));

@@ -13,7 +13,7 @@ struct column_builder {
     struct buffer heap;
     struct column_builder *children;
     size_t child_count;
-    size_t *total_bytes; /* of the whole batch, about */
+    size_t *total_bytes; /* roughly the size of the whole batch */
 };
 
 struct batch_builder {
@@ -35,15 +35,15 @@ enum status builder_unknown_member(const struct column_builder *parent, struct b
 /* Refused for a required column. */
 enum status builder_add_null(struct column_builder *column, struct error *err) MUST_CHECK;
 
+/* A primitive of the column's type. */
+void builder_add_value(struct column_builder *column, const struct value *value);
+
 /* A primitive from its text, unless that is ambiguous or the type cannot hold it exactly. */
 enum status builder_add_text(struct column_builder *column, struct bytes text, struct error *err) MUST_CHECK;
 
-/* Ends a struct, list or map whose children have been added to. A struct's members that have not get their
- * write default, or null. */
+/* Ends a struct, list or map whose children have been added to. Members of a struct that were left out
+ * get their write default, or null. */
 enum status builder_end_nested(struct column_builder *column, struct error *err) MUST_CHECK;
 
 /* Appends the directory to one buffer, and the data to the other. */
 void builder_encode(const struct batch_builder *builder, struct buffer *directory, struct buffer *data);
-
-/* For cell.c. */
-void builder_add_value(struct column_builder *column, const struct value *value);

@@ -1,14 +1,14 @@
-/* One value from the text that a user sent. Longs and decimals never pass through a double. */
-#include "wal/rows/builder.h"
+#include "wal/rows/cell.h"
 
 #include "base/calendar.h"
 #include "base/text.h"
 
 enum {
     MAX_QUOTED_BYTES = 60,
-    MAX_SHORT_BYTES = 63,
-    MAX_SAFE_DIGITS = 18,
-    MAX_EXACT_DIGITS = 15
+    MAX_TIMESTAMP_BYTES = 63,
+    MAX_SAFE_DIGITS = 18, /* so many always fit a long */
+    MAX_LONG_DIGITS = 19,
+    MAX_EXACT_DIGITS = 15, /* a double holds so many exactly */
 };
 
 static const char *expectation(const struct type *type)
@@ -74,19 +74,25 @@ static bool read_plain(struct bytes text, struct plain_number *number)
     return number->digit_count > 0;
 }
 
-/* A double holds both operands exactly, so one division rounds correctly. */
+static bool is_in_range(const struct type *type, int64_t integer)
+{
+    return type->kind == TYPE_LONG || integer == (int32_t)integer;
+}
+
+/* The fast path for numbers. A double holds both operands exactly, so one division rounds correctly. */
 static bool parse_plain(const struct type *type, struct bytes text, struct value *value)
 {
     static const double powers[MAX_EXACT_DIGITS + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     struct plain_number number;
 
-    if ((type->kind != TYPE_INT && type->kind != TYPE_LONG && type->kind != TYPE_DOUBLE) ||
-        !read_plain(text, &number))
+    bool has_fast_path = type->kind == TYPE_INT || type->kind == TYPE_LONG || type->kind == TYPE_DOUBLE;
+
+    if (!has_fast_path || !read_plain(text, &number))
         return false;
     if (type->kind != TYPE_DOUBLE) {
         value->integer = number.negative ? -number.digits : number.digits;
-        return number.scale == 0 && (type->kind == TYPE_LONG || value->integer == (int32_t)value->integer);
+        return number.scale == 0 && is_in_range(type, value->integer);
     }
     if (number.digit_count > MAX_EXACT_DIGITS)
         return false;
@@ -97,13 +103,12 @@ static bool parse_plain(const struct type *type, struct bytes text, struct value
 /* As a decimal, so that 1.0 and 1e3 pass and 1.5 does not. */
 static bool parse_whole(struct arena *arena, const struct type *type, struct bytes text, struct value *value)
 {
-    static const struct type whole = {.kind = TYPE_DECIMAL, .precision = 19};
+    static const struct type whole = {.kind = TYPE_DECIMAL, .precision = MAX_LONG_DIGITS};
 
     if (!value_parse(arena, &whole, text, value))
         return false;
     value->integer = (int64_t)value->decimal;
-    return value->integer == value->decimal &&
-           (type->kind == TYPE_LONG || value->integer == (int32_t)value->integer);
+    return value->integer == value->decimal && is_in_range(type, value->integer);
 }
 
 /* Databases and log files put a space before the offset, or end in " UTC". */
@@ -111,9 +116,9 @@ static bool parse_timestamp(const struct type *type, struct bytes text, int64_t 
 {
     bool (*parse_iso)(const char *, int64_t *) =
         type_is_in_nanos(type) ? calendar_parse_timestamp_ns : calendar_parse_timestamp;
-    char copy[MAX_SHORT_BYTES + 1];
+    char copy[MAX_TIMESTAMP_BYTES + 1];
 
-    if (text.size > MAX_SHORT_BYTES || memchr(text.data, 0, text.size))
+    if (text.size > MAX_TIMESTAMP_BYTES || memchr(text.data, 0, text.size))
         return false;
     *(char *)mempcpy(copy, text.data, text.size) = '\0';
     if (parse_iso(copy, instant))
@@ -153,22 +158,15 @@ static bool parse(struct arena *arena, const struct type *type, struct bytes tex
     }
 }
 
-enum status builder_add_text(struct column_builder *column, struct bytes text, struct error *err)
+bool cell_parse(struct arena *arena, const struct type *type, struct bytes text, struct value *value)
 {
-    const struct field *field = column->field;
-    struct value value = {.bytes = text};
-    struct arena arena = {0};
-    bool fits = field->type.kind == TYPE_STRING
-                    ? utf8_is_valid(text)
-                    : parse_plain(&field->type, text, &value) ||
-                          (!column->children && parse(&arena, &field->type, text_trim(text), &value));
+    if (parse_plain(type, text, value))
+        return true;
+    return !type_is_nested(type) && parse(arena, type, text_trim(text), value);
+}
 
-    if (fits)
-        builder_add_value(column, &value);
-    if (arena.blocks)
-        arena_release(&arena);
-    if (fits)
-        return STATUS_OK;
+enum status cell_refuse(const struct field *field, struct bytes text, struct error *err)
+{
     if (!utf8_is_valid(text))
         return error_set(err, STATUS_INVALID, "column %s: the text is not UTF-8", field->full_name);
     return error_set(err, STATUS_INVALID, "column %s: \"%.*s%s\" is not a value of type %s; give %s",

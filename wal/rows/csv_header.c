@@ -5,7 +5,8 @@
 #include <ctype.h>
 
 enum {
-    MAX_LINES_ABOVE_HEADER = 20
+    MAX_LINES_ABOVE_HEADER = 20,
+    LAST_LENGTH_BIT = 63, /* stands for all longer names too */
 };
 
 static const char delimiters[] = ",;\t|";
@@ -36,45 +37,48 @@ struct header_guess {
     size_t known;
 };
 
-/* The line with the most known names. What is above it must be a title, and so have fewer cells than it,
- * unless it has several names and nothing else. A title may be a column's name, so one name alone gives way
- * to such a line that follows it. */
+/* The header is the line with the most known names. The lines above it must be titles, and so have one cell
+ * or fewer cells than it, unless it consists of several names and nothing else. A title may happen to be a
+ * column's name, so a line of one name gives way to a line of several names that directly follows it. */
 static void guess_header(struct csv csv, const struct rows_sink *sink, const struct batch_builder *builder,
                          struct header_guess *best)
 {
     size_t widest_title = 0, filled;
-    bool lone_name = false;
-    struct error err;
+    bool is_lone_name = false;
+    struct error ignored;
 
     for (int lines = 0; csv.at < csv.end && lines <= MAX_LINES_ABOVE_HEADER; lines += filled > 0) {
         struct csv before = csv;
 
-        if (csv_read_record(&csv, &filled, &err) != STATUS_OK)
+        if (csv_read_record(&csv, &filled, &ignored) != STATUS_OK)
             return;
-        size_t known = filled ? known_names(&csv, sink, builder) : 0;
-
         if (filled == 0)
             continue;
-        if (lone_name && (known < filled || known == 1))
-            return;
-        bool only_names = known > 1 && known == filled;
+        size_t known = known_names(&csv, sink, builder);
 
-        if (known > best->known && (widest_title < filled || widest_title == 1 || only_names))
+        if (is_lone_name && (known < filled || known == 1))
+            return;
+        bool is_several_names = known > 1 && known == filled;
+        bool is_below_titles = widest_title < filled || widest_title == 1;
+
+        if (known > best->known && (is_below_titles || is_several_names))
             *best = (struct header_guess){before, known};
-        lone_name = builder && known == 1 && filled == 1;
-        if (known > 0 && (known == filled || !builder) && !lone_name)
+        is_lone_name = builder && known == 1 && filled == 1;
+        bool is_complete = known > 0 && (known == filled || !builder);
+
+        if (is_complete && !is_lone_name)
             return;
         widest_title = MAX(widest_title, filled);
     }
 }
 
 struct known_name {
-    size_t visit; /* in which it was last met, to tell a name that comes twice in a record */
+    size_t visit; /* the last look at a record that met it; a header has no name twice */
 };
 
 static uint64_t length_bit(struct bytes name)
 {
-    return UINT64_C(1) << MIN(name.size, 63);
+    return UINT64_C(1) << MIN(name.size, LAST_LENGTH_BIT);
 }
 
 /* It lasts until the next call. */
@@ -107,6 +111,32 @@ static void learn_names(struct arena *arena, struct csv_header *header)
         learn_name(arena, header, text_trim(bytes_of_text(header->builder->row.children[i].field->name)));
 }
 
+/* Whether a space follows every delimiter of the record that has just been read. */
+static bool is_spaced(const struct csv *csv)
+{
+    for (size_t i = 1; i < csv_cell_count(csv); i++) {
+        const struct csv_cell *cell = csv_cell_at(csv, i);
+
+        if (cell->quoted || cell->text.size <= 1 || cell->text.data[0] != ' ')
+            return false;
+    }
+    return csv_cell_count(csv) > 1;
+}
+
+/* Goes from the right, so that the first of several cells that name the route field is taken. */
+static void copy_names(const struct csv *csv, const struct rows_sink *sink, struct csv_header *header)
+{
+    for (size_t i = header->count; i-- > 0;) {
+        header->names[i] = arena_copy(csv->arena, csv_text_of(csv, csv_cell_at(csv, i)));
+        struct bytes name = text_trim(header->names[i]);
+
+        if (header->named == 0 && name.size > 0)
+            header->named = i + 1;
+        if (is_route_field(sink, name))
+            header->route = i;
+    }
+}
+
 enum status csv_header_read(struct csv *csv, const struct rows_sink *sink, struct csv_header *header,
                             struct error *err)
 {
@@ -115,8 +145,8 @@ enum status csv_header_read(struct csv *csv, const struct rows_sink *sink, struc
     const uint8_t *end = csv->end;
     size_t filled;
 
-    if (sink->header_bytes)
-        csv->end = csv->at + MIN(sink->header_bytes, (size_t)(end - csv->at));
+    if (sink->csv.header_bytes)
+        csv->end = csv->at + MIN(sink->csv.header_bytes, (size_t)(end - csv->at));
     if (!sink->route_field)
         TRY(sink->choose(sink->context, bytes_of(NULL, 0), &builder, err));
     for (const char *delimiter = delimiters; *delimiter; delimiter++) {
@@ -136,16 +166,8 @@ enum status csv_header_read(struct csv *csv, const struct rows_sink *sink, struc
                                   .filled = filled,
                                   .builder = builder,
                                   .members_by_builder = map_in(csv->arena)};
-    csv->spaced = header->count > 1;
-    for (size_t i = header->count; i-- > 0;) {
-        const struct csv_cell *cell = csv_cell_at(csv, i);
-
-        csv->spaced &= i == 0 || (!cell->quoted && cell->text.size > 1 && cell->text.data[0] == ' ');
-        header->names[i] = arena_copy(csv->arena, csv_text_of(csv, cell));
-        if (header->named == 0 && text_trim(header->names[i]).size > 0)
-            header->named = i + 1;
-        header->route = is_route_field(sink, text_trim(header->names[i])) ? i : header->route;
-    }
+    csv->spaced = is_spaced(csv);
+    copy_names(csv, sink, header);
     learn_names(csv->arena, header);
     return STATUS_OK;
 }
@@ -202,5 +224,7 @@ enum header_match csv_header_match(struct csv_header *header, const struct csv *
         return HEADER_NONE;
     if (is_same(header, csv))
         return HEADER_SAME;
-    return filled > 1 && filled >= header->filled && has_only_names(header, csv) ? HEADER_OTHER : HEADER_NONE;
+    bool is_as_wide = filled > 1 && filled >= header->filled;
+
+    return is_as_wide && has_only_names(header, csv) ? HEADER_OTHER : HEADER_NONE;
 }

@@ -10,7 +10,7 @@ struct csv_header {
     size_t count;
     size_t filled; /* its cells that are not empty */
     const uint8_t *start;
-    size_t named;                  /* up to the last that has a name */
+    size_t named;                  /* the count, without the nameless cells at the end */
     size_t route;                  /* the route field's place */
     struct batch_builder *builder; /* NULL with routing */
     struct map *members_by_builder;
@@ -31,7 +31,7 @@ struct column_builder *csv_member_for(const struct batch_builder *builder, struc
 
 enum header_match {
     HEADER_NONE,
-    HEADER_SAME,  /* but for quotes, spaces and letter case */
+    HEADER_SAME,  /* the same names, but for quotes, spaces and letter case */
     HEADER_OTHER, /* at least as many names of columns, and nothing else */
 };
 

@@ -1,16 +1,17 @@
 /* Rows from CSV. An empty cell is null, unless it is quoted and the column holds strings.
  *
- * Titles, and the headers of files that have been joined on, are skipped. But no line that could be a row,
- * even one that lacks its last cells, is skipped, and no such header is stored, unless the caller has said
- * which it is. */
+ * Titles, and the headers of files that have been concatenated, are skipped. But a line that could be a row,
+ * even one that lacks its last cells, is never skipped on a guess, and a header is never stored as a row.
+ * Such a line is refused until the caller says which it is.
+ *
+ * - A line above the first header is refused if it could be a row or has as many values as the header. A
+ *   single cell of text is the exception, since that is the usual shape of a title.
+ * - A later title may have no more lines, and no more cells, than the first.
+ * - A line of delimiters alone is skipped without asking if it cannot be a row: with routing, or if a column
+ *   is required. */
 #include "wal/rows/csv_header.h"
 
 #include "base/map.h"
-
-/* With the blank ones. */
-enum {
-    MAX_RECORDS_AHEAD = 100
-};
 
 /* The builder's column for each of the header's; NULL for the route field and for those with no name. */
 static enum status members_of(struct csv *csv, struct csv_header *header, const struct rows_sink *sink,
@@ -42,24 +43,33 @@ static enum status members_of(struct csv *csv, struct csv_header *header, const 
 /* 12.000 is twelve thousand to a spreadsheet that writes decimal commas. */
 static bool may_be_thousands(const struct type *type, struct bytes text)
 {
-    return (type->kind == TYPE_INT || type->kind == TYPE_LONG) && text.size > 4 && text.data[0] != '0' &&
-           memcmp(text.data + text.size - 4, ".000", 4) == 0;
+    const size_t ending = strlen(".000");
+    bool is_integer = type->kind == TYPE_INT || type->kind == TYPE_LONG;
+
+    return is_integer && text.size > ending && text.data[0] != '0' &&
+           memcmp(text.data + text.size - ending, ".000", ending) == 0;
+}
+
+static bool is_null_cell(const struct csv_cell *cell, const struct type *type)
+{
+    if (type->kind == TYPE_STRING || type->kind == TYPE_BINARY)
+        return cell->text.size == 0 && !cell->quoted;
+    return text_trim(cell->text).size == 0;
 }
 
 static enum status add_cell(const struct csv *csv, const struct csv_cell *cell, struct column_builder *column,
                             const struct rows_sink *sink, struct error *err)
 {
-    bool is_text = column->field->type.kind == TYPE_STRING || column->field->type.kind == TYPE_BINARY;
-
-    if (is_text ? cell->text.size == 0 && !cell->quoted : text_trim(cell->text).size == 0)
+    if (is_null_cell(cell, &column->field->type))
         return builder_add_null(column, err);
     if (csv->delimiter != ',' && may_be_thousands(&column->field->type, text_trim(cell->text)))
         return error_set(
             err, STATUS_INVALID,
             "column %s: a number that ends in .000 may mean thousands; write it without the point",
             column->field->full_name);
-    return column->children ? json_value_read(column, csv_text_of(csv, cell), sink, err)
-                            : builder_add_text(column, csv_text_of(csv, cell), err);
+    if (column->children)
+        return json_value_read(column, csv_text_of(csv, cell), sink, err);
+    return builder_add_text(column, csv_text_of(csv, cell), err);
 }
 
 static enum status add_cells(const struct csv *csv, const struct csv_header *header,
@@ -67,8 +77,9 @@ static enum status add_cells(const struct csv *csv, const struct csv_header *hea
                              struct error *err)
 {
     for (size_t i = 0; i < csv_cell_count(csv); i++) {
-        if ((i >= header->count || text_trim(header->names[i]).size == 0) &&
-            !csv_cell_is_empty(csv_cell_at(csv, i)))
+        bool has_name = i < header->count && text_trim(header->names[i]).size > 0;
+
+        if (!has_name && !csv_cell_is_empty(csv_cell_at(csv, i)))
             return error_set(err, STATUS_INVALID,
                              "cell %zu has a value, and the header has no name for it; quote a value that "
                              "holds the delimiter",
@@ -86,6 +97,7 @@ static enum status read_row(struct csv *csv, struct csv_header *header, const st
 {
     struct batch_builder *builder = NULL;
     struct column_builder **members;
+    struct bytes route = {0};
     size_t named = header->named;
 
     if (csv_cell_count(csv) < named)
@@ -93,10 +105,9 @@ static enum status read_row(struct csv *csv, struct csv_header *header, const st
                          "it has %zu cell%s, and the header has %zu; column %s is the first without one",
                          csv_cell_count(csv), text_plural((int64_t)csv_cell_count(csv)), named,
                          (const char *)header->names[csv_cell_count(csv)].data);
-    TRY(sink->choose(sink->context,
-                     sink->route_field ? csv_text_of(csv, csv_cell_at(csv, header->route))
-                                       : bytes_of(NULL, 0),
-                     &builder, err));
+    if (sink->route_field)
+        route = csv_text_of(csv, csv_cell_at(csv, header->route));
+    TRY(sink->choose(sink->context, route, &builder, err));
     if (!builder)
         return STATUS_OK;
     TRY(members_of(csv, header, sink, builder, &members, err));
@@ -114,20 +125,6 @@ static bool takes_nulls(const struct csv_header *header)
             return false;
     }
     return true;
-}
-
-/* Whether a record with no value is a row. With routing it cannot be, since it names no table. */
-static enum status judge_empty(const struct csv *csv, const struct csv_header *header,
-                               const struct rows_sink *sink, bool *is_row, struct error *err)
-{
-    bool whole = header->builder && csv_cell_count(csv) >= header->named;
-
-    *is_row = whole && sink->empty_rows == EMPTY_ROWS_KEEP;
-    if (whole && sink->empty_rows == EMPTY_ROWS_UNSTATED && csv_cell_count(csv) > 1 && takes_nulls(header))
-        return error_set(err, STATUS_INVALID,
-                         "it has only delimiters, and may be a row of nulls or a spreadsheet's blank line; "
-                         "say which with ?empty-rows=keep or ?empty-rows=skip");
-    return STATUS_OK;
 }
 
 /* Tries the record on a batch of its own; a short one is judged by the cells that it has. With routing its
@@ -159,7 +156,7 @@ struct reading {
     struct csv csv;
     struct csv_header header;
     const struct rows_sink *sink;
-    struct skipped_lines skipped;
+    struct rows_report *report;
 
     /* Above the first header. A later one may have as many lines of title, as wide. */
     struct bytes *titles;
@@ -167,10 +164,38 @@ struct reading {
     size_t widest_title;
 };
 
+/* Refuses a line that the caller can settle with that option. The advice spells it as a query parameter. */
+static enum status refuse_ambiguous(struct reading *reading, const char *parameter, const char *advice,
+                                    struct error *err)
+{
+    reading->report->fault.parameter = parameter;
+    return error_set(err, STATUS_INVALID, "%s", advice);
+}
+
+/* Whether a record with no value is a row. With routing it cannot be, since it names no table. */
+static enum status judge_empty(struct reading *reading, bool *is_row, struct error *err)
+{
+    const struct csv_header *header = &reading->header;
+    enum empty_rows option = reading->sink->csv.empty_rows;
+    size_t cells = csv_cell_count(&reading->csv);
+    bool has_all_cells = header->builder && cells >= header->named;
+
+    *is_row = has_all_cells && option == EMPTY_ROWS_KEEP;
+    if (has_all_cells && option == EMPTY_ROWS_UNSTATED && cells > 1 && takes_nulls(header))
+        return refuse_ambiguous(
+            reading, "empty-rows",
+            "it has only delimiters, and may be a row of nulls or a spreadsheet's blank line; "
+            "say which with ?empty-rows=keep or ?empty-rows=skip",
+            err);
+    return STATUS_OK;
+}
+
 /* Excel's line that names the delimiter. */
 static bool is_separator_hint(struct bytes line)
 {
-    return line.size >= strlen("sep=") && line.size <= strlen("sep=,") && memcmp(line.data, "sep=", 4) == 0;
+    const size_t prefix = strlen("sep=");
+
+    return (line.size == prefix || line.size == prefix + 1) && memcmp(line.data, "sep=", prefix) == 0;
 }
 
 /* The record that has just been read, as it was written. */
@@ -192,8 +217,9 @@ static bool is_lone_text(const struct reading *reading)
     return !first || first->field->type.kind == TYPE_STRING;
 }
 
-/* For the record that has just been read. One that is as wide as the header may be a row with a bad value.
- * Lone text is a title at the top of a file, but below rows it may be one more that was cut short. */
+/* Judges the record that has just been read. If it is as wide as the header, it may be a row with a bad
+ * value. A single cell of text is a title at the top of a file, but below rows it may be a row that was cut
+ * short. */
 static bool is_title(struct reading *reading, struct bytes line, size_t filled, bool at_top)
 {
     bool is_wide = filled > 1 && filled >= reading->header.filled;
@@ -210,7 +236,7 @@ static enum status skip_first_titles(struct reading *reading, struct error *err)
     while (csv->at < reading->header.start) {
         size_t filled;
 
-        csv_skip_mark(csv);
+        csv_skip_bom(csv);
         const uint8_t *start = csv->at;
 
         TRY(csv_read_record(csv, &filled, err));
@@ -218,12 +244,14 @@ static enum status skip_first_titles(struct reading *reading, struct error *err)
             continue;
         struct bytes line = line_from(start, csv);
 
-        if (!reading->sink->skips_titles && !is_title(reading, line, filled, true))
-            return error_set(err, STATUS_INVALID,
-                             "it is above the header, and could be a row. If it is one, put it below the "
-                             "header; if it is a title, remove it or say so with ?titles=skip");
+        if (!reading->sink->csv.skips_titles && !is_title(reading, line, filled, true))
+            return refuse_ambiguous(
+                reading, "titles",
+                "it is above the header, and could be a row. If it is one, put it below the "
+                "header; if it is a title, remove it or say so with ?titles=skip",
+                err);
         *ARENA_PUSH(csv->arena, reading->titles, reading->title_count) = line;
-        reading->skipped.titles++;
+        reading->report->skipped.titles++;
         reading->widest_title = MAX(reading->widest_title, filled);
     }
     return STATUS_OK;
@@ -238,8 +266,8 @@ static bool repeats_title(const struct reading *reading, struct bytes line)
     return false;
 }
 
-/* Skips the lines up to a repeated header. It skips none if the first is a row with every value, which is
- * then the last of its file. A byte order mark shows where the next file begins. */
+/* Skips the lines of title up to a repeated header. If the first of them has every value, it is the last row
+ * of the file before, and nothing is skipped. A byte order mark shows where the next file begins. */
 static enum status skip_later_titles(struct reading *reading, const uint8_t *header_start, bool *skipped,
                                      struct error *err)
 {
@@ -249,7 +277,7 @@ static enum status skip_later_titles(struct reading *reading, const uint8_t *hea
     while (csv->at < header_start) {
         size_t filled;
 
-        at_top |= csv_skip_mark(csv);
+        at_top |= csv_skip_bom(csv);
         const uint8_t *start = csv->at;
 
         TRY(csv_read_record(csv, &filled, err));
@@ -258,14 +286,16 @@ static enum status skip_later_titles(struct reading *reading, const uint8_t *hea
         struct bytes line = line_from(start, csv);
 
         if (!repeats_title(reading, line) && !is_title(reading, line, filled, at_top)) {
-            if (!*skipped && !at_top && filled >= reading->header.filled)
+            bool is_last_row = !*skipped && !at_top && filled >= reading->header.filled;
+
+            if (is_last_row)
                 return STATUS_OK;
             return error_set(
                 err, STATUS_INVALID,
                 "it is above a repeated header, and could be a title or a row that lacks values. "
                 "Send each file by itself");
         }
-        reading->skipped.titles++;
+        reading->report->skipped.titles++;
         *skipped = true;
     }
     return STATUS_OK;
@@ -277,9 +307,9 @@ static bool find_header_ahead(struct reading *reading, struct csv csv, const uin
     struct error ignored;
     size_t titles = 0, filled;
 
-    for (int i = 0; i < MAX_RECORDS_AHEAD && csv.at < csv.end; i++) {
+    for (int i = 0; i < CSV_MAX_RECORDS_AHEAD && csv.at < csv.end; i++) {
         *start = csv.at;
-        csv_skip_mark(&csv);
+        csv_skip_bom(&csv);
         if (csv_read_record(&csv, &filled, &ignored) != STATUS_OK)
             return false;
         if (filled == 0)
@@ -292,10 +322,10 @@ static bool find_header_ahead(struct reading *reading, struct csv csv, const uin
     return false;
 }
 
-/* The record that has just been read began at `before`. Skips it, through the next header, if it is the first
- * line of that header's title. */
-static enum status skip_joined_head(struct reading *reading, struct csv before, bool *skipped,
-                                    struct error *err)
+/* If the record that has just been read, from `before`, begins the title of a repeated header, this skips the
+ * title and the header. Looking ahead overwrites the cells, so the last record is read again either way. */
+static enum status skip_title_and_header(struct reading *reading, struct csv before, bool *skipped,
+                                         struct error *err)
 {
     struct csv *csv = &reading->csv;
     const uint8_t *header_start = before.at;
@@ -305,27 +335,31 @@ static enum status skip_joined_head(struct reading *reading, struct csv before, 
     if (find_header_ahead(reading, before, &header_start))
         TRY(skip_later_titles(reading, header_start, skipped, err));
     if (*skipped)
-        reading->skipped.headers++;
+        reading->report->skipped.headers++;
     else
         *csv = before;
-    csv_skip_mark(csv);
+    csv_skip_bom(csv);
     return csv_read_record(csv, &filled, err);
 }
 
-static enum status skip_header(struct reading *reading, enum header_match match, bool marked,
+static enum status skip_header(struct reading *reading, enum header_match match, bool follows_bom,
                                struct error *err)
 {
-    bool is_stated = reading->sink->repeated_headers == REPEATED_HEADERS_SKIP;
+    bool is_stated = reading->sink->csv.repeated_headers == REPEATED_HEADERS_SKIP;
 
     if (match == HEADER_OTHER)
-        return error_set(err, STATUS_INVALID,
-                         "it names other columns than the header, or in another order. Send each file by "
-                         "itself; or, if it is a row, say so with ?repeated-headers=keep");
-    if (!is_stated && !marked && could_be_row(&reading->csv, &reading->header, reading->sink))
-        return error_set(err, STATUS_INVALID,
-                         "it repeats the header, as where files have been joined, but could also be a row; "
-                         "say which with ?repeated-headers=skip or ?repeated-headers=keep");
-    reading->skipped.headers++;
+        return refuse_ambiguous(
+            reading, "repeated-headers",
+            "it names other columns than the header, or in another order. Send each file by "
+            "itself; or, if it is a row, say so with ?repeated-headers=keep",
+            err);
+    if (!is_stated && !follows_bom && could_be_row(&reading->csv, &reading->header, reading->sink))
+        return refuse_ambiguous(
+            reading, "repeated-headers",
+            "it repeats the header, as where files have been joined, but could also be a row; "
+            "say which with ?repeated-headers=skip or ?repeated-headers=keep",
+            err);
+    reading->report->skipped.headers++;
     return STATUS_OK;
 }
 
@@ -333,8 +367,8 @@ static enum status read_line(struct reading *reading, bool *is_row, struct error
 {
     struct csv *csv = &reading->csv;
     const struct csv before = *csv;
-    bool may_be_joined = reading->sink->repeated_headers != REPEATED_HEADERS_KEEP;
-    bool marked = may_be_joined && csv_skip_mark(csv), skipped = false;
+    bool may_be_joined = reading->sink->csv.repeated_headers != REPEATED_HEADERS_KEEP;
+    bool follows_bom = may_be_joined && csv_skip_bom(csv), skipped = false;
     size_t filled;
 
     TRY(csv_read_record(csv, &filled, err));
@@ -342,44 +376,51 @@ static enum status read_line(struct reading *reading, bool *is_row, struct error
         enum header_match match = csv_header_match(&reading->header, csv, filled);
 
         if (match != HEADER_NONE)
-            return skip_header(reading, match, marked, err);
+            return skip_header(reading, match, follows_bom, err);
         if (filled <= reading->widest_title)
-            TRY(skip_joined_head(reading, before, &skipped, err));
+            TRY(skip_title_and_header(reading, before, &skipped, err));
     }
     *is_row = filled > 0 && !skipped;
     if (filled == 0)
-        TRY(judge_empty(csv, &reading->header, reading->sink, is_row, err));
+        TRY(judge_empty(reading, is_row, err));
     return *is_row ? read_row(csv, &reading->header, reading->sink, err) : STATUS_OK;
 }
 
-static enum status read_head(struct reading *reading, struct error *err)
+static enum status read_header(struct reading *reading, struct error *err)
 {
     struct csv below = reading->csv;
+    const uint8_t *start = reading->csv.at;
 
     TRY(csv_header_read(&below, reading->sink, &reading->header, err));
     reading->csv.delimiter = below.delimiter;
-    TRY_IN(skip_first_titles(reading, err), "line %zu", reading->csv.record_line);
+    if (skip_first_titles(reading, err) != STATUS_OK) {
+        reading->report->fault.line = reading->csv.record_line;
+        return err->status;
+    }
     reading->csv = below;
+    reading->report->layout = (struct csv_layout){.header_end = (size_t)(below.at - start),
+                                                  .delimiter = (char)below.delimiter,
+                                                  .title_lines = reading->report->skipped.titles};
     return STATUS_OK;
 }
 
 enum status csv_rows_read(struct arena *arena, struct bytes body, const struct rows_sink *sink,
-                          struct error *err)
+                          struct rows_report *report, struct error *err)
 {
-    struct reading reading = {.csv = {arena, body.data, body.data + body.size, ',', false, 1, 1,
-                                      buffer_in(arena), buffer_in(arena)},
-                              .sink = sink};
+    struct reading reading = {.csv = csv_over(arena, body), .sink = sink, .report = report};
 
     if (text_trim(body).size == 0)
         return STATUS_OK;
-    TRY(read_head(&reading, err));
+    TRY(read_header(&reading, err));
     for (size_t row = 1; reading.csv.at != reading.csv.end;) {
         bool is_row = false;
 
-        TRY_IN(read_line(&reading, &is_row, err), "row %zu (line %zu)", row, reading.csv.record_line);
+        if (read_line(&reading, &is_row, err) != STATUS_OK) {
+            report->fault.row = row;
+            report->fault.line = reading.csv.record_line;
+            return err->status;
+        }
         row += is_row;
     }
-    if (sink->skipped)
-        *sink->skipped = reading.skipped;
     return STATUS_OK;
 }

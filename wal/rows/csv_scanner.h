@@ -21,6 +21,9 @@ struct csv {
     struct buffer *unquoted;
 };
 
+/* A scanner at the start of the text, with commas for delimiters. */
+struct csv csv_over(struct arena *arena, struct bytes text);
+
 static inline size_t csv_cell_count(const struct csv *csv)
 {
     return csv->cells->size / sizeof(struct csv_cell);
@@ -31,7 +34,7 @@ static inline const struct csv_cell *csv_cell_at(const struct csv *csv, size_t i
     return (const struct csv_cell *)(const void *)csv->cells->data + index;
 }
 
-/* It lasts until the next call. */
+/* The cell's text with its doubled quotes undone. It lasts until the next call. */
 static inline struct bytes csv_text_of(const struct csv *csv, const struct csv_cell *cell)
 {
     if (!cell->quoted || !memchr(cell->text.data, '"', cell->text.size))
@@ -50,12 +53,11 @@ static inline bool csv_cell_is_empty(const struct csv_cell *cell)
 /* Reads one record. *filled counts its cells that are not empty. */
 enum status csv_read_record(struct csv *csv, size_t *filled, struct error *err) MUST_CHECK;
 
-/* Passes over a byte order mark, with which a file that has been joined on may begin. False if there is none.
- */
-static inline bool csv_skip_mark(struct csv *csv)
+/* Passes over a byte order mark, with which a concatenated file may begin. False if there is none. */
+static inline bool csv_skip_bom(struct csv *csv)
 {
-    bool marked = csv->end - csv->at >= 3 && memcmp(csv->at, "\xef\xbb\xbf", 3) == 0;
+    const uint8_t *before = csv->at;
 
-    csv->at += marked ? 3 : 0;
-    return marked;
+    csv->at = text_without_bom(bytes_of(before, (size_t)(csv->end - before))).data;
+    return csv->at != before;
 }

@@ -1,12 +1,13 @@
-/* The readers behind rows_read(). The body has no byte order mark. */
+/* The readers behind rows_read(). The body has no byte order mark. They note where it is refused, and
+ * rows_read() puts that place before their message. */
 #pragma once
 
 #include "wal/rows/reader.h"
 
 enum status json_rows_read(struct arena *arena, struct bytes body, const struct rows_sink *sink,
-                           struct error *err) MUST_CHECK;
+                           struct rows_fault *fault, struct error *err) MUST_CHECK;
 enum status csv_rows_read(struct arena *arena, struct bytes body, const struct rows_sink *sink,
-                          struct error *err) MUST_CHECK;
+                          struct rows_report *report, struct error *err) MUST_CHECK;
 
 /* One value from JSON text, as a CSV cell gives a nested one. */
 enum status json_value_read(struct column_builder *column, struct bytes text, const struct rows_sink *sink,
@@ -14,9 +15,9 @@ enum status json_value_read(struct column_builder *column, struct bytes text, co
 
 static inline enum status rows_check_size(const struct rows_sink *sink, struct error *err)
 {
-    return *sink->total_bytes > sink->max_bytes
-               ? error_set(err, STATUS_OVERLOADED, "the rows take too much memory; send fewer at a time")
-               : STATUS_OK;
+    if (*sink->total_bytes > sink->max_bytes)
+        return error_set(err, STATUS_OVERLOADED, "the rows take too much memory; send fewer at a time");
+    return STATUS_OK;
 }
 
 static inline bool is_route_field(const struct rows_sink *sink, struct bytes name)

@@ -1,5 +1,5 @@
-/* Rows from JSON: one array of objects, or objects one after another. The schema leads, so nothing is built
- * but the columns, and nesting is no deeper than the table's. */
+/* Rows from JSON: one array of objects, or objects one after another. The schema directs the reading, so
+ * nothing is built but the columns, and recursion goes no deeper than the table's nesting. */
 #include "wal/rows/formats.h"
 
 #include "base/json_scanner.h"
@@ -20,7 +20,7 @@ static enum status in_column(const struct column_builder *column, enum status st
 static enum status read_struct(struct reading *reading, struct column_builder *column, bool is_row,
                                struct error *err)
 {
-    size_t hint = 0;
+    size_t hint = 0; /* members mostly come in the schema's order */
 
     for (bool first = true, more;; first = false) {
         struct bytes key;
@@ -55,20 +55,27 @@ static enum status read_elements(struct reading *reading, struct column_builder 
     }
 }
 
-/* Whether an object, from just after its brace, is Iceberg's {"keys": […], "values": […]}. Where a map's own
- * values are lists that could be two entries, and is then taken for them. */
+static bool names_a_list(struct bytes key)
+{
+    return bytes_equal(key, bytes_of_text("keys")) || bytes_equal(key, bytes_of_text("values"));
+}
+
+/* Whether an object, from just after its brace, is Iceberg's {"keys": […], "values": […]}. A map with nested
+ * keys has no other form. If the map's values are lists, the object could also be a map of two entries, and
+ * is taken as that. */
 static bool has_parallel_lists(struct json_scanner in, const struct column_builder *map)
 {
-    struct error err;
+    struct error ignored;
     struct bytes key;
     bool more;
 
     if (map->children[0].children)
         return true;
-    return map->children[1].field->type.kind != TYPE_LIST &&
-           scanner_next(&in, true, '}', &key, &more, &err) == STATUS_OK && more &&
-           (bytes_equal(key, bytes_of_text("keys")) || bytes_equal(key, bytes_of_text("values"))) &&
-           scanner_peek(&in) == '[';
+    if (map->children[1].field->type.kind == TYPE_LIST)
+        return false;
+    if (scanner_next(&in, true, '}', &key, &more, &ignored) != STATUS_OK || !more)
+        return false;
+    return names_a_list(key) && scanner_peek(&in) == '[';
 }
 
 static enum status read_map(struct reading *reading, struct column_builder *map, struct error *err)
@@ -87,13 +94,13 @@ static enum status read_map(struct reading *reading, struct column_builder *map,
             TRY(rows_check_size(reading->sink, err));
             continue;
         }
-        bool values = bytes_equal(key, bytes_of_text("values"));
+        bool is_values = bytes_equal(key, bytes_of_text("values"));
 
-        if ((!values && !bytes_equal(key, bytes_of_text("keys"))) || !scanner_take(&reading->in, '['))
+        if (!names_a_list(key) || !scanner_take(&reading->in, '['))
             return error_set(err, STATUS_INVALID,
                              "column %s: give this map as {\"keys\": […], \"values\": […]}",
                              map->field->full_name);
-        TRY(read_elements(reading, &map->children[values], err));
+        TRY(read_elements(reading, &map->children[is_values ? 1 : 0], err));
     }
 }
 
@@ -107,7 +114,10 @@ static enum status read_value(struct reading *reading, struct column_builder *co
         TRY(in_column(column, scanner_scalar(&reading->in, &text, err), err));
         return text.data ? builder_add_text(column, text, err) : builder_add_null(column, err);
     }
-    if (first == '[' ? kind != TYPE_LIST : kind != TYPE_STRUCT && kind != TYPE_MAP)
+    bool takes_object = kind == TYPE_STRUCT || kind == TYPE_MAP;
+    bool fits = first == '[' ? kind == TYPE_LIST : takes_object;
+
+    if (!fits)
         return error_set(err, STATUS_INVALID, "column %s has type %s, and cannot take an %s",
                          column->field->full_name, column->field->type.name,
                          first == '[' ? "array" : "object");
@@ -161,29 +171,36 @@ static enum status read_row(struct reading *reading, struct error *err)
         TRY(find_route(reading->in, sink, &route, err));
     TRY(sink->choose(sink->context, route, &builder, err));
     if (!builder) {
-        reading->in.at--;
+        reading->in.at--; /* back to the brace, to skip the whole object */
         return scanner_skip(&reading->in, err);
     }
     TRY(read_struct(reading, &builder->row, true, err));
     return rows_check_size(sink, err);
 }
 
+static enum status read_next_row(struct reading *reading, bool in_array, bool is_first, bool *more,
+                                 struct error *err)
+{
+    *more = scanner_peek(&reading->in) >= 0;
+    if (in_array)
+        TRY(scanner_next(&reading->in, is_first, ']', NULL, more, err));
+    return *more ? read_row(reading, err) : STATUS_OK;
+}
+
 enum status json_rows_read(struct arena *arena, struct bytes body, const struct rows_sink *sink,
-                           struct error *err)
+                           struct rows_fault *fault, struct error *err)
 {
     struct reading reading = {{.at = body.data, .end = body.data + body.size, .unescaped = buffer_in(arena)},
                               sink};
-    bool array = scanner_take(&reading.in, '[');
+    bool in_array = scanner_take(&reading.in, '['), more = true;
 
-    for (size_t row = 1;; row++) {
-        bool more = scanner_peek(&reading.in) >= 0;
-
-        if (array)
-            TRY_IN(scanner_next(&reading.in, row == 1, ']', NULL, &more, err), "row %zu", row);
-        if (!more)
-            return scanner_peek(&reading.in) < 0
-                       ? STATUS_OK
-                       : scanner_expected(&reading.in, "nothing after the array", err);
-        TRY_IN(read_row(&reading, err), "row %zu", row);
+    for (size_t row = 1; more; row++) {
+        if (read_next_row(&reading, in_array, row == 1, &more, err) != STATUS_OK) {
+            fault->row = row;
+            return err->status;
+        }
     }
+    if (scanner_peek(&reading.in) >= 0)
+        return scanner_expected(&reading.in, "nothing after the array", err);
+    return STATUS_OK;
 }

@@ -1,5 +1,6 @@
 #include "wal/rows/formats.h"
 
+#include "base/codec.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -18,16 +19,41 @@ enum rows_format rows_format_of(const char *content_type, struct bytes body)
     return ROWS_JSON;
 }
 
-enum status rows_read(struct arena *arena, enum rows_format format, struct bytes body,
-                      const struct rows_sink *sink, struct error *err)
+const char *rows_fault_place(struct arena *arena, const struct rows_fault *fault)
 {
-    if (body.size >= 2 && (memcmp(body.data, "\xff\xfe", 2) == 0 || memcmp(body.data, "\xfe\xff", 2) == 0))
+    if (fault->row > 0 && fault->line > 0)
+        return arena_printf(arena, "row %zu (line %zu)", fault->row, fault->line);
+    if (fault->row > 0)
+        return arena_printf(arena, "row %zu", fault->row);
+    return fault->line > 0 ? arena_printf(arena, "line %zu", fault->line) : "";
+}
+
+static enum status check_is_plain_text(struct bytes body, struct error *err)
+{
+    enum codec codec = codec_detect(body);
+
+    if (text_has_utf16_bom(body))
         return error_set(err, STATUS_INVALID, "the body is UTF-16; send it as UTF-8");
-    if (body.size >= 4 &&
-        (memcmp(body.data, "\x1f\x8b", 2) == 0 || memcmp(body.data, "\x28\xb5\x2f\xfd", 4) == 0))
+    if (codec != CODEC_NONE)
         return error_set(err, STATUS_INVALID, "the body is compressed; say so with Content-Encoding: %s",
-                         body.data[0] == 0x1f ? "gzip" : "zstd");
+                         codec == CODEC_GZIP ? "gzip" : "zstd");
+    return STATUS_OK;
+}
+
+enum status rows_read(struct arena *arena, enum rows_format format, struct bytes body,
+                      const struct rows_sink *sink, struct rows_report *report, struct error *err)
+{
+    enum status status;
+
+    *report = (struct rows_report){0};
     if (body.size == 0)
         return STATUS_OK;
-    return (format == ROWS_CSV ? csv_rows_read : json_rows_read)(arena, text_without_bom(body), sink, err);
+    TRY(check_is_plain_text(body, err));
+    if (format == ROWS_CSV)
+        status = csv_rows_read(arena, text_without_bom(body), sink, report, err);
+    else
+        status = json_rows_read(arena, text_without_bom(body), sink, &report->fault, err);
+    if (report->fault.row > 0 || report->fault.line > 0)
+        return error_wrap(err, "%s", rows_fault_place(arena, &report->fault));
+    return status;
 }

@@ -32,7 +32,7 @@ def test_bodies_that_come_after_a_lull_are_not_parsed_on_the_catalogs_threads(si
         (gzip.compress(good), {"Content-Encoding": "gzip"}, 200),
         (bad, {}, 400),
     ):
-        time.sleep(0.25)  # longer than a head stays fresh
+        time.sleep(0.25)  # longer than cached metadata stays fresh
         assert sinter.post(path, data=body, headers=headers).status_code == code
 
     work = work_by_thread(sinter) - before
