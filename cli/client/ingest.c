@@ -1,5 +1,5 @@
-/* `sinter ingest`. A file goes in batches. A dry run of them all comes first, so that a bad row at its end
- * adds nothing.
+/* `sinter ingest`. A file is posted in batches. All of them get a dry run first, so that nothing is appended
+ * if a row near the end is bad.
  *
  * Batch N has the key KEY/N. So a run that is repeated with its key adds only what is missing, and the server
  * refuses it if a batch has changed. */
@@ -15,13 +15,12 @@
 #include "cli/screen.h"
 #include "service/http/server.h"
 
-#include <stdlib.h>
-
 #define USUAL_BATCH_BYTES (4 * MIB)
 
 enum {
-    MAX_HEADER_PROBES = 100,
+
     MAX_KEY_BYTES = 200,
+    BAD_REQUEST = 400,
     TOO_LARGE = 413,
     KEY_REUSED = 422,
 };
@@ -30,7 +29,7 @@ struct ingest {
     struct invocation *invocation;
     struct arena *arena;
     const char *file; /* for messages */
-    const char *path; /* up to where one more parameter can follow */
+    const char *path; /* ends with ? or &, so that another parameter can follow */
     const char *key;
     int64_t batch_bytes;
     struct records records;
@@ -45,140 +44,141 @@ struct ingest {
     long long first_title_lines, title_lines, repeated_headers;
 };
 
+/* What the server has answered to a post, whether it has taken the rows or not. */
 struct receipt {
     int code;
     long long rows;
     bool replayed;
     long long title_lines, repeated_headers;
+    struct csv_layout layout; /* after a dry run */
+    struct rows_fault fault;  /* counted within the body that was posted */
 };
 
-/* A number of rows that the server gives for one batch, cut to what can be added up. */
-static long long batch_rows(long long given)
+/* A count that the server gives for one batch, limited so that adding them up cannot overflow. */
+static long long batch_count_in(const struct json *object, const char *key)
 {
-    return CLAMP(given, 0, INT32_MAX);
+    return CLAMP(count_in(object, key), 0, INT32_MAX);
+}
+
+static struct receipt read_receipt(struct ingest *ingest, const struct http_reply *reply,
+                                   const struct json *json)
+{
+    const struct json *header = json_get(json, "header"), *error = json_get(json, "error");
+    const char *parameter = json_get_text(error, "parameter");
+
+    return (struct receipt){
+        .code = reply->code,
+        .rows = batch_count_in(json, "rows"),
+        .replayed = http_header(&reply->headers, "Idempotent-Replayed") != NULL,
+        .title_lines = batch_count_in(json, "title-lines"),
+        .repeated_headers = batch_count_in(json, "repeated-headers"),
+        .layout = {.header_end = (size_t)batch_count_in(header, "end"),
+                   .delimiter = text_in(header, "delimiter")[0],
+                   .title_lines = (uint32_t)batch_count_in(header, "title-lines")},
+        .fault = {.row = (size_t)batch_count_in(error, "row"),
+                  .line = (size_t)batch_count_in(error, "line"),
+                  .parameter = parameter ? arena_strdup(ingest->arena, parameter) : NULL},
+    };
 }
 
 /* Without a key it is a dry run. */
-static enum status post(struct ingest *ingest, struct bytes body, const char *key, struct receipt *receipt,
-                        struct error *err)
+static enum status post_batch(struct ingest *ingest, struct span batch, const char *key,
+                              struct receipt *receipt, struct error *err)
 {
+    records_build_body(&ingest->records, batch, ingest->body);
     *receipt = (struct receipt){.code = TOO_LARGE};
-    if (body.size > MAX_BODY_BYTES)
+    if (ingest->body->size > MAX_BODY_BYTES)
         return error_set(err, STATUS_INVALID, "a row is larger than %s, or a quote is never closed",
                          units_size(MAX_BODY_BYTES).text);
     struct arena arena = {0};
     struct call call = {
         .method = "POST",
         .path = arena_printf(&arena, "%sdry-run=%s", ingest->path, key ? "false" : "true"),
-        .body = body,
+        .body = bytes_of(buffer_text(ingest->body), ingest->body->size),
         .content_type = ingest->records.format == ROWS_CSV ? "text/csv" : "application/json",
         .key = key,
         .patient = true,
     };
     struct http_reply reply;
     struct json *json = NULL;
+    struct error ignored;
     enum status status = call_send(ingest->invocation, &arena, &call, &reply, err);
 
     if (status == STATUS_OK)
         status = call_parse(&arena, &reply, &json, err);
-    *receipt = (struct receipt){reply.code, batch_rows(count_in(json, "rows")),
-                                http_header(&reply.headers, "Idempotent-Replayed") != NULL,
-                                batch_rows(count_in(json, "title-lines")),
-                                batch_rows(count_in(json, "repeated-headers"))};
+    else if (reply.code == 0 || call_parse(&arena, &reply, &json, &ignored) != STATUS_OK)
+        json = NULL;
+    *receipt = read_receipt(ingest, &reply, json);
     arena_release(&arena);
     return status;
 }
 
-static enum status post_batch(struct ingest *ingest, struct span batch, const char *key,
-                              struct receipt *receipt, struct error *err)
-{
-    records_build_body(&ingest->records, batch, ingest->body);
-    return post(ingest, bytes_of(buffer_text(ingest->body), ingest->body->size), key, receipt, err);
-}
-
-/* The server begins a message with "row 7 (line 9)", counted in the body that it got. */
-static void add_place(const struct ingest *ingest, struct span batch, const char **message,
-                      struct buffer *out)
+/* Replaces the row's place in the batch, with which the message begins, by its place in the file. Returns the
+ * rest of the message. */
+static const char *add_place(const struct ingest *ingest, struct span batch, struct rows_fault fault,
+                             const char *message, struct buffer *out)
 {
     const struct records *records = &ingest->records;
-    char *rest;
+    const char *in_batch = rows_fault_place(ingest->arena, &fault);
 
-    if (!text_starts_with(*message, "row "))
-        return;
-    buffer_printf(out, "row %lld", ingest->rows + batch_rows(strtoll(*message + strlen("row "), &rest, 10)));
-    if (text_starts_with(rest, " (line "))
-        buffer_printf(out, " (line %llu",
-                      records_line(records, batch.start) - records_line(records, records->start) +
-                          strtoull(rest + strlen(" (line "), &rest, 10));
-    *message = rest;
+    if (fault.row == 0 || !text_starts_with(message, in_batch))
+        return message;
+    fault.row += (size_t)ingest->rows;
+    if (fault.line > 0)
+        fault.line += records_line(records, batch.start) - records_line(records, records->start);
+    buffer_add_text(out, rows_fault_place(ingest->arena, &fault));
+    return message + strlen(in_batch);
 }
 
-/* The first place where a message names a parameter that is also a flag, or NULL. */
-static const char *find_parameter(const char *message)
+/* Adds the message, with the query parameter that it recommends spelled as this command's flag. */
+static void add_with_flag(struct arena *arena, const char *message, const char *parameter, struct buffer *out)
 {
-    for (const char *mark = strchr(message, '?'); mark; mark = strchr(mark + 1, '?')) {
-        if (text_starts_with(mark, "?empty-rows=") || text_starts_with(mark, "?repeated-headers=") ||
-            text_starts_with(mark, "?titles="))
-            return mark;
-    }
-    return NULL;
+    const char *in_query = parameter ? arena_printf(arena, "?%s=", parameter) : NULL;
+
+    for (const char *found; in_query && (found = strstr(message, in_query)); message = found + strlen("?"))
+        buffer_printf(out, "%.*s--", (int)(found - message), message);
+    buffer_add_text(out, message);
 }
 
 /* Puts a refusal in terms of the file and of this command's flags. */
-static enum status explain(const struct ingest *ingest, struct span batch, int code, struct error *err)
+static enum status explain(const struct ingest *ingest, struct span batch, const struct receipt *receipt,
+                           struct error *err)
 {
     struct buffer *out = buffer_in(ingest->arena);
-    const char *message = err->message;
 
-    if (code == KEY_REUSED)
+    if (receipt->code == KEY_REUSED)
         return error_set(err, err->status, "--key %s has been used with other rows or another --batch-size",
                          ingest->key);
-    if (code != 400 && code != TOO_LARGE)
+    if (receipt->code != BAD_REQUEST && receipt->code != TOO_LARGE)
         return err->status;
-    add_place(ingest, batch, &message, out);
-    if (code == TOO_LARGE)
+    const char *cause = add_place(ingest, batch, receipt->fault, err->message, out);
+
+    if (receipt->code == TOO_LARGE)
         buffer_printf(out, "line %zu: ", records_line(&ingest->records, batch.start));
-    for (const char *found; (found = find_parameter(message)); message = found + 1)
-        buffer_printf(out, "%.*s--", (int)(found - message), message);
-    buffer_add_text(out, message);
+    add_with_flag(ingest->arena, cause, receipt->fault.parameter, out);
     if (!utf8_is_valid(buffer_bytes(ingest->body)))
         buffer_add_text(out, "\nThe file is not UTF-8; name its encoding, as in --encoding windows-1252.");
     return error_set(err, err->status, "%s: %s", ingest->file, buffer_text(out));
 }
 
-/* Only the server can tell a title from the header, by the table's columns. The header ends the longest start
- * of the file that it takes and finds no row in. Where there is none, the first batch takes in all that was
- * tried, and will say why. */
-static enum status find_header(struct ingest *ingest, struct error *err)
+/* Only the server can tell a title from the header, by the table's columns, so it gets a dry run of the
+ * file's start. A refusal of the rows there is ignored: the last may be cut short, and all are checked later.
+ */
+static enum status ask_for_header(struct ingest *ingest, struct error *err)
 {
-    struct bytes text = ingest->records.text;
-    struct span record = {0}, header = {0};
+    struct span sample = records_sample(&ingest->records);
+    struct receipt receipt;
+    enum status status = post_batch(ingest, sample, NULL, &receipt, err);
 
-    for (int probes = 0; probes < MAX_HEADER_PROBES && record.next < text.size;) {
-        struct receipt receipt;
-
-        TRY(records_cut(&ingest->records, record.next, 1, &record, err));
-        if (text_trim(bytes_of(text.data + record.start, record.end - record.start)).size == 0)
-            continue;
-        probes++;
-        enum status status = post(ingest, bytes_of(text.data, record.end), NULL, &receipt, err);
-
-        if (status != STATUS_OK && receipt.code != 400 && receipt.code != TOO_LARGE)
-            return status;
-        if (status == STATUS_OK && receipt.rows == 0 && receipt.repeated_headers == 0) {
-            header = record;
-            ingest->first_title_lines = ingest->title_lines = receipt.title_lines;
-        } else if (receipt.code != 400) {
-            break;
-        }
-    }
-    if (header.end == 0) {
-        ingest->batch_bytes = MAX(ingest->batch_bytes, (int64_t)MIN(record.end, MAX_BODY_BYTES));
-        return STATUS_OK;
-    }
-    records_set_header(&ingest->records, header);
+    if (status == STATUS_UNAVAILABLE)
+        return status;
+    if (receipt.layout.header_end == 0)
+        return status == STATUS_OK ? status : explain(ingest, sample, &receipt, err);
+    records_set_header(&ingest->records, &receipt.layout);
+    ingest->first_title_lines = ingest->title_lines = receipt.layout.title_lines;
     /* The server could otherwise take a batch's first row for a better header. */
-    ingest->path = arena_printf(ingest->arena, "%sheader-bytes=%zu&", ingest->path, header.end);
+    ingest->path =
+        arena_printf(ingest->arena, "%sheader-bytes=%zu&", ingest->path, receipt.layout.header_end);
     return STATUS_OK;
 }
 
@@ -204,7 +204,7 @@ static enum status check_batch(struct ingest *ingest, size_t start, struct span 
             return STATUS_OK;
         }
         if (receipt.code != TOO_LARGE || ingest->batch_bytes == 1)
-            return explain(ingest, *batch, receipt.code, err);
+            return explain(ingest, *batch, &receipt, err);
     }
 }
 
@@ -213,13 +213,15 @@ static enum status check_all(struct ingest *ingest, struct error *err)
     struct span batch = {0};
 
     if (ingest->records.format == ROWS_CSV)
-        TRY(find_header(ingest, err));
+        TRY(ask_for_header(ingest, err));
     batch.next = ingest->records.start;
     do {
         TRY(check_batch(ingest, batch.next, &batch, err));
         *ARENA_PUSH(ingest->arena, ingest->batches, ingest->batch_count) = batch;
-        if (ingest->records.format == ROWS_CSV && ingest->records.start == 0 &&
-            batch.next < ingest->records.text.size && ingest->rows > 0)
+        /* Later batches would have no header. */
+        bool lacks_header = ingest->records.format == ROWS_CSV && ingest->records.start == 0;
+
+        if (lacks_header && ingest->rows > 0 && batch.next < ingest->records.text.size)
             return error_set(err, STATUS_INVALID,
                              "%s: cannot tell where its header ends; remove what is above it", ingest->file);
     } while (batch.next < ingest->records.text.size);
@@ -241,13 +243,16 @@ static enum status append_all(struct ingest *ingest, struct error *err)
         show_progress(ingest, ingest->batches[i], "appending");
         if (post_batch(ingest, ingest->batches[i], key, &receipt, err) == STATUS_OK) {
             ingest->rows += receipt.rows;
-            ingest->replayed_rows += receipt.replayed && has_own_key ? receipt.rows : 0;
+            /* Under a random key, a replay can only follow this run's own lost reply. */
+            if (receipt.replayed && has_own_key)
+                ingest->replayed_rows += receipt.rows;
             continue;
         }
         bool in_doubt = err->status == STATUS_UNAVAILABLE;
+        bool nothing_appended = i == 0 && !in_doubt;
 
-        explain(ingest, ingest->batches[i], receipt.code, err);
-        if (receipt.code == KEY_REUSED || (i == 0 && !in_doubt))
+        explain(ingest, ingest->batches[i], &receipt, err);
+        if (receipt.code == KEY_REUSED || nothing_appended)
             return err->status;
         return error_set(
             err, err->status,
@@ -273,7 +278,9 @@ static enum status pass_csv_flags(struct invocation *invocation, struct buffer *
     return STATUS_OK;
 }
 
-/* The route that takes a dotted name finds the catalog itself, which a token for rows alone may not list. */
+/* A token that may only post rows cannot list the catalogs. So a plain name goes to the route that finds the
+ * catalog itself. A quoted name needs the table's own route, in the catalog "default" if none can be listed.
+ */
 static enum status find_route(struct ingest *ingest, struct error *err)
 {
     struct invocation *invocation = ingest->invocation;

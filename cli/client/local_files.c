@@ -20,7 +20,7 @@ static void close_stream(void *stream)
 }
 
 /* Unlike tmpfile(), this heeds TMPDIR. */
-static enum status open_nameless(struct arena *arena, FILE **stream, struct error *err)
+static enum status open_temporary(struct arena *arena, FILE **stream, struct error *err)
 {
     const char *variable = getenv("TMPDIR"), *folder = variable && *variable ? variable : P_tmpdir;
     char *path = arena_printf(arena, "%s/sinter-XXXXXX", folder);
@@ -45,18 +45,18 @@ static void unmap(void *object)
 static enum status map_file(struct arena *arena, int file, struct bytes *content, struct error *err)
 {
     struct bytes *mapping = ARENA_NEW(arena, struct bytes);
-    struct stat facts;
+    struct stat info;
 
     *content = bytes_of("", 0);
-    if (fstat(file, &facts) != 0)
+    if (fstat(file, &info) != 0)
         return error_from_errno(err, "cannot read");
-    if (facts.st_size == 0)
+    if (info.st_size == 0)
         return STATUS_OK;
-    const void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    const void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
 
     if (data == MAP_FAILED)
         return error_from_errno(err, "cannot read");
-    *content = *mapping = bytes_of(data, (size_t)facts.st_size);
+    *content = *mapping = bytes_of(data, (size_t)info.st_size);
     arena_defer(arena, unmap, mapping);
     return STATUS_OK;
 }
@@ -64,17 +64,23 @@ static enum status map_file(struct arena *arena, int file, struct bytes *content
 static enum status read_stream(struct arena *arena, FILE *in, struct bytes *content, struct error *err)
 {
     uint8_t *chunk = arena_alloc(arena, CHUNK_BYTES);
-    struct stat facts;
+    struct stat info;
     FILE *copy = NULL;
 
-    if (fstat(fileno(in), &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0 && ftello(in) == 0)
+    /* A file under /proc has content and no size, and standard input may have been read from already. */
+    bool can_be_mapped =
+        fstat(fileno(in), &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 && ftello(in) == 0;
+
+    if (can_be_mapped)
         return map_file(arena, fileno(in), content, err);
-    TRY(open_nameless(arena, &copy, err));
+    TRY(open_temporary(arena, &copy, err));
     for (size_t size; (size = fread(chunk, 1, CHUNK_BYTES, in)) > 0;) {
         if (fwrite(chunk, 1, size, copy) != size || fflush(copy) != 0)
             return error_from_errno(err, "cannot keep a copy in TMPDIR");
     }
-    return ferror(in) ? error_from_errno(err, "cannot read") : map_file(arena, fileno(copy), content, err);
+    if (ferror(in))
+        return error_from_errno(err, "cannot read");
+    return map_file(arena, fileno(copy), content, err);
 }
 
 enum status input_read(struct arena *arena, const char *path, struct bytes *content, struct error *err)
@@ -89,7 +95,7 @@ enum status input_read(struct arena *arena, const char *path, struct bytes *cont
     return STATUS_OK;
 }
 
-static const char *_Atomic unfinished; /* a command has one download */
+static const char *_Atomic unfinished; /* for the signal handler; a command has one download */
 
 static void remove_unfinished(int number)
 {
@@ -132,19 +138,19 @@ enum status download_begin(struct arena *arena, const char *path, bool is_secret
                            struct error *err)
 {
     struct download *download = *out = ARENA_NEW(arena, struct download);
-    struct stat facts;
+    struct stat info;
     FILE *stream = NULL;
 
     *download = (struct download){.part.size = INT64_MAX, .replaces = !is_secret};
     if (text_equal(path, "-")) {
-        TRY(open_nameless(arena, &stream, err));
+        TRY(open_temporary(arena, &stream, err));
         download->part.file = fileno(stream);
         return STATUS_OK;
     }
-    bool exists = lstat(path, &facts) == 0;
+    bool exists = lstat(path, &info) == 0;
 
     /* A rename would replace a device or a link, and not write to it. */
-    if (exists && !S_ISREG(facts.st_mode))
+    if (exists && !S_ISREG(info.st_mode))
         return error_set(err, STATUS_CONFLICT, "%s is not a plain file; name one, or - for standard output",
                          path);
     if (exists && is_secret)
@@ -157,7 +163,7 @@ enum status download_begin(struct arena *arena, const char *path, bool is_secret
         return error_from_errno(err, "cannot create %s", path);
     arena_defer(arena, end_download, download);
     remove_when_interrupted(download->partial);
-    if (exists && fchmod(download->part.file, facts.st_mode & ACCESSPERMS) != 0)
+    if (exists && fchmod(download->part.file, info.st_mode & ACCESSPERMS) != 0)
         return error_from_errno(err, "cannot keep the permissions of %s", path);
     return STATUS_OK;
 }

@@ -1,4 +1,5 @@
-/* The files that commands read and write. "-" is standard input or output. All lasts as long as the arena. */
+/* The files that commands read and write. "-" is standard input or output. Everything lasts as long as the
+ * arena. */
 #pragma once
 
 #include "base/http_client.h"
@@ -15,8 +16,8 @@ struct download {
     bool replaces;
 };
 
-/* Unless `is_secret`, the file replaces an existing one, and has its permissions or else the usual ones.
- * A failure or an interrupt leaves nothing behind. */
+/* A secret file is readable by its owner only, and never replaces another. Any other replaces an existing
+ * file and keeps its permissions. A failure or an interrupt leaves nothing behind. */
 enum status download_begin(struct arena *arena, const char *path, bool is_secret, struct download **out,
                            struct error *err) MUST_CHECK;
 enum status download_map(struct arena *arena, const struct download *download, struct bytes *content,

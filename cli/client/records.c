@@ -1,27 +1,24 @@
 #include "cli/client/records.h"
 
 #include "base/json_scanner.h"
+#include "base/text.h"
 
 #include <ctype.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* A server takes that much even under its smallest memory limit. */
+#define MAX_SAMPLE_BYTES MIB
 
-/* As far as the server looks from a title for its header. */
-enum {
-    MAX_RECORDS_AHEAD = 100
-};
-
-static const char delimiters[] = ",;\t|";
-
-static size_t mark_size(struct bytes text, size_t at)
+/* A file that has been concatenated may begin with one. */
+static size_t bom_size(struct bytes text, size_t at)
 {
-    return text.size - at >= 3 && memcmp(text.data + at, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    struct bytes rest = bytes_of(text.data + at, text.size - at);
+
+    return rest.size - text_without_bom(rest).size;
 }
 
 struct records records_of(struct bytes text, enum rows_format format)
 {
-    size_t mark = mark_size(text, 0);
-    struct records records = {.text = bytes_of(text.data + mark, text.size - mark), .format = format};
+    struct records records = {.text = text_without_bom(text), .format = format, .delimiter = ','};
     struct json_scanner in = {.at = records.text.data, .end = records.text.data + records.text.size};
 
     records.in_array = format == ROWS_JSON && scanner_take(&in, '[');
@@ -29,30 +26,35 @@ struct records records_of(struct bytes text, enum rows_format format)
     return records;
 }
 
-static bool is_delimiter(char delimiter, uint8_t byte)
+static bool is_crlf(struct bytes text, size_t at)
 {
-    return delimiter ? byte == (uint8_t)delimiter : byte && strchr(delimiters, byte);
+    return text.data[at] == '\r' && at + 1 < text.size && text.data[at + 1] == '\n';
 }
 
-/* As in the server's reader, a quote opens a cell only at its start. Counts the record's cells. */
-static size_t end_of_csv_record(struct bytes text, size_t at, char delimiter, size_t *cells)
+static bool is_line_end(uint8_t byte)
 {
+    return byte == '\n' || byte == '\r';
+}
+
+/* As in the server's reader, a quote opens a cell only at its start. */
+static size_t end_of_csv_record(const struct records *records, size_t at)
+{
+    struct bytes text = records->text;
     bool may_quote = true, quoted = false;
 
-    at += mark_size(text, at);
-    for (*cells = 1; at < text.size; at++) {
+    for (at += bom_size(text, at); at < text.size; at++) {
         uint8_t byte = text.data[at];
 
         if (quoted) {
             quoted = byte != '"';
-        } else if (byte == '\n' || byte == '\r') {
-            return at + 1 + (byte == '\r' && at + 1 < text.size && text.data[at + 1] == '\n');
-        } else if (is_delimiter(delimiter, byte)) {
+        } else if (is_line_end(byte)) {
+            return at + (is_crlf(text, at) ? 2 : 1);
+        } else if (byte == (uint8_t)records->delimiter) {
             may_quote = true;
-            ++*cells;
         } else if (byte != ' ') {
             /* After a closing quote another may follow at once, which is a quote inside the cell. */
-            may_quote = quoted = may_quote && byte == '"';
+            quoted = may_quote && byte == '"';
+            may_quote = quoted;
         }
     }
     return at;
@@ -70,13 +72,13 @@ static int next_letter(struct bytes text, size_t *at, size_t end)
     return -1;
 }
 
-/* It may be wrong in saying yes, which only makes a span longer. */
+/* Compares only letters and digits with the header's. A wrong yes merely makes a span longer. */
 static bool may_repeat_header(const struct records *records, size_t at, size_t end)
 {
     size_t in_header = records->header_start;
     int letter;
 
-    at += mark_size(records->text, at);
+    at += bom_size(records->text, at);
     do {
         letter = next_letter(records->text, &at, end);
         if (letter != next_letter(records->text, &in_header, records->start))
@@ -85,20 +87,20 @@ static bool may_repeat_header(const struct records *records, size_t at, size_t e
     return true;
 }
 
-/* A later title has no more lines than there are above the first header, blank ones aside. */
+/* Where a repeated header ends, if only its title comes between `end` and it. Otherwise `end`. A later title
+ * has no more lines than there are above the first header, blank ones aside. */
 static size_t through_next_header(const struct records *records, size_t end)
 {
-    size_t cells, titles = 0;
+    size_t titles_left = records->records_above_header, at = end;
 
-    for (size_t at = 0; at < records->header_start; titles++)
-        at = end_of_csv_record(records->text, at, records->delimiter, &cells);
-    for (size_t at = end, i = 0; titles > 0 && i < MAX_RECORDS_AHEAD && at < records->text.size; i++) {
-        size_t next = end_of_csv_record(records->text, at, records->delimiter, &cells);
+    for (int i = 0; i < CSV_MAX_RECORDS_AHEAD && titles_left > 0 && at < records->text.size; i++) {
+        size_t next = end_of_csv_record(records, at);
 
         if (may_repeat_header(records, at, next))
             return next;
-        at += mark_size(records->text, at);
-        titles -= next_letter(records->text, &at, next) >= 0;
+        at += bom_size(records->text, at);
+        if (next_letter(records->text, &at, next) >= 0)
+            titles_left--;
         at = next;
     }
     return end;
@@ -118,8 +120,12 @@ static enum status cut_json(const struct records *records, struct json_scanner *
         if (records->in_array)
             TRY(scanner_next(in, false, ']', NULL, &more, err));
     }
-    if (more == (scanner_peek(in) < 0))
-        return scanner_expected(in, more ? "a row" : "nothing after the array", err);
+    bool at_end = scanner_peek(in) < 0;
+
+    if (more && at_end)
+        return scanner_expected(in, "a row", err);
+    if (!more && !at_end)
+        return scanner_expected(in, "nothing after the array", err);
     span->next = (size_t)(in->at - records->text.data);
     return STATUS_OK;
 }
@@ -131,8 +137,8 @@ enum status records_cut(const struct records *records, size_t start, size_t size
 
     *span = (struct span){start, start, start};
     if (records->format == ROWS_CSV) {
-        for (size_t cells; span->end < text.size && span->end - start < size;)
-            span->next = span->end = end_of_csv_record(text, span->end, records->delimiter, &cells);
+        while (span->end < text.size && span->end - start < size)
+            span->end = end_of_csv_record(records, span->end);
         span->next = span->end = through_next_header(records, span->end);
         return STATUS_OK;
     }
@@ -145,17 +151,27 @@ enum status records_cut(const struct records *records, size_t start, size_t size
     return STATUS_OK;
 }
 
-void records_set_header(struct records *records, struct span header)
+struct span records_sample(const struct records *records)
 {
-    size_t max_cells = 0, cells;
+    size_t end = records->text.size;
 
-    records->start = header.end;
-    records->header_start = header.start;
-    for (const char *delimiter = delimiters; *delimiter; delimiter++) {
-        end_of_csv_record(bytes_of(records->text.data, header.end), header.start, *delimiter, &cells);
-        if (cells > max_cells)
-            records->delimiter = *delimiter;
-        max_cells = MAX(max_cells, cells);
+    if (end > MAX_SAMPLE_BYTES) {
+        end = MAX_SAMPLE_BYTES;
+        while (end > 0 && !is_line_end(records->text.data[end - 1]))
+            end--;
+    }
+    if (end == 0)
+        end = end_of_csv_record(records, 0);
+    return (struct span){0, end, end};
+}
+
+void records_set_header(struct records *records, const struct csv_layout *layout)
+{
+    records->delimiter = layout->delimiter;
+    records->start = MIN(bom_size(records->text, 0) + layout->header_end, records->text.size);
+    for (size_t next; (next = end_of_csv_record(records, records->header_start)) < records->start;) {
+        records->header_start = next;
+        records->records_above_header++;
     }
 }
 
@@ -169,10 +185,10 @@ void records_build_body(const struct records *records, struct span span, struct 
 
 size_t records_line(const struct records *records, size_t offset)
 {
-    const uint8_t *data = records->text.data;
+
     size_t line = 1;
 
     for (size_t i = 0; i < offset; i++)
-        line += data[i] == '\n' || (data[i] == '\r' && (i + 1 == records->text.size || data[i + 1] != '\n'));
+        line += is_line_end(records->text.data[i]) && !is_crlf(records->text, i);
     return line;
 }

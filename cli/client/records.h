@@ -1,5 +1,4 @@
-/* Cutting a file of rows, between its records, into bodies that the server reads as it would read the whole.
- */
+/* Cuts a file of rows between its records, into bodies that the server reads as it would read the whole. */
 #pragma once
 
 #include "wal/rows/reader.h"
@@ -8,9 +7,10 @@ struct records {
     struct bytes text; /* without a byte order mark */
     enum rows_format format;
     bool in_array;  /* JSON: the records are the elements of one array */
-    char delimiter; /* CSV: 0 until the header is known, which lets any of the usual ones end a cell */
+    char delimiter; /* CSV */
     size_t start;   /* of the first record; a CSV's title and header come before it */
     size_t header_start;
+    size_t records_above_header; /* blank ones included */
 };
 
 /* Whole records, by their offsets in the text. */
@@ -27,8 +27,12 @@ struct records records_of(struct bytes text, enum rows_format format);
 enum status records_cut(const struct records *records, size_t start, size_t size, struct span *span,
                         struct error *err) MUST_CHECK;
 
-/* Takes that record of a CSV for its header. */
-void records_set_header(struct records *records, struct span header);
+/* The first lines of a CSV, in which the server is to find the header. The delimiter is not known yet, so the
+ * span may end inside a quoted cell. */
+struct span records_sample(const struct records *records);
+
+/* Takes what the server has found there. Call it once, before the CSV is cut. */
+void records_set_header(struct records *records, const struct csv_layout *layout);
 
 /* Replaces the buffer's content. */
 void records_build_body(const struct records *records, struct span span, struct buffer *body);

@@ -10,28 +10,21 @@
 #define MAX_UNPACKED_BYTES GIB
 #define STEP_BYTES MIB
 
-static bool starts_with(struct bytes content, const char *magic)
-{
-    return content.size >= strlen(magic) && memcmp(content.data, magic, strlen(magic)) == 0;
-}
-
 static enum status unpack(struct arena *arena, struct bytes *content, struct error *err)
 {
-    bool gzip = starts_with(*content, "\x1f\x8b");
+    enum codec codec = codec_detect(*content);
     struct buffer *plain = buffer_in(arena);
+    enum status status = STATUS_UNSUPPORTED;
 
-    if (!gzip && !starts_with(*content, "\x28\xb5\x2f\xfd"))
+    if (codec == CODEC_NONE)
         return STATUS_OK;
-    enum status status =
-        content->size > MAX_UNPACKED_BYTES
-            ? STATUS_UNSUPPORTED
-            : codec_decompress(gzip ? CODEC_GZIP : CODEC_ZSTD, *content, MAX_UNPACKED_BYTES, plain, err);
-
+    if (content->size <= MAX_UNPACKED_BYTES)
+        status = codec_decompress(codec, *content, MAX_UNPACKED_BYTES, plain, err);
     *content = bytes_of(buffer_text(plain), plain->size);
     if (status == STATUS_UNSUPPORTED)
         return error_set(err, status,
                          "it unpacks to more than 1 GiB; pipe it in with %s, and give - as the FILE",
-                         gzip ? "zcat" : "zstdcat");
+                         codec == CODEC_GZIP ? "zcat" : "zstdcat");
     return status;
 }
 
@@ -41,46 +34,57 @@ static enum status decode(struct arena *arena, const char *encoding, struct byte
     struct buffer *text = buffer_in(arena);
     char *in = (char *)content->data;
     size_t left = content->size;
-    bool sound = true;
+    bool is_valid = true;
 
     if ((intptr_t)converter == -1)
         return error_set(err, STATUS_INVALID, "the encoding %.100s is unknown; iconv --list has the names",
                          encoding);
-    while (sound && left > 0) {
+    while (is_valid && left > 0) {
         char *out = (char *)buffer_reserve(text, STEP_BYTES);
         size_t room = STEP_BYTES;
 
-        sound = iconv(converter, &in, &left, &out, &room) != (size_t)-1 || errno == E2BIG;
+        is_valid = iconv(converter, &in, &left, &out, &room) != (size_t)-1 || errno == E2BIG;
         buffer_resize(text, text->size + STEP_BYTES - room);
     }
     iconv_close(converter);
-    if (!sound)
+    if (!is_valid)
         return error_set(err, STATUS_INVALID, "it is not %s at byte %zu", encoding, content->size - left);
     *content = bytes_of(buffer_text(text), text->size);
     return STATUS_OK;
+}
+
+/* The name of a format that people may expect to work, or NULL. */
+static const char *binary_format_of(struct bytes content)
+{
+    if (bytes_start_with(content, "PAR1\x15"))
+        return "Parquet";
+    return bytes_start_with(content, "PK\x03\x04") ? "a ZIP archive or a workbook" : NULL;
 }
 
 static enum status make_text(struct arena *arena, const char *encoding, struct bytes *content,
                              struct error *err)
 {
     TRY(unpack(arena, content, err));
-    if (starts_with(*content, "PAR1\x15") || starts_with(*content, "PK\x03\x04"))
+    const char *binary_format = binary_format_of(*content);
+
+    if (binary_format)
         return error_set(err, STATUS_INVALID, "it is %s, and only CSV and JSON can be appended",
-                         content->data[1] == 'A' ? "Parquet" : "a ZIP archive or a workbook");
-    if (!encoding && (starts_with(*content, "\xff\xfe") || starts_with(*content, "\xfe\xff")))
+                         binary_format);
+    if (!encoding && text_has_utf16_bom(*content))
         encoding = "UTF-16";
     return encoding ? decode(arena, encoding, content, err) : STATUS_OK;
 }
 
+/* The file's extension, which rows_format_of() searches as it would a media type. NULL if there is none. */
 static const char *format_by_name(struct arena *arena, const char *path)
 {
-    bool packed = text_ends_with(path, ".gz") || text_ends_with(path, ".zst");
-    const char *ending =
-        strrchr(packed ? arena_strndup(arena, path, (size_t)(strrchr(path, '.') - path)) : path, '.');
+    if (text_ends_with(path, ".gz") || text_ends_with(path, ".zst"))
+        path = arena_strndup(arena, path, (size_t)(strrchr(path, '.') - path));
+    const char *extension = strrchr(path, '.');
 
-    if (!ending || strchr(ending, '/'))
+    if (!extension || strchr(extension, '/'))
         return NULL;
-    return strcasecmp(ending, ".tsv") == 0 ? "csv" : ending;
+    return strcasecmp(extension, ".tsv") == 0 ? "csv" : extension;
 }
 
 enum status row_file_read(struct arena *arena, const char *path, const char *format, const char *encoding,

@@ -28,6 +28,8 @@ static enum status choose(void *context, struct bytes route, struct batch_builde
     return STATUS_OK;
 }
 
+static struct rows_report report; /* of the last post */
+
 /* Appends the rows as a batch exports them. False if they are refused. */
 static bool post(enum rows_format format, struct bytes body, struct rows_sink sink, struct buffer *exported)
 {
@@ -39,7 +41,7 @@ static bool post(enum rows_format format, struct bytes body, struct rows_sink si
     sink.context = builder_new(&fuzz_arena, own_schema(), total_bytes);
     sink.total_bytes = total_bytes;
     sink.max_bytes = MIB;
-    if (!ACCEPTS(rows_read(&fuzz_arena, format, body, &sink, &fuzz_error)))
+    if (!ACCEPTS(rows_read(&fuzz_arena, format, body, &sink, &report, &fuzz_error)))
         return false;
     builder_encode(sink.context, directory, data);
     REQUIRE(ACCEPTS(batch_parse(&fuzz_arena, buffer_bytes(directory), &row, &fuzz_error)));
@@ -68,28 +70,16 @@ static void read_rows(struct bytes input)
 static void read_routed_rows(struct bytes input)
 {
     post_twice(input, (struct rows_sink){.route_field = input.size % 2 ? "s" : "kind",
-                                         .empty_rows = EMPTY_ROWS_KEEP});
+                                         .csv.empty_rows = EMPTY_ROWS_KEEP});
 }
 
-/* As `sinter ingest` does: the header is the last of the first records that the server takes for no row. */
-static void find_header(struct records *records, struct rows_sink sink)
+/* As `sinter ingest` does: a dry run of the file's start tells the header, even if its rows are refused. */
+static struct csv_layout find_header(struct records *records, struct rows_sink sink)
 {
-    struct span record = {0}, header = {0};
-
-    for (int i = 0; i < MAX_SPANS && record.next < records->text.size; i++) {
-        struct buffer *rows = buffer_in(&fuzz_arena);
-
-        *sink.skipped = (struct skipped_lines){0};
-        REQUIRE(ACCEPTS(records_cut(records, record.next, 1, &record, &fuzz_error)));
-        if (text_trim(bytes_of(records->text.data + record.start, record.end - record.start)).size == 0 ||
-            !post(ROWS_CSV, bytes_of(records->text.data, record.end), sink, rows))
-            continue;
-        if (rows->size > 0 || sink.skipped->headers > 0)
-            break;
-        header = record;
-    }
-    if (header.end > 0)
-        records_set_header(records, header);
+    post(ROWS_CSV, bytes_of(records->text.data, records_sample(records).end), sink, buffer_in(&fuzz_arena));
+    if (report.layout.header_end > 0)
+        records_set_header(records, &report.layout);
+    return report.layout;
 }
 
 /* A file that is sent record by record must give the rows that it gives whole, if it is accepted both ways.
@@ -98,7 +88,7 @@ static void read_file(struct bytes input)
 {
     struct buffer *whole = buffer_in(&fuzz_arena), *pieces = buffer_in(&fuzz_arena),
                   *body = buffer_in(&fuzz_arena);
-    struct rows_sink sink = {.empty_rows = EMPTY_ROWS_SKIP, .skipped = &(struct skipped_lines){0}};
+    struct rows_sink sink = {.csv.empty_rows = EMPTY_ROWS_SKIP};
     struct records records;
 
     if (!ACCEPTS(row_file_read(&fuzz_arena, fuzz_file("rows", input), NULL, NULL, &records, &fuzz_error)))
@@ -106,10 +96,9 @@ static void read_file(struct bytes input)
     bool accepted = post(records.format, records.text, sink, whole);
 
     if (records.format == ROWS_CSV)
-        find_header(&records, sink);
+        sink.csv.header_bytes = find_header(&records, sink).header_end;
     struct span span = {.next = records.start};
 
-    sink.header_bytes = records.start;
     for (int i = 0; span.next < records.text.size; i++) {
         if (i == MAX_SPANS || !ACCEPTS(records_cut(&records, span.next, 1, &span, &fuzz_error)))
             return;
