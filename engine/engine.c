@@ -17,7 +17,8 @@ enum status engine_open(const struct engine_options *options, struct engine **ou
     TRY(budget_reserve(options->use, options->memory_bytes, options->cancel, err));
     struct engine *engine = memory_zeroed(sizeof *engine);
 
-    *engine = (struct engine){.options = *options, .growth = 1, .splice_growth = 1, .frugality = 1};
+    *engine =
+        (struct engine){.options = *options, .size_ratio = 1, .splice_size_ratio = 1, .row_group_divisor = 1};
     if (files_make_folder(options->folder, err) != STATUS_OK) {
         engine_close(engine);
         return err->status;
@@ -54,29 +55,29 @@ enum status rewrite_check_scratch(const struct rewrite *rewrite, double bytes, s
         bytes / MIB);
 }
 
-static enum status write_whole(struct rewrite *rewrite, struct row_tally *tally, struct error *err)
+static enum status write_whole(struct rewrite *rewrite, struct row_counts *counts, struct error *err)
 {
     const struct scan *scan = rewrite->scan;
-    const char *rows = live_scan_sql(&rewrite->input, TALLIED);
+    const char *rows = live_scan_sql(&rewrite->input, COUNTED);
     struct orderer *orderer = &rewrite->orderer;
     double bytes;
 
     if (orderer->ordering && orderer->ordering->kind == ORDER_Z)
         TRY(orderer_sample(orderer, rewrite->engine->duck, scan_sql(scan, 0, scan->row_count), err));
     if (orderer->ordering)
-        return output_sorted(rewrite, rows, tally, err);
+        return output_sorted(rewrite, rows, counts, err);
     TRY(output_copy(
         rewrite,
-        &(struct copy){.rows = rows, .end = scan->row_count, .to_be_cut = rewrite_needs_cut(rewrite)}, &bytes,
-        err));
-    *tally = duck_tally(rewrite->engine->duck);
+        &(struct copy){.rows = rows, .end = scan->row_count, .will_be_split = rewrite_needs_split(rewrite)},
+        &bytes, err));
+    *counts = duck_row_counts(rewrite->engine->duck);
     return STATUS_OK;
 }
 
-static enum status reshape(struct rewrite *rewrite, struct error *err)
+static enum status write_and_split(struct rewrite *rewrite, struct error *err)
 {
     int64_t row_count = rewrite->scan->row_count;
-    struct row_tally tally = {0};
+    struct row_counts counts = {0};
     double bytes;
 
     if (row_count == 0)
@@ -84,12 +85,12 @@ static enum status reshape(struct rewrite *rewrite, struct error *err)
     TRY(output_estimate_bytes(rewrite, &bytes, err));
     TRY(rewrite_check_scratch(rewrite, bytes, err));
     TRY(live_scan_check(&rewrite->input, rewrite->engine->duck, err));
-    TRY(live_scan_fold(&rewrite->input, rewrite->engine->duck, err));
-    TRY(write_whole(rewrite, &tally, err));
-    if (rewrite->input.joined && tally.read != row_count)
+    TRY(live_scan_fit_deletes(&rewrite->input, rewrite->engine->duck, err));
+    TRY(write_whole(rewrite, &counts, err));
+    if (rewrite->input.joined && counts.read != row_count)
         return error_set(err, STATUS_UNAVAILABLE, "DuckDB read %lld rows where the manifests count %lld",
-                         (long long)tally.read, (long long)row_count);
-    return tally.deleted < row_count ? output_cut(rewrite, row_count - tally.deleted, err) : STATUS_OK;
+                         (long long)counts.read, (long long)row_count);
+    return counts.deleted < row_count ? output_split(rewrite, row_count - counts.deleted, err) : STATUS_OK;
 }
 
 /* One output at a time is in scratch. Unless it is encoded anew, it has the size that run() has checked. */
@@ -97,13 +98,13 @@ static enum status merge(struct rewrite *rewrite, struct error *err)
 {
     double input_bytes = scan_bytes(rewrite->scan, 0, rewrite->scan->row_count), bytes;
 
-    if (output_is_encoded_anew(rewrite) && input_bytes > 0) {
-        double share = MIN(max_bytes(&rewrite->task->configured->settings) / input_bytes, 1);
+    if (output_is_reencoded(rewrite) && input_bytes > 0) {
+        double share = MIN(max_file_bytes(&rewrite->task->configured->settings) / input_bytes, 1);
 
         TRY(output_estimate_bytes(rewrite, &bytes, err));
         TRY(rewrite_check_scratch(rewrite, bytes * share, err));
     }
-    return output_split(rewrite, err);
+    return output_in_ranges(rewrite, err);
 }
 
 /* The spec has the rows sorted by path and position. Whole bounds on the path let readers skip the file. */
@@ -187,7 +188,7 @@ static enum status run(struct rewrite *rewrite, struct error *err)
     rewrite->options = write_options_of(rewrite->columns.arena, configured->table);
     if (keeps_lineage(rewrite->task))
         lineage_add_modes(rewrite->columns.arena, configured->table->schema, &rewrite->options);
-    rewrite->layout = product_layout(&rewrite->columns, configured->table->schema, &rewrite->options);
+    rewrite->layout = data_file_layout(&rewrite->columns, configured->table->schema, &rewrite->options);
     if (!(rewrite->result->obstacle = engine_obstacle(rewrite->task)))
         TRY(output_spliced(rewrite, &input, err));
     if (!rewrite->result->obstacle)
@@ -206,7 +207,8 @@ static enum status run(struct rewrite *rewrite, struct error *err)
         rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = &configured->ordering};
         duck_set_orderer(rewrite->engine->duck, &rewrite->orderer);
     }
-    return rewrite->input.joined || rewrite->orderer.ordering ? reshape(rewrite, err) : merge(rewrite, err);
+    return rewrite->input.joined || rewrite->orderer.ordering ? write_and_split(rewrite, err)
+                                                              : merge(rewrite, err);
 }
 
 enum status engine_rewrite(struct engine *engine, struct arena *arena, const struct rewrite_task *task,
@@ -246,7 +248,7 @@ enum status engine_rewrite(struct engine *engine, struct arena *arena, const str
         *ARENA_PUSH(arena, result->lossy_files, result->lossy_count) =
             (struct lossy_file){file->path, arena_strdup(arena, file->reason)};
     }
-    arena_release(&rewrite.product_arena);
+    arena_release(&rewrite.final_arena);
     remove_folder(rewrite.folder);
     arena_release(&scratch);
     return status;

@@ -447,9 +447,9 @@ static enum status answer(struct query *query, const char *sql, struct error *er
         struct bound_table *bound = &query->tables[i];
 
         TRY(live_scan_check(&bound->scan, worker->duck, err));
-        TRY(live_scan_fold(&bound->scan, worker->duck, err));
+        TRY(live_scan_fit_deletes(&bound->scan, worker->duck, err));
         buffer_printf(views, "CREATE VIEW %s AS %s%s; ", bound->sql_name,
-                      live_scan_sql(&bound->scan, UNTALLIED), pushdown_barrier(&query->guarded));
+                      live_scan_sql(&bound->scan, UNCOUNTED), pushdown_barrier(&query->guarded));
     }
     if (views->size > 0)
         TRY(run(query, buffer_text(views), err));

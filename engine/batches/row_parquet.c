@@ -31,11 +31,11 @@ struct writing {
     struct page_codecs codecs;
     _Atomic int64_t room;
     struct column_writer column_writer;
-    double growth; /* bytes written for each byte of a batch */
+    double size_ratio; /* bytes written for each byte of a batch */
 };
 
 /* A file in the making. */
-struct filling {
+struct file_draft {
     struct parquet_writer *writer;
     const struct row_ref *next, *end; /* of the partition's rows */
     double input_bytes;
@@ -87,26 +87,26 @@ static enum status make_chunk(struct writing *writing, struct shredding *shreddi
     return STATUS_OK;
 }
 
-static enum status write_group(struct writing *writing, struct filling *filling, size_t row_count,
+static enum status write_group(struct writing *writing, struct file_draft *draft, size_t row_count,
                                struct error *err)
 {
     for (size_t i = 0; i < writing->layout.column_count; i++) {
         struct shredding shredding = {
-            .column = &writing->layout.columns[i], .rows = filling->next, .row_count = row_count};
+            .column = &writing->layout.columns[i], .rows = draft->next, .row_count = row_count};
         struct column_chunk chunk = {0};
 
         TRY(cancel_check(writing->cancel, err));
         enum status status = make_chunk(writing, &shredding, &chunk, err);
 
-        filling->metadata_bytes +=
+        draft->metadata_bytes +=
             (int64_t)(CHUNK_METADATA_BYTES + chunk.index.page_count * PAGE_METADATA_BYTES +
                       chunk.bloom_filter.size);
         if (status == STATUS_OK)
-            status = parquet_writer_add(filling->writer, &chunk, i, i + 1, err);
+            status = parquet_writer_add(draft->writer, &chunk, i, i + 1, err);
         column_chunk_free(&chunk);
         TRY(status);
     }
-    filling->next += row_count;
+    draft->next += row_count;
     return STATUS_OK;
 }
 
@@ -121,23 +121,23 @@ static struct row_size row_size_of(const struct batch_column *batch, const struc
                              is_wide ? reading_bytes : 0};
 }
 
-static bool rest_fits(const struct writing *writing, const struct filling *filling, double room)
+static bool rest_fits(const struct writing *writing, const struct file_draft *draft, double room)
 {
-    for (const struct row_ref *row = filling->next; row < filling->end && room >= 0; row++)
+    for (const struct row_ref *row = draft->next; row < draft->end && room >= 0; row++)
         room -= writing->row_sizes[row->batch].bytes;
     return room >= 0;
 }
 
 /* As many of the next rows as have so many bytes in their batches, and one at least. */
-static size_t rows_within(const struct writing *writing, const struct filling *filling, double max_bytes,
+static size_t rows_within(const struct writing *writing, const struct file_draft *draft, double max_bytes,
                           size_t max_rows, double *bytes)
 {
-    size_t count = 0, limit = MIN((size_t)(filling->end - filling->next), max_rows);
+    size_t count = 0, limit = MIN((size_t)(draft->end - draft->next), max_rows);
     double reading_room = (double)duck_reading_limit();
     double chunk_room = (double)writing->memory->chunk_bytes + 1; /* for rounding */
 
     for (*bytes = 0; count < limit; count++) {
-        struct row_size size = writing->row_sizes[filling->next[count].batch];
+        struct row_size size = writing->row_sizes[draft->next[count].batch];
 
         reading_room -= size.reading_bytes;
         chunk_room -= size.largest_column_bytes;
@@ -157,7 +157,7 @@ static size_t max_group_rows(const struct writing *writing)
     return (size_t)MIN(MAX(pages, 1) * writing->memory->options.parquet.page_rows, MAX_GROUP_ROWS);
 }
 
-static enum status fill(struct writing *writing, struct filling *filling, struct error *err)
+static enum status fill(struct writing *writing, struct file_draft *draft, struct error *err)
 {
     const struct row_memory *memory = writing->memory;
     const struct settings *settings = &memory->configured->settings;
@@ -165,45 +165,45 @@ static enum status fill(struct writing *writing, struct filling *filling, struct
     int64_t max_metadata_bytes =
         row_memory_further_groups(memory) + (int64_t)writing->layout.column_count * CHUNK_METADATA_BYTES;
 
-    while (filling->next < filling->end && filling->metadata_bytes < max_metadata_bytes) {
-        bool is_last = rest_fits(writing, filling, (max_bytes(settings) - size) / writing->growth);
-        double wanted = MIN(is_last ? INFINITY : aimed_bytes(settings) - size,
+    while (draft->next < draft->end && draft->metadata_bytes < max_metadata_bytes) {
+        bool is_last = rest_fits(writing, draft, (max_file_bytes(settings) - size) / writing->size_ratio);
+        double wanted = MIN(is_last ? INFINITY : aimed_file_bytes(settings) - size,
                             (double)memory->options.parquet.row_group_bytes);
         double size_before = size;
 
         if (!is_last && size >= min_size && size > 0)
             break;
-        double max_bytes = MAX(wanted / writing->growth, (double)memory->file_bytes);
+        double max_bytes = MAX(wanted / writing->size_ratio, (double)memory->file_bytes);
 
-        TRY(write_group(writing, filling,
-                        rows_within(writing, filling, max_bytes, max_group_rows(writing), &bytes), err));
-        filling->input_bytes += bytes;
-        if (filling->next ==
-            filling->end) /* a remainder may be mostly footer, and says little of the next file */
+        TRY(write_group(writing, draft,
+                        rows_within(writing, draft, max_bytes, max_group_rows(writing), &bytes), err));
+        draft->input_bytes += bytes;
+        if (draft->next ==
+            draft->end) /* a remainder may be mostly footer, and says little of the next file */
             break;
-        size = (double)parquet_writer_finished_size(filling->writer);
-        writing->growth = (size - size_before) / bytes;
+        size = (double)parquet_writer_finished_size(draft->writer);
+        writing->size_ratio = (size - size_before) / bytes;
     }
-    return parquet_writer_finish(filling->writer, err);
+    return parquet_writer_finish(draft->writer, err);
 }
 
-static enum status add_file(struct writing *writing, const struct filling *filling, struct bytes partition,
+static enum status add_file(struct writing *writing, const struct file_draft *draft, struct bytes partition,
                             int64_t row_count, struct error *err)
 {
     struct staged_files *files = writing->files;
     const struct table *table = writing->memory->configured->table;
-    struct product product = {
+    struct written_file written = {
         .table = table,
         .schema = table->schema,
         .modes = writing->memory->options.modes,
-        .writer = filling->writer,
+        .writer = draft->writer,
         .partition = arena_copy(files->arena, partition),
         .name = arena_printf(files->arena, "%s-%05zu.parquet", files->name, files->count),
         .row_count = row_count,
     };
     struct data_file file;
 
-    TRY(product_describe(files->arena, &product, &file, err));
+    TRY(data_file_describe(files->arena, &written, &file, err));
     if (writing->memory->order->count > 0)
         file.sort_order_id = writing->memory->order->id;
     *ARENA_PUSH(files->arena, files->items, files->count) = file;
@@ -216,23 +216,23 @@ static enum status write_file(struct writing *writing, struct arena *arena, stru
 {
     const struct row_memory *memory = writing->memory;
     const struct table *table = memory->configured->table;
-    struct filling filling = {.next = rest->rows, .end = rest->rows + rest->count};
+    struct file_draft draft = {.next = rest->rows, .end = rest->rows + rest->count};
 
     TRY(parquet_writer_open(arena, staged_file_path(arena, writing->files, writing->files->count),
-                            &writing->layout, &memory->options.parquet, &filling.writer, err));
-    filling.writer->write_back = !table->storage->transient && !storage_is_remote(table->location);
-    TRY(fill(writing, &filling, err));
-    size_t row_count = (size_t)(filling.next - rest->rows);
-    double size = (double)filling.writer->size;
-    bool can_shrink = row_count > 1 && filling.input_bytes > (double)memory->file_bytes;
+                            &writing->layout, &memory->options.parquet, &draft.writer, err));
+    draft.writer->write_back = !table->storage->transient && !storage_is_remote(table->location);
+    TRY(fill(writing, &draft, err));
+    size_t row_count = (size_t)(draft.next - rest->rows);
+    double size = (double)draft.writer->size;
+    bool can_shrink = row_count > 1 && draft.input_bytes > (double)memory->file_bytes;
 
-    if (size > max_bytes(&memory->configured->settings) && may_retry && can_shrink) {
-        writing->growth = size / filling.input_bytes;
+    if (size > max_file_bytes(&memory->configured->settings) && may_retry && can_shrink) {
+        writing->size_ratio = size / draft.input_bytes;
         return STATUS_OK;
     }
     rest->rows += row_count;
     rest->count -= row_count;
-    return add_file(writing, &filling, rest->partition, (int64_t)row_count, err);
+    return add_file(writing, &draft, rest->partition, (int64_t)row_count, err);
 }
 
 static enum status write_partition(struct writing *writing, struct arranged rest, struct error *err)
@@ -260,14 +260,14 @@ enum status row_parquet_write(const struct row_memory *memory, const struct batc
                               .cancel = cancel,
                               .files = files,
                               .room = INT64_MAX,
-                              .growth = 1};
+                              .size_ratio = 1};
     struct columns columns = columns_of(&writing.arena, schema, NAMES_FOR_FILES);
     enum status status = STATUS_OK;
 
     writing.row_sizes = ARENA_ARRAY(&writing.arena, struct row_size, batch_count);
     for (size_t i = 0; i < batch_count; i++)
         writing.row_sizes[i] = row_size_of(&batches[i], &memory->options.parquet);
-    writing.layout = product_layout(&columns, schema, &memory->options);
+    writing.layout = data_file_layout(&columns, schema, &memory->options);
     writing.shredder = shredder_new(&writing.arena, schema, batches, batch_count);
     writing.column_writer = (struct column_writer){.options = &memory->options.parquet,
                                                    .max_bytes = INT32_MAX,

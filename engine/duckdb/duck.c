@@ -71,7 +71,7 @@ static enum status connect(struct duck *duck, const struct duck_options *options
     if (!duck->for_users) {
         TRY(orderer_register(duck, err));
         TRY(key_ranges_register(duck, err));
-        TRY(tally_register(duck, err));
+        TRY(row_counts_register(duck, err));
     }
     TRY(vectors_register(duck, err));
     return row_sources_register(duck, err);

@@ -38,7 +38,7 @@ enum status orderer_register(struct duck *duck, struct error *err) MUST_CHECK;
 
 enum status key_ranges_register(struct duck *duck, struct error *err) MUST_CHECK;
 
-enum status tally_register(struct duck *duck, struct error *err) MUST_CHECK;
+enum status row_counts_register(struct duck *duck, struct error *err) MUST_CHECK;
 
 enum status vectors_register(struct duck *duck, struct error *err) MUST_CHECK;
 

@@ -2,12 +2,12 @@
 
 #include "engine/duckdb/instance.h"
 
-struct row_tally duck_tally(const struct duck *duck)
+struct row_counts duck_row_counts(const struct duck *duck)
 {
-    return (struct row_tally){duck->rows_read, duck->rows_deleted};
+    return (struct row_counts){duck->rows_read, duck->rows_deleted};
 }
 
-void duck_reset_tally(struct duck *duck)
+void duck_reset_row_counts(struct duck *duck)
 {
     duck->rows_read = duck->rows_deleted = 0;
 }
@@ -26,9 +26,9 @@ static void count(duckdb_function_info info, duckdb_data_chunk input, duckdb_vec
     duck->rows_deleted += deleted;
 }
 
-enum status tally_register(struct duck *duck, struct error *err)
+enum status row_counts_register(struct duck *duck, struct error *err)
 {
-    return duck_register(duck, TALLY_FUNCTION,
+    return duck_register(duck, COUNT_FUNCTION,
                          (const duckdb_type[]){DUCKDB_TYPE_BOOLEAN, DUCKDB_TYPE_INVALID}, DUCKDB_TYPE_BOOLEAN,
                          count, err);
 }

@@ -4,12 +4,12 @@
 #include "engine/duckdb/duck.h"
 
 /* Takes whether a row is deleted, and gives that back. Users' SQL does not have it. */
-#define TALLY_FUNCTION "sinter_tally"
+#define COUNT_FUNCTION "sinter_count"
 
-struct row_tally {
+struct row_counts {
     int64_t read;
     int64_t deleted;
 };
 
-struct row_tally duck_tally(const struct duck *duck);
-void duck_reset_tally(struct duck *duck);
+struct row_counts duck_row_counts(const struct duck *duck);
+void duck_reset_row_counts(struct duck *duck);

@@ -83,8 +83,8 @@ static struct parquet_node node_of(const struct columns *columns, const struct f
     return node;
 }
 
-struct parquet_layout product_layout(const struct columns *columns, const struct schema *stored,
-                                     const struct write_options *options)
+struct parquet_layout data_file_layout(const struct columns *columns, const struct schema *stored,
+                                       const struct write_options *options)
 {
     const struct schema *schema = columns->schema;
     struct parquet_node *root = ARENA_NEW(columns->arena, struct parquet_node);
@@ -106,8 +106,8 @@ struct parquet_layout product_layout(const struct columns *columns, const struct
     return layout;
 }
 
-enum status product_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
-                         struct error *err)
+enum status output_file_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
+                             struct error *err)
 {
     const struct engine_options *options = &rewrite->engine->options;
     const struct table *table = rewrite->task->configured->table;
@@ -138,10 +138,10 @@ static struct value bound_of(const struct type *type, const struct parquet_node 
     return value;
 }
 
-static void add_metrics(struct arena *arena, const struct product *product, struct data_file *file)
+static void add_metrics(struct arena *arena, const struct written_file *written, struct data_file *file)
 {
-    const struct schema *schema = product->schema;
-    const struct parquet_writer *writer = product->writer;
+    const struct schema *schema = written->schema;
+    const struct parquet_writer *writer = written->writer;
 
     for (size_t i = 0, leaf = 0; i < schema->all_count; i++) {
         const struct type *type = &schema->all[i]->type;
@@ -159,7 +159,7 @@ static void add_metrics(struct arena *arena, const struct product *product, stru
             .greatest = bound_of(type, node, summary->bounds.known, &summary->bounds.greatest),
         };
 
-        column_metrics_add(arena, schema->all[i], product->modes[i], &facts, file);
+        column_metrics_add(arena, schema->all[i], written->modes[i], &facts, file);
     }
     for (size_t i = 0; i < writer->group_count; i++)
         metrics_add_item(arena, &file->metrics[SPLIT_OFFSETS], 0)->count = writer->groups[i].offset;
@@ -181,33 +181,33 @@ static enum status check_rows(const char *path, int64_t row_count, struct error 
                            (long long)footer.row_count, (long long)row_count);
 }
 
-enum status product_describe(struct arena *arena, const struct product *product, struct data_file *file,
-                             struct error *err)
+enum status data_file_describe(struct arena *arena, const struct written_file *written,
+                               struct data_file *file, struct error *err)
 {
-    TRY(check_rows(product->writer->path, product->row_count, err));
+    TRY(check_rows(written->writer->path, written->row_count, err));
     *file = (struct data_file){
         .content = CONTENT_DATA,
-        .path = location_of_data(arena, product->table, product->partition, product->name),
+        .path = location_of_data(arena, written->table, written->partition, written->name),
         .format = "PARQUET",
-        .partition = product->partition,
-        .record_count = product->row_count,
-        .size_bytes = product->writer->size,
+        .partition = written->partition,
+        .record_count = written->row_count,
+        .size_bytes = written->writer->size,
         .block_size_bytes = UNSET,
         /* The unsorted order, as Java writes it. Trino's $entries fails on a data file that has none. */
         .sort_order_id = 0,
     };
-    add_metrics(arena, product, file);
+    add_metrics(arena, written, file);
     return STATUS_OK;
 }
 
-enum status product_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
-                            enum file_content content, int64_t row_count, struct error *err)
+enum status output_file_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
+                                enum file_content content, int64_t row_count, struct error *err)
 {
     const struct rewrite_task *task = rewrite->task;
     const struct table *table = task->configured->table;
     const struct ordering *ordering = rewrite->orderer.ordering;
     struct arena *arena = rewrite->arena;
-    struct product product = {
+    struct written_file written = {
         .table = table,
         .schema = rewrite->columns.schema,
         .modes = rewrite->options.modes,
@@ -219,7 +219,7 @@ enum status product_publish(struct rewrite *rewrite, const struct parquet_writer
     };
     struct data_file file;
 
-    TRY(product_describe(arena, &product, &file, err));
+    TRY(data_file_describe(arena, &written, &file, err));
     file.content = content;
     if (content != CONTENT_DATA)
         file.sort_order_id = UNSET;

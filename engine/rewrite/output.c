@@ -8,7 +8,7 @@
 enum {
     MAX_ROW_GROUP_ROWS = 1 << 20,
     ROW_GROUPS_IN_MEMORY = 4, /* for each thread */
-    ROW_GROUPS_TO_CUT = 8,    /* in a target size, where the file is cut afterwards */
+    ROW_GROUPS_TO_SPLIT = 8,  /* in a target size, where the file is cut afterwards */
 };
 
 static double rows_in_memory(const struct rewrite *rewrite)
@@ -29,14 +29,16 @@ static int64_t row_group_rows(const struct rewrite *rewrite, const struct copy *
 {
     const struct engine *engine = rewrite->engine;
     const struct scan *scan = rewrite->scan;
-    double stored_row_bytes =
-        scan_bytes(scan, copy->first, copy->end) * engine->growth / (double)MAX(copy->end - copy->first, 1);
-    int64_t stored_bytes = MIN(
-        rewrite->options.parquet.row_group_bytes,
-        copy->to_be_cut ? rewrite->task->configured->settings.target_bytes / ROW_GROUPS_TO_CUT : INT64_MAX);
+    double stored_row_bytes = scan_bytes(scan, copy->first, copy->end) * engine->size_ratio /
+                              (double)MAX(copy->end - copy->first, 1);
+    int64_t stored_bytes =
+        MIN(rewrite->options.parquet.row_group_bytes,
+            copy->will_be_split ? rewrite->task->configured->settings.target_bytes / ROW_GROUPS_TO_SPLIT
+                                : INT64_MAX);
     double rows = MIN((double)stored_bytes / MAX(stored_row_bytes, 1), rows_in_memory(rewrite));
 
-    return MAX((int64_t)MIN(rows, MAX_ROW_GROUP_ROWS) / engine->frugality, min_row_group_rows(rewrite));
+    return MAX((int64_t)MIN(rows, MAX_ROW_GROUP_ROWS) / engine->row_group_divisor,
+               min_row_group_rows(rewrite));
 }
 
 /* DuckDB's dictionaries take -0.0 for 0.0. So a COPY with dictionaries fails on meeting one, and is run again
@@ -102,7 +104,7 @@ static enum status run_copy(struct rewrite *rewrite, const struct copy *copy, st
     struct engine *engine = rewrite->engine;
 
     for (;;) {
-        duck_reset_tally(engine->duck);
+        duck_reset_row_counts(engine->duck);
         enum status status = duck_run(engine->duck, copy_sql(rewrite, copy), NULL, 0, err);
         bool met_negative_zero = status == STATUS_UNAVAILABLE && strstr(err->message, NEGATIVE_ZERO);
         bool lacks_dictionary_memory = status == STATUS_OVERLOADED && has_large_dictionaries(rewrite);
@@ -112,8 +114,9 @@ static enum status run_copy(struct rewrite *rewrite, const struct copy *copy, st
         } else if (status == STATUS_OVERLOADED && copy->has_fallback) {
             return status;
         } else if (status == STATUS_OVERLOADED &&
-                   (engine->frugality == 1 || row_group_rows(rewrite, copy) > min_row_group_rows(rewrite))) {
-            engine->frugality *= 8;
+                   (engine->row_group_divisor == 1 ||
+                    row_group_rows(rewrite, copy) > min_row_group_rows(rewrite))) {
+            engine->row_group_divisor *= 8;
             TRY(duck_run(engine->duck, "SET threads = 1", NULL, 0, err));
         } else if (status == STATUS_OVERLOADED) {
             return error_wrap(err, "the rewrite needs more memory or scratch space; raise memory-limit or "
@@ -128,14 +131,14 @@ enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double
 {
     struct file_stamp stamp;
 
-    output_discard_product(rewrite);
+    output_discard_final(rewrite);
     TRY(run_copy(rewrite, copy, err));
     TRY(storage_stat(storage_default(), rewrite->path, &stamp, err));
     *bytes = (double)stamp.size;
     return STATUS_OK;
 }
 
-bool output_is_encoded_anew(const struct rewrite *rewrite)
+bool output_is_reencoded(const struct rewrite *rewrite)
 {
     for (size_t i = 0; i < rewrite->layout.column_count; i++) {
         if (rewrite->layout.columns[i].encodings)
@@ -157,9 +160,9 @@ static int64_t max_joined_bytes(const struct rewrite *rewrite)
 /* DuckDB writes a fixed as a byte array, a wide decimal in 16 bytes, a required field as optional,
  * nanoseconds with no zone, and neither checksums nor indexes. Nor can it be told a column's encoding. So its
  * pages are spliced into the file that is published. */
-static enum status conform(struct rewrite *rewrite, struct error *err)
+static enum status finalize(struct rewrite *rewrite, struct error *err)
 {
-    struct arena *arena = &rewrite->product_arena;
+    struct arena *arena = &rewrite->final_arena;
     const struct column_match *matches;
     struct parquet_footer footer;
     struct parquet_source source;
@@ -168,31 +171,31 @@ static enum status conform(struct rewrite *rewrite, struct error *err)
     TRY(parquet_read_footer(arena, rewrite->path, &footer, err));
     TRY(parquet_match(arena, &rewrite->layout, &footer.root, &matches, err));
     TRY(parquet_source_init(arena, &source, rewrite->path, &footer, &rewrite->layout, matches, err));
-    TRY(product_open(rewrite, arena, &splice, err));
+    TRY(output_file_open(rewrite, arena, &splice, err));
     /* Its pages were all in DuckDB's memory, so none is too large. */
     splice.threads = (size_t)rewrite->engine->options.threads;
     splice.memory_bytes = (int64_t)splice.threads * 4 * GIB;
-    TRY(output_is_encoded_anew(rewrite)
+    TRY(output_is_reencoded(rewrite)
             ? parquet_splice_in_order(&splice, &source, max_joined_bytes(rewrite), err)
             : parquet_splice_whole(&splice, &source, err));
     TRY(parquet_writer_finish(splice.writer, err));
-    rewrite->product = splice.writer;
+    rewrite->final = splice.writer;
     return STATUS_OK;
 }
 
-enum status output_conform(struct rewrite *rewrite, struct error *err)
+enum status output_finalize(struct rewrite *rewrite, struct error *err)
 {
-    if (!rewrite->product)
-        TRY_IN(conform(rewrite, err), "the rewritten rows cannot be stored");
+    if (!rewrite->final)
+        TRY_IN(finalize(rewrite, err), "the rewritten rows cannot be stored");
     return STATUS_OK;
 }
 
-void output_discard_product(struct rewrite *rewrite)
+void output_discard_final(struct rewrite *rewrite)
 {
-    if (rewrite->product)
-        unlink(rewrite->product->path);
-    rewrite->product = NULL;
-    arena_release(&rewrite->product_arena);
+    if (rewrite->final)
+        unlink(rewrite->final->path);
+    rewrite->final = NULL;
+    arena_release(&rewrite->final_arena);
 }
 
 enum status output_publish(struct rewrite *rewrite, enum file_content content, int64_t row_count,
@@ -202,10 +205,10 @@ enum status output_publish(struct rewrite *rewrite, enum file_content content, i
 
     if (ordering && ordering->kind == ORDER_SORT)
         TRY(orderer_check(&rewrite->orderer, rewrite->engine->duck, rewrite->path, err));
-    TRY(output_conform(rewrite, err));
+    TRY(output_finalize(rewrite, err));
     unlink(rewrite->path);
-    TRY(product_publish(rewrite, rewrite->product, content, row_count, err));
-    rewrite->product = NULL; /* its file is the storage's now, which may still be uploading it */
-    output_discard_product(rewrite);
+    TRY(output_file_publish(rewrite, rewrite->final, content, row_count, err));
+    rewrite->final = NULL; /* its file is the storage's now, which may still be uploading it */
+    output_discard_final(rewrite);
     return STATUS_OK;
 }

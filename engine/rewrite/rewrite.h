@@ -14,10 +14,10 @@
 struct engine {
     struct engine_options options;
     struct duck *duck;         /* NULL until a task needs it */
-    double growth;             /* bytes written for each byte read */
-    double splice_growth;      /* likewise */
+    double size_ratio;         /* bytes written for each byte read */
+    double splice_size_ratio;  /* likewise */
     bool without_dictionaries; /* after a negative zero, or a lack of memory */
-    int64_t frugality;         /* row groups are this many times smaller, after a lack of memory */
+    int64_t row_group_divisor; /* row groups are this many times smaller, after a lack of memory */
 };
 
 struct rewrite {
@@ -35,8 +35,8 @@ struct rewrite {
     const char *folder;
     const char *path; /* of the file being written */
 
-    struct parquet_writer *product; /* that file as it will be published, once that has been made */
-    struct arena product_arena;
+    struct parquet_writer *final; /* that file as it will be published, once that has been made */
+    struct arena final_arena;
 };
 
 static inline double duckdb_bytes(const struct engine_options *options)
@@ -44,17 +44,17 @@ static inline double duckdb_bytes(const struct engine_options *options)
     return MAX((double)options->memory_bytes * DUCKDB_MEMORY_SHARE, MIN_DUCKDB_BYTES);
 }
 
-static inline double max_bytes(const struct settings *settings)
+static inline double max_file_bytes(const struct settings *settings)
 {
     return (double)settings->target_bytes * MAX_OVER_TARGET;
 }
 
-static inline double aimed_bytes(const struct settings *settings)
+static inline double aimed_file_bytes(const struct settings *settings)
 {
     return MAX((double)settings->target_bytes, (double)settings_min_bytes(settings) * 1.04);
 }
 
-static inline bool rewrite_needs_cut(const struct rewrite *rewrite)
+static inline bool rewrite_needs_split(const struct rewrite *rewrite)
 {
     const struct scan *input = &rewrite->input.data;
 
@@ -71,13 +71,13 @@ struct copy {
     const char *rows;     /* a SELECT */
     const char *order_by; /* or NULL */
     int64_t first, end;   /* the rows of the scan that it reads */
-    bool to_be_cut;       /* so its row groups are small beside the target size */
+    bool will_be_split;   /* so its row groups are small beside the target size */
     bool has_fallback;    /* so a lack of memory is not met with smaller row groups */
 };
 
 /* product.c */
 
-struct product {
+struct written_file {
     const struct table *table;
     const struct schema *schema; /* of the file */
     const struct metrics_mode *modes;
@@ -89,20 +89,20 @@ struct product {
 
 /* The columns as the spec's appendix A stores them, with the bloom filters that the options ask for. `stored`
  * is the table's schema, to which the columns may add. */
-struct parquet_layout product_layout(const struct columns *columns, const struct schema *stored,
-                                     const struct write_options *options);
+struct parquet_layout data_file_layout(const struct columns *columns, const struct schema *stored,
+                                       const struct write_options *options);
 
 /* The entry of a finished data file in no sort order. Its footer must count the product's rows. */
-enum status product_describe(struct arena *arena, const struct product *product, struct data_file *file,
-                             struct error *err) MUST_CHECK;
+enum status data_file_describe(struct arena *arena, const struct written_file *written,
+                               struct data_file *file, struct error *err) MUST_CHECK;
 
 /* Begins the next output in the scratch folder. It is closed with the arena. */
-enum status product_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
-                         struct error *err) MUST_CHECK;
+enum status output_file_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
+                             struct error *err) MUST_CHECK;
 
 /* Describes that file, which is finished and must have so many rows, and moves it into the table. */
-enum status product_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
-                            enum file_content content, int64_t row_count, struct error *err) MUST_CHECK;
+enum status output_file_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
+                                enum file_content content, int64_t row_count, struct error *err) MUST_CHECK;
 
 /* splicing.c: merges the input's files without DuckDB. Where it cannot, it leaves the result empty but for
  * `obstacle`, and notes in the input whether it has fetched them. */
@@ -116,11 +116,11 @@ enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double
 
 /* Whether columns of that file will get encodings that DuckDB has not given them. Its size then says little
  * of the output's. */
-bool output_is_encoded_anew(const struct rewrite *rewrite);
+bool output_is_reencoded(const struct rewrite *rewrite);
 
-/* Makes rewrite->product of that file, unless it is there. The next copy, or publishing, ends it. */
-enum status output_conform(struct rewrite *rewrite, struct error *err) MUST_CHECK;
-void output_discard_product(struct rewrite *rewrite);
+/* Makes rewrite->final of that file, unless it is there. The next copy, or publishing, ends it. */
+enum status output_finalize(struct rewrite *rewrite, struct error *err) MUST_CHECK;
+void output_discard_final(struct rewrite *rewrite);
 
 /* Checks that file, and publishes its rows. */
 enum status output_publish(struct rewrite *rewrite, enum file_content content, int64_t row_count,
@@ -131,16 +131,16 @@ enum status output_estimate_bytes(struct rewrite *rewrite, double *bytes, struct
 
 /* sorting.c: writes the rows in the orderer's order, to a file that rewrite->path then names. If there are
  * none, there may be no file. */
-enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_tally *tally,
+enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_counts *counts,
                           struct error *err) MUST_CHECK;
 
 /* cutting.c */
 
 /* Publishes the file at rewrite->path, which must have so many rows, in as many parts as that takes. */
-enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error *err) MUST_CHECK;
+enum status output_split(struct rewrite *rewrite, int64_t row_count, struct error *err) MUST_CHECK;
 
 /* Cuts the scan's rows into files of the target size, and publishes them. */
-enum status output_split(struct rewrite *rewrite, struct error *err) MUST_CHECK;
+enum status output_in_ranges(struct rewrite *rewrite, struct error *err) MUST_CHECK;
 
 /* vector_output.c: writes a deletion vector for each of the group's files that has position deletes and no
  * vector. */

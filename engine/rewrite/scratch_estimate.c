@@ -39,7 +39,7 @@ enum status output_estimate_bytes(struct rewrite *rewrite, double *bytes, struct
     int64_t sample_rows = MIN(row_count / ROWS_PER_SAMPLED_ROW, MAX_SAMPLE_ROWS);
     double row_bytes = 0;
 
-    if (output_is_encoded_anew(rewrite) && sample_rows >= MIN_SAMPLE_ROWS)
+    if (output_is_reencoded(rewrite) && sample_rows >= MIN_SAMPLE_ROWS)
         TRY(measure_row_bytes(rewrite, sample_rows, &row_bytes, err));
     *bytes = MAX(scan_bytes(rewrite->scan, 0, row_count), row_bytes * (double)row_count);
     return STATUS_OK;

@@ -15,8 +15,8 @@
 enum {
     MERGED_ROWS = 122880, /* that DuckDB holds at a time in a sort that spills */
     COPIES_IN_A_SORT = 4, /* of the rows that it holds */
-    COPIES_IN_DEALING = 16,
-    MAX_SPILLED_MEMORIES = 6,
+    COPIES_IN_PARTITIONING = 16,
+    MAX_SPILL_RATIO = 6,
     MIN_RANGES = 4,
     MAX_RANGES = 64,
     MAX_DEPTH = 8,
@@ -27,7 +27,7 @@ struct sorting {
     struct parquet_piece *pieces;
     size_t piece_count;
     int folder_count;
-    struct row_tally tally; /* of the one statement that read the whole input */
+    struct row_counts counts; /* of the one statement that read the whole input */
 };
 
 /* Some of the rows. The scan gives their size. */
@@ -35,15 +35,15 @@ struct portion {
     struct scan *scan;
     const char *rows;
     int depth;
-    bool all_alike;
+    bool has_one_key;
 };
 
 static enum status write_portion(struct sorting *sorting, const struct portion *portion, struct error *err);
 
 /* Each range that is being written holds a row group, and there are at least a few ranges. */
-static int64_t dealt_group_rows(const struct scan *scan, double memory)
+static int64_t range_group_rows(const struct scan *scan, double memory)
 {
-    double group_bytes = memory / MIN_RANGES / COPIES_IN_DEALING;
+    double group_bytes = memory / MIN_RANGES / COPIES_IN_PARTITIONING;
 
     return (int64_t)CLAMP(group_bytes / scan_row_bytes(scan), 1, DUCK_VECTOR_ROWS);
 }
@@ -51,7 +51,7 @@ static int64_t dealt_group_rows(const struct scan *scan, double memory)
 static bool duckdb_can_sort(const struct scan *scan, double memory)
 {
     return (double)MIN(scan->row_count, MERGED_ROWS) * scan_row_bytes(scan) * COPIES_IN_A_SORT <= memory &&
-           scan->memory_bytes <= MAX_SPILLED_MEMORIES * memory;
+           scan->memory_bytes <= MAX_SPILL_RATIO * memory;
 }
 
 static enum status write_piece(struct sorting *sorting, const struct portion *portion, bool may_fail,
@@ -61,9 +61,9 @@ static enum status write_piece(struct sorting *sorting, const struct portion *po
     struct arena *arena = rewrite->columns.arena;
     struct parquet_footer *footer = ARENA_NEW(arena, struct parquet_footer);
     struct copy copy = {.rows = portion->rows,
-                        .order_by = portion->all_alike ? NULL : orderer_clause(&rewrite->orderer),
+                        .order_by = portion->has_one_key ? NULL : orderer_clause(&rewrite->orderer),
                         .end = portion->scan->row_count,
-                        .to_be_cut = rewrite_needs_cut(rewrite),
+                        .will_be_split = rewrite_needs_split(rewrite),
                         .has_fallback = may_fail};
     double bytes;
 
@@ -85,7 +85,7 @@ static enum status copy_to_scratch(struct rewrite *rewrite, struct buffer *sql, 
                   " (FORMAT parquet, %s, FIELD_IDS %s, ROW_GROUP_SIZE %lld, COMPRESSION 'lz4_raw', "
                   "DICTIONARY_SIZE_LIMIT 0)",
                   options, columns_field_ids(&rewrite->columns), (long long)group_rows);
-    duck_reset_tally(rewrite->engine->duck);
+    duck_reset_row_counts(rewrite->engine->duck);
     return duck_run(rewrite->engine->duck, buffer_text(sql), NULL, 0, err);
 }
 
@@ -94,8 +94,8 @@ static const char *range_folder(struct arena *arena, const char *folder, size_t 
     return arena_printf(arena, "%s/" RANGE_COLUMN "=%zu", folder, index);
 }
 
-static enum status deal_at_once(struct rewrite *rewrite, const struct portion *portion, double memory,
-                                const char *folder, struct error *err)
+static enum status partition_in_one_pass(struct rewrite *rewrite, const struct portion *portion,
+                                         double memory, const char *folder, struct error *err)
 {
     struct buffer *sql = buffer_in(rewrite->columns.arena);
 
@@ -107,12 +107,12 @@ static enum status deal_at_once(struct rewrite *rewrite, const struct portion *p
                       1),
                   2 * MAX_RANGES, orderer_range(&rewrite->orderer), portion->rows);
     return copy_to_scratch(rewrite, sql, folder, "PARTITION_BY (\"" RANGE_COLUMN "\")",
-                           dealt_group_rows(portion->scan, memory), err);
+                           range_group_rows(portion->scan, memory), err);
 }
 
 /* Reads all rows for each range, and so holds the vectors of only one. */
-static enum status deal_in_turns(struct rewrite *rewrite, const struct portion *portion, double memory,
-                                 const char *folder, struct error *err)
+static enum status partition_range_by_range(struct rewrite *rewrite, const struct portion *portion,
+                                            double memory, const char *folder, struct error *err)
 {
     struct arena *arena = rewrite->columns.arena;
 
@@ -126,20 +126,20 @@ static enum status deal_in_turns(struct rewrite *rewrite, const struct portion *
         buffer_printf(sql, "COPY (FROM (FROM (%s) OFFSET 0) WHERE %s = %zu) TO ", portion->rows,
                       orderer_range(&rewrite->orderer), i);
         TRY(copy_to_scratch(rewrite, sql, arena_printf(arena, "%s/data_0.parquet", home),
-                            "USE_TMP_FILE false", dealt_group_rows(portion->scan, memory), err));
+                            "USE_TMP_FILE false", range_group_rows(portion->scan, memory), err));
         buffer_free(sql);
     }
     return STATUS_OK;
 }
 
 /* DuckDB keeps vectors of all columns for each range, which is too much in a wide table. */
-static enum status deal(struct rewrite *rewrite, const struct portion *portion, double memory,
-                        const char *folder, struct error *err)
+static enum status partition_by_range(struct rewrite *rewrite, const struct portion *portion, double memory,
+                                      const char *folder, struct error *err)
 {
-    enum status status = deal_at_once(rewrite, portion, memory, folder, err);
+    enum status status = partition_in_one_pass(rewrite, portion, memory, folder, err);
 
     if (status == STATUS_OVERLOADED)
-        status = deal_in_turns(rewrite, portion, memory, folder, err);
+        status = partition_range_by_range(rewrite, portion, memory, folder, err);
     return status == STATUS_OVERLOADED ? error_wrap(err, "the sort needs more memory; raise memory-limit")
                                        : status;
 }
@@ -174,7 +174,7 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
     const struct scan *scan = portion->scan;
     const char *folder = arena_printf(arena, "%s/ranges-%d", rewrite->folder, sorting->folder_count++);
     double affordable =
-        memory / COPIES_IN_A_SORT / ((double)dealt_group_rows(scan, memory) * scan_row_bytes(scan));
+        memory / COPIES_IN_A_SORT / ((double)range_group_rows(scan, memory) * scan_row_bytes(scan));
     double wanted = MIN(ceil(scan->memory_bytes * COPIES_IN_A_SORT * 1.5 / memory), affordable);
 
     TRY(rewrite_check_scratch(rewrite, scan->memory_bytes, err));
@@ -182,9 +182,9 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
                        scan->row_count, (size_t)CLAMP(wanted, MIN_RANGES, MAX_RANGES), err));
     size_t count = orderer_range_count(&rewrite->orderer);
 
-    TRY(deal(rewrite, portion, memory, folder, err));
+    TRY(partition_by_range(rewrite, portion, memory, folder, err));
     if (portion->depth == 0)
-        sorting->tally = duck_tally(rewrite->engine->duck);
+        sorting->counts = duck_row_counts(rewrite->engine->duck);
     for (size_t i = 0; i < count; i++) {
         const char *home = range_folder(arena, folder, i);
         struct portion range = {ARENA_NEW(arena, struct scan), NULL, portion->depth + 1, i % 2 == 1};
@@ -201,28 +201,28 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
 static enum status write_portion(struct sorting *sorting, const struct portion *portion, struct error *err)
 {
     double memory = duckdb_bytes(&sorting->rewrite->engine->options);
-    bool divisible = !portion->all_alike && portion->depth < MAX_DEPTH &&
-                     portion->scan->row_count > dealt_group_rows(portion->scan, memory);
+    bool divisible = !portion->has_one_key && portion->depth < MAX_DEPTH &&
+                     portion->scan->row_count > range_group_rows(portion->scan, memory);
 
     if (!divisible || duckdb_can_sort(portion->scan, memory)) {
         enum status status = write_piece(sorting, portion, divisible, err);
 
         if (portion->depth == 0)
-            sorting->tally = duck_tally(sorting->rewrite->engine->duck);
+            sorting->counts = duck_row_counts(sorting->rewrite->engine->duck);
         if (status != STATUS_OVERLOADED || !divisible)
             return status;
     }
     return write_by_ranges(sorting, portion, memory, err);
 }
 
-enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_tally *tally,
+enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_counts *counts,
                           struct error *err)
 {
     struct sorting sorting = {.rewrite = rewrite};
     const char *whole = rewrite->path;
 
     TRY(write_portion(&sorting, &(struct portion){.scan = rewrite->scan, .rows = rows}, err));
-    *tally = sorting.tally;
+    *counts = sorting.counts;
     if (sorting.piece_count <= 1)
         return STATUS_OK;
     rewrite->path = whole;

@@ -72,7 +72,7 @@ static enum status find_matches(struct opener *opener, const struct parquet_foot
 }
 
 /* Where a row stores no lineage, it inherits its file's (spec, "Row Lineage"). */
-static const struct numbering *incarnation_of(struct arena *arena, const struct planned_file *file)
+static const struct numbering *inherited_lineage(struct arena *arena, const struct planned_file *file)
 {
     struct numbering *numberings = ARENA_ARRAY(arena, struct numbering, 2);
 
@@ -106,7 +106,7 @@ static enum status open_file(struct opener *opener, struct arena *scratch, struc
         atomic_fetch_sub(&opening->room_for_content, footer.pages_end) >= footer.pages_end)
         source->content = arena_copy(&opener->kept, bytes_of(opener->content.data, (size_t)footer.pages_end));
     if (file->first_row_id.present)
-        source->numberings = incarnation_of(&opener->kept, file);
+        source->numberings = inherited_lineage(&opener->kept, file);
     return STATUS_OK;
 }
 

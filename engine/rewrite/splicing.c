@@ -12,7 +12,7 @@ struct position {
     int64_t row;
 };
 
-struct filling {
+struct file_draft {
     struct arena *arena;
     const struct splice_inputs *inputs;
     struct splice splice;
@@ -26,11 +26,11 @@ static double row_bytes(const struct source_group *group)
     return (double)MAX(group->stored_bytes, 1) / (double)group->row_count;
 }
 
-static bool rest_fits(const struct filling *filling, double room)
+static bool rest_fits(const struct file_draft *draft, double room)
 {
-    for (struct position at = filling->end; at.group < filling->inputs->group_count && room >= 0;
+    for (struct position at = draft->end; at.group < draft->inputs->group_count && room >= 0;
          at = (struct position){at.group + 1, 0}) {
-        const struct source_group *group = filling->inputs->groups[at.group];
+        const struct source_group *group = draft->inputs->groups[at.group];
 
         room -= (double)(group->row_count - at.row) * row_bytes(group);
     }
@@ -39,16 +39,16 @@ static bool rest_fits(const struct filling *filling, double room)
 
 /* Adds rows for about `wanted` of the inputs' bytes, and one at least. A row group is cut only if less than
  * `needed` comes before it. */
-static enum status add_rows(struct filling *filling, double needed, double wanted, double growth,
+static enum status add_rows(struct file_draft *draft, double needed, double wanted, double size_ratio,
                             struct error *err)
 {
     struct parquet_slice *slices = NULL;
-    struct position *end = &filling->end;
+    struct position *end = &draft->end;
     size_t count = 0;
     double bytes = 0;
 
-    for (bool whole = true; whole && end->group < filling->inputs->group_count;) {
-        const struct source_group *group = filling->inputs->groups[end->group];
+    for (bool whole = true; whole && end->group < draft->inputs->group_count;) {
+        const struct source_group *group = draft->inputs->groups[end->group];
         double left = (double)(group->row_count - end->row), room = (wanted - bytes) / row_bytes(group);
 
         whole = left <= MAX(room, 1);
@@ -56,54 +56,54 @@ static enum status add_rows(struct filling *filling, double needed, double wante
             break;
         int64_t rows = (int64_t)CLAMP(room, 1, left);
 
-        *ARENA_PUSH(filling->arena, slices, count) = (struct parquet_slice){group, end->row, end->row + rows};
+        *ARENA_PUSH(draft->arena, slices, count) = (struct parquet_slice){group, end->row, end->row + rows};
         *end = whole ? (struct position){end->group + 1, 0} : (struct position){end->group, end->row + rows};
         bytes += (double)rows * row_bytes(group);
-        filling->row_count += rows;
+        draft->row_count += rows;
     }
-    filling->input_bytes += bytes;
-    return parquet_splice(&filling->splice, slices, count, growth, err);
+    draft->input_bytes += bytes;
+    return parquet_splice(&draft->splice, slices, count, size_ratio, err);
 }
 
-static enum status fill(struct filling *filling, const struct settings *settings, double *growth,
+static enum status fill(struct file_draft *draft, const struct settings *settings, double *size_ratio,
                         struct error *err)
 {
-    struct parquet_writer *writer = filling->splice.writer;
+    struct parquet_writer *writer = draft->splice.writer;
     double least = (double)settings_min_bytes(settings), size = 0;
 
-    while (filling->end.group < filling->inputs->group_count) {
-        bool last = rest_fits(filling, (max_bytes(settings) - size) / *growth);
-        double before = filling->input_bytes, start = size;
+    while (draft->end.group < draft->inputs->group_count) {
+        bool last = rest_fits(draft, (max_file_bytes(settings) - size) / *size_ratio);
+        double before = draft->input_bytes, start = size;
 
         if (!last && size >= least && size > 0)
             break;
-        TRY(add_rows(filling, ((least + aimed_bytes(settings)) / 2 - size) / *growth,
-                     last ? INFINITY : (aimed_bytes(settings) - size) / *growth, *growth, err));
+        TRY(add_rows(draft, ((least + aimed_file_bytes(settings)) / 2 - size) / *size_ratio,
+                     last ? INFINITY : (aimed_file_bytes(settings) - size) / *size_ratio, *size_ratio, err));
         size = (double)parquet_writer_finished_size(writer);
         /* A small remainder is mostly footer, and says little of the next file. */
         if (!last || size >= least)
-            *growth = (size - start) / (filling->input_bytes - before);
+            *size_ratio = (size - start) / (draft->input_bytes - before);
     }
     return parquet_writer_finish(writer, err);
 }
 
 /* Moves *first on, unless the file is too large and may be tried again. */
-static enum status write_file(struct rewrite *rewrite, struct filling *filling, bool may_retry,
+static enum status write_file(struct rewrite *rewrite, struct file_draft *draft, bool may_retry,
                               struct position *first, struct error *err)
 {
     const struct settings *settings = &rewrite->task->configured->settings;
-    double *growth = &rewrite->engine->splice_growth;
+    double *size_ratio = &rewrite->engine->splice_size_ratio;
 
-    TRY(product_open(rewrite, filling->arena, &filling->splice, err));
-    TRY(fill(filling, settings, growth, err));
-    double size = (double)filling->splice.writer->size;
+    TRY(output_file_open(rewrite, draft->arena, &draft->splice, err));
+    TRY(fill(draft, settings, size_ratio, err));
+    double size = (double)draft->splice.writer->size;
 
-    if (size > max_bytes(settings) && may_retry && filling->row_count > 1) {
-        *growth = size / filling->input_bytes;
+    if (size > max_file_bytes(settings) && may_retry && draft->row_count > 1) {
+        *size_ratio = size / draft->input_bytes;
         return STATUS_OK;
     }
-    *first = filling->end;
-    return product_publish(rewrite, filling->splice.writer, CONTENT_DATA, filling->row_count, err);
+    *first = draft->end;
+    return output_file_publish(rewrite, draft->splice.writer, CONTENT_DATA, draft->row_count, err);
 }
 
 static enum status write_files(struct rewrite *rewrite, const struct scan_input *input,
@@ -113,13 +113,13 @@ static enum status write_files(struct rewrite *rewrite, const struct scan_input 
 
     for (int tries = 1; first.group < inputs->group_count; tries++) {
         struct arena arena = {0};
-        struct filling filling = {.arena = &arena, .inputs = inputs, .end = first};
+        struct file_draft draft = {.arena = &arena, .inputs = inputs, .end = first};
         size_t published = rewrite->published;
-        enum status status = write_file(rewrite, &filling, tries < MAX_SIZING_TRIES, &first, err);
+        enum status status = write_file(rewrite, &draft, tries < MAX_SIZING_TRIES, &first, err);
 
         arena_release(&arena);
-        if (filling.splice.culprit)
-            inputs->culprit = input->files[filling.splice.culprit - inputs->sources].path;
+        if (draft.splice.culprit)
+            inputs->culprit = input->files[draft.splice.culprit - inputs->sources].path;
         TRY(status);
         tries = rewrite->published > published ? 0 : tries;
     }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    CUT_WITHIN_PARTS = 5, /* a cut may move back by one such part of a file */
+    SPLIT_SLACK_PARTS = 5, /* a cut may move back by one such part of a file */
 };
 
 static void name_file(struct rewrite *rewrite, const char *role)
@@ -21,10 +21,10 @@ static void name_file(struct rewrite *rewrite, const char *role)
 
 /* Moves a cut back to where the leading sort key changes, so that two files do not share a value of it. A
  * value with more rows than that allows is cut through. */
-static enum status align_cut(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
+static enum status align_split(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
 {
     const struct orderer *orderer = &rewrite->orderer;
-    int64_t room = (*end - first) / CUT_WITHIN_PARTS;
+    int64_t room = (*end - first) / SPLIT_SLACK_PARTS;
     double alike = 0;
 
     if (!orderer->ordering || orderer->ordering->kind != ORDER_SORT || *end == rewrite->scan->row_count ||
@@ -47,39 +47,39 @@ static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *
 {
     const struct scan *scan = rewrite->scan;
     const struct settings *settings = &rewrite->task->configured->settings;
-    double least = (double)settings_min_bytes(settings), most = max_bytes(settings);
-    double aim = aimed_bytes(settings), *growth = &rewrite->engine->growth;
+    double least = (double)settings_min_bytes(settings), most = max_file_bytes(settings);
+    double aim = aimed_file_bytes(settings), *size_ratio = &rewrite->engine->size_ratio;
     int64_t tried = first;
 
     for (int tries = 0; tries < MAX_SIZING_TRIES; tries++) {
         double size;
 
-        *end = scan_bytes(scan, first, scan->row_count) * *growth <= most
+        *end = scan_bytes(scan, first, scan->row_count) * *size_ratio <= most
                    ? scan->row_count
-                   : scan_end_after(scan, first, aim / *growth);
-        TRY(align_cut(rewrite, first, end, err));
+                   : scan_end_after(scan, first, aim / *size_ratio);
+        TRY(align_split(rewrite, first, end, err));
         if (*end == tried)
             break;
         tried = *end;
         TRY(output_copy(rewrite,
                         &(struct copy){.rows = scan_sql(scan, first, *end), .first = first, .end = *end},
                         &size, err));
-        if (output_is_encoded_anew(rewrite)) {
-            TRY(output_conform(rewrite, err));
-            size = (double)rewrite->product->size;
+        if (output_is_reencoded(rewrite)) {
+            TRY(output_finalize(rewrite, err));
+            size = (double)rewrite->final->size;
         }
 
         bool last = *end == scan->row_count;
         /* A small remainder is mostly footer, and says little of the next file. */
         if (!last || size >= least)
-            *growth = size / scan_bytes(scan, first, *end);
+            *size_ratio = size / scan_bytes(scan, first, *end);
         if (size <= most && (last || size >= least))
             break;
     }
     return STATUS_OK;
 }
 
-enum status output_split(struct rewrite *rewrite, struct error *err)
+enum status output_in_ranges(struct rewrite *rewrite, struct error *err)
 {
     for (int64_t first = 0, end = 0; first < rewrite->scan->row_count; first = end) {
         name_file(rewrite, "output");
@@ -105,29 +105,29 @@ static struct sizes sizes_as_stored(struct arena *arena, const struct parquet_fo
     return sizes;
 }
 
-static double written_bytes(const struct parquet_writer *product, size_t group)
+static double written_bytes(const struct parquet_writer *final, size_t group)
 {
     double bytes = 0;
 
-    for (size_t i = 0; i < product->layout->column_count; i++)
-        bytes += (double)product->groups[group].chunks[i].stored_bytes;
+    for (size_t i = 0; i < final->layout->column_count; i++)
+        bytes += (double) final->groups[group].chunks[i].stored_bytes;
     return bytes;
 }
 
 /* Each row group of the product is one or more of the file's, which share its bytes and its part of the
  * metadata. */
-static void take_sizes_of_product(const struct parquet_writer *product, const struct parquet_footer *footer,
-                                  struct sizes *sizes)
+static void take_final_sizes(const struct parquet_writer *final, const struct parquet_footer *footer,
+                             struct sizes *sizes)
 {
     double page_bytes = 0;
 
-    for (size_t i = 0; i < product->group_count; i++)
-        page_bytes += written_bytes(product, i);
-    sizes->file_bytes = (double)product->size;
-    for (size_t i = 0, first = 0, end = 0; i < product->group_count; i++) {
-        double before = 0, after = written_bytes(product, i) * sizes->file_bytes / page_bytes;
+    for (size_t i = 0; i < final->group_count; i++)
+        page_bytes += written_bytes(final, i);
+    sizes->file_bytes = (double) final->size;
+    for (size_t i = 0, first = 0, end = 0; i < final->group_count; i++) {
+        double before = 0, after = written_bytes(final, i) * sizes->file_bytes / page_bytes;
 
-        for (int64_t rows = 0; rows < product->groups[i].row_count; end++) {
+        for (int64_t rows = 0; rows < final->groups[i].row_count; end++) {
             rows += footer->row_groups[end].row_count;
             before += sizes->group_bytes[end];
         }
@@ -140,7 +140,7 @@ static void take_sizes_of_product(const struct parquet_writer *product, const st
 static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer,
                            const struct sizes *sizes)
 {
-    double room = aimed_bytes(settings) - (double)settings_min_bytes(settings);
+    double room = aimed_file_bytes(settings) - (double)settings_min_bytes(settings);
 
     for (size_t i = 0; i < footer->row_group_count; i++) {
         if (sizes->group_bytes[i] > room)
@@ -150,13 +150,13 @@ static bool is_fine_enough(const struct settings *settings, const struct parquet
 }
 
 /* The end of the last row group that fits in a file which begins at row `first`. */
-static int64_t next_cut(const struct settings *settings, const struct parquet_footer *footer,
-                        const struct sizes *sizes, int64_t first)
+static int64_t next_split(const struct settings *settings, const struct parquet_footer *footer,
+                          const struct sizes *sizes, int64_t first)
 {
     double bytes = (double)footer->encoded_schema.size;
     int64_t end = 0, cut = 0;
 
-    for (size_t i = 0; i < footer->row_group_count && bytes <= max_bytes(settings); i++) {
+    for (size_t i = 0; i < footer->row_group_count && bytes <= max_file_bytes(settings); i++) {
         const struct parquet_row_group *group = &footer->row_groups[i];
 
         end += group->row_count;
@@ -164,9 +164,9 @@ static int64_t next_cut(const struct settings *settings, const struct parquet_fo
             continue;
         bytes +=
             sizes->group_bytes[i] * (double)MIN(end - first, group->row_count) / (double)group->row_count;
-        cut = bytes <= aimed_bytes(settings) || !cut ? end : cut;
+        cut = bytes <= aimed_file_bytes(settings) || !cut ? end : cut;
     }
-    return bytes <= max_bytes(settings) ? end : cut;
+    return bytes <= max_file_bytes(settings) ? end : cut;
 }
 
 /* A part of a row group has to be encoded anew. */
@@ -212,18 +212,18 @@ static enum status join_range(struct rewrite *rewrite, const struct parquet_piec
     return STATUS_OK;
 }
 
-/* Writes the scanned file's rows again. `growth` is the outputs' bytes for each of that file's, and says
+/* Writes the scanned file's rows again. `size_ratio` is the outputs' bytes for each of that file's, and says
  * nothing of later inputs. */
-static enum status split_again(struct rewrite *rewrite, double growth, struct error *err)
+static enum status write_again_in_ranges(struct rewrite *rewrite, double size_ratio, struct error *err)
 {
-    rewrite->engine->growth = growth;
-    enum status status = output_split(rewrite, err);
+    rewrite->engine->size_ratio = size_ratio;
+    enum status status = output_in_ranges(rewrite, err);
 
-    rewrite->engine->growth /= growth;
+    rewrite->engine->size_ratio /= size_ratio;
     return status;
 }
 
-enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error *err)
+enum status output_split(struct rewrite *rewrite, int64_t row_count, struct error *err)
 {
     const struct settings *settings = &rewrite->task->configured->settings;
     struct arena *arena = rewrite->columns.arena;
@@ -235,13 +235,13 @@ enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error 
     TRY(parquet_read_footer(arena, whole.path, &footer, err));
     struct sizes sizes = sizes_as_stored(arena, &footer);
 
-    if (output_is_encoded_anew(rewrite)) {
-        TRY(output_conform(rewrite, err));
-        take_sizes_of_product(rewrite->product, &footer, &sizes);
+    if (output_is_reencoded(rewrite)) {
+        TRY(output_finalize(rewrite, err));
+        take_final_sizes(rewrite->final, &footer, &sizes);
     }
-    if (sizes.file_bytes <= max_bytes(settings))
+    if (sizes.file_bytes <= max_file_bytes(settings))
         return output_publish(rewrite, CONTENT_DATA, row_count, err);
-    output_discard_product(rewrite);
+    output_discard_final(rewrite);
     rewrite->scan = ARENA_NEW(arena, struct scan);
     TRY(scan_open(rewrite->scan,
                   &(struct scan_input){.columns = &rewrite->columns,
@@ -249,12 +249,12 @@ enum status output_cut(struct rewrite *rewrite, int64_t row_count, struct error 
                                        .files = &file,
                                        .count = 1},
                   err));
-    rewrite->engine->growth = 1;
+    rewrite->engine->size_ratio = 1;
     if (!is_fine_enough(settings, &footer, &sizes))
-        return split_again(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);
+        return write_again_in_ranges(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);
     for (int64_t first = 0, end; first < row_count; first = end) {
-        end = next_cut(settings, &footer, &sizes, first);
-        TRY(align_cut(rewrite, first, &end, err));
+        end = next_split(settings, &footer, &sizes, first);
+        TRY(align_split(rewrite, first, &end, err));
         TRY(join_range(rewrite, &whole, first, end, err));
         TRY(output_publish(rewrite, CONTENT_DATA, end - first, err));
     }

@@ -29,17 +29,18 @@ enum status output_vectors(struct rewrite *rewrite, struct error *err)
     const struct table *table = task->configured->table;
     const struct vector_set *present = rewrite->input.vectors;
     struct arena *scratch = rewrite->columns.arena;
-    struct deletion_vector **by_place = ARENA_ARRAY(scratch, struct deletion_vector *, task->group->count);
+    struct deletion_vector **by_file = ARENA_ARRAY(scratch, struct deletion_vector *, task->group->count);
     struct puffin puffin = puffin_begin(scratch);
     const char *path = location_of_data(rewrite->arena, table, task->partition,
                                         arena_printf(scratch, "%s-deletes.puffin", task->name));
 
     TRY(live_scan_check(&rewrite->input, rewrite->engine->duck, err));
-    TRY(positions_collect(scratch, rewrite->engine->duck, live_scan_places(&rewrite->input), by_place, err));
+    TRY(positions_collect(scratch, rewrite->engine->duck, live_scan_deleted_rows(&rewrite->input), by_file,
+                          err));
     for (size_t i = 0; i < task->group->count; i++) {
         /* A vector that is there has replaced its file's position deletes already. */
-        if (by_place[i] && !(present && present->by_place[i]))
-            add_vector(rewrite, &puffin, path, by_place[i], task->group->files[i].path);
+        if (by_file[i] && !(present && present->by_file[i]))
+            add_vector(rewrite, &puffin, path, by_file[i], task->group->files[i].path);
     }
     if (rewrite->result->count == 0)
         return STATUS_OK;

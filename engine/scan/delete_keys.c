@@ -68,7 +68,7 @@ enum status delete_keys_select(const struct delete_keys *keys, const struct proj
 
         own.columns = &key->columns;
         TRY(projection_of_column(&own, root, 0, &sql, err));
-        buffer_printf(list, "%s%s AS " OWN_NAME "key %d\"", list->size ? ", " : "", sql, key->id);
+        buffer_printf(list, "%s%s AS " INTERNAL_NAME "key %d\"", list->size ? ", " : "", sql, key->id);
     }
     return STATUS_OK;
 }

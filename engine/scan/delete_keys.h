@@ -7,7 +7,7 @@
 #include "formats/iceberg/deletes.h"
 
 /* Begins the names that Sinter's SQL adds beside a table's own columns. */
-#define OWN_NAME "\"\x01"
+#define INTERNAL_NAME "\"\x01"
 
 struct delete_key {
     int id;
@@ -24,7 +24,7 @@ struct delete_keys {
 enum status delete_keys_add(struct arena *arena, const struct table *table, const struct delete_file *deletes,
                             struct delete_keys *keys, struct error *err) MUST_CHECK;
 
-/* Appends `, <value> AS OWN_NAME key <id>"` for each key, as read from a file with this layout. */
+/* Appends `, <value> AS INTERNAL_NAME key <id>"` for each key, as read from a file with this layout. */
 enum status delete_keys_select(const struct delete_keys *keys, const struct projector *projector,
                                const struct parquet_node *root, struct buffer *list,
                                struct error *err) MUST_CHECK;

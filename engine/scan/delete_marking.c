@@ -12,7 +12,7 @@ enum {
 
 struct marking {
     struct arena *arena;
-    struct deletion_vector **by_place;
+    struct deletion_vector **by_file;
 };
 
 static void mark(void *context, duckdb_data_chunk chunk)
@@ -22,7 +22,7 @@ static void mark(void *context, duckdb_data_chunk chunk)
     const int64_t *positions = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 1));
 
     for (size_t row = 0, rows = duckdb_data_chunk_get_size(chunk); row < rows; row++) {
-        struct deletion_vector **vector = &marking->by_place[places[row]];
+        struct deletion_vector **vector = &marking->by_file[places[row]];
 
         *vector = *vector ? *vector : deletion_vector_new(marking->arena);
         deletion_vector_add(*vector, positions[row]);
@@ -30,19 +30,19 @@ static void mark(void *context, duckdb_data_chunk chunk)
 }
 
 enum status positions_collect(struct arena *arena, struct duck *duck, const char *sql,
-                              struct deletion_vector **by_place, struct error *err)
+                              struct deletion_vector **by_file, struct error *err)
 {
-    return duck_visit(duck, sql, mark, &(struct marking){arena, by_place}, err);
+    return duck_visit(duck, sql, mark, &(struct marking){arena, by_file}, err);
 }
 
 /* A vector that is there has replaced its file's position deletes, so this comes before any other is made. */
-static enum status fold_positions(struct live_scan *scan, struct duck *duck, struct error *err)
+static enum status mark_position_deletes(struct live_scan *scan, struct duck *duck, struct error *err)
 {
     struct arena *arena = scan->data.columns->arena;
     struct deletion_vector **found = ARENA_ARRAY(arena, struct deletion_vector *, scan->file_count);
-    struct deletion_vector **vectors = scan->vectors->by_place;
+    struct deletion_vector **vectors = scan->vectors->by_file;
 
-    TRY(positions_collect(arena, duck, live_scan_places(scan), found, err));
+    TRY(positions_collect(arena, duck, live_scan_deleted_rows(scan), found, err));
     for (size_t i = 0; i < scan->file_count; i++)
         vectors[i] = vectors[i] ? vectors[i] : found[i];
     return STATUS_OK;
@@ -50,7 +50,8 @@ static enum status fold_positions(struct live_scan *scan, struct duck *duck, str
 
 /* Keys that were stored in a dictionary take more memory than the footers tell, so a part may have to shrink.
  */
-static enum status fold_keys(struct live_scan *scan, size_t index, struct duck *duck, struct error *err)
+static enum status mark_equality_deletes(struct live_scan *scan, size_t index, struct duck *duck,
+                                         struct error *err)
 {
     struct delete_scan *kind = &scan->deletes[index];
     int64_t all = kind->scan.row_count;
@@ -60,7 +61,7 @@ static enum status fold_keys(struct live_scan *scan, size_t index, struct duck *
     while (kind->first < all) {
         kind->end = MIN(kind->first + part, all);
         enum status status = positions_collect(scan->data.columns->arena, duck,
-                                               live_scan_matches(scan, index), scan->vectors->by_place, err);
+                                               live_scan_matches(scan, index), scan->vectors->by_file, err);
 
         if (status == STATUS_OK)
             kind->first = kind->end;
@@ -79,33 +80,33 @@ static bool deletes_fit(const struct live_scan *scan, const struct duck *duck)
     return bytes * MEMORY_PER_PART <= (double)duck->memory_bytes;
 }
 
-static enum status fold(struct live_scan *scan, struct duck *duck, struct error *err)
+static enum status mark_deletes(struct live_scan *scan, struct duck *duck, struct error *err)
 {
     if (!scan->vectors)
         duck_add_vectors(duck, scan->vectors = vector_set_new(scan->data.columns->arena, scan->file_count));
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
         if (!*scan->deletes[i].signature)
-            TRY(fold_positions(scan, duck, err));
+            TRY(mark_position_deletes(scan, duck, err));
     }
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
         if (*scan->deletes[i].signature)
-            TRY(fold_keys(scan, i, duck, err));
+            TRY(mark_equality_deletes(scan, i, duck, err));
     }
     scan->delete_scan_count = 0;
     return STATUS_OK;
 }
 
-enum status live_scan_fold(struct live_scan *scan, struct duck *duck, struct error *err)
+enum status live_scan_fit_deletes(struct live_scan *scan, struct duck *duck, struct error *err)
 {
     struct error problem;
 
     if (deletes_fit(scan, duck))
         return STATUS_OK;
     if (!duck->for_users)
-        return fold(scan, duck, err);
+        return mark_deletes(scan, duck, err);
     TRY(duck_run(duck, "SET disabled_optimizers = '" JOIN_OPTIMIZERS "'", NULL, 0, err));
 
-    enum status status = fold(scan, duck, err);
+    enum status status = mark_deletes(scan, duck, err);
     enum status reset =
         duck_run(duck, "RESET disabled_optimizers", NULL, 0, status == STATUS_OK ? err : &problem);
     return status == STATUS_OK ? reset : status;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define DELETED OWN_NAME "deleted\""
+#define DELETED INTERNAL_NAME "deleted\""
 
 static const char *signature_of(struct arena *arena, const struct delete_file *deletes)
 {
@@ -19,8 +19,9 @@ static const char *signature_of(struct arena *arena, const struct delete_file *d
     return buffer_text(signature);
 }
 
-static enum status sort_out(struct live_scan *scan, const struct scan_input *input,
-                            const struct delete_set *deletes, struct delete_keys *all_keys, struct error *err)
+static enum status group_deletes(struct live_scan *scan, const struct scan_input *input,
+                                 const struct delete_set *deletes, struct delete_keys *all_keys,
+                                 struct error *err)
 {
     struct arena *arena = input->columns->arena;
 
@@ -90,7 +91,7 @@ enum status live_scan_open(struct live_scan *scan, struct scan_input input, cons
                                .files = input.files,
                                .file_count = input.count,
                                .partitions = map_in(arena)};
-    TRY(sort_out(scan, &input, deletes, keys, err));
+    TRY(group_deletes(scan, &input, deletes, keys, err));
     for (size_t i = 0; i < scan->delete_scan_count; i++)
         TRY(open_deletes(scan, input, i, err));
     for (size_t i = 0; deletes->count > 0 && i < input.count; i++)
@@ -133,7 +134,7 @@ static void add_numbers(struct buffer *sql, const struct buffer *numbers, const 
 }
 
 /* A row for each file: its place in the scan's input, its sequence number and its partition. */
-static void add_facts(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
+static void add_file_table(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
 {
     struct arena *arena = scan->data.columns->arena;
     struct buffer *sequences = buffer_in(arena), *partitions = buffer_in(arena), *row_ids = buffer_in(arena);
@@ -185,8 +186,8 @@ static const struct delete_scan *positions_of(const struct live_scan *scan)
 static void add_delete_rows(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
 {
     buffer_printf(sql, " FROM (%s) AS d JOIN ", scan_sql(&kind->scan, kind->first, kind->end));
-    add_facts(scan, kind, sql);
-    buffer_add_text(sql, " AS df ON d." FILE_PLACE " = df.place");
+    add_file_table(scan, kind, sql);
+    buffer_add_text(sql, " AS df ON d." FILE_INDEX " = df.place");
 }
 
 static void add_positions(const struct live_scan *scan, const struct delete_scan *kind,
@@ -195,12 +196,12 @@ static void add_positions(const struct live_scan *scan, const struct delete_scan
     buffer_printf(sql, "SELECT %s", select_list);
     add_delete_rows(scan, kind, sql);
     buffer_add_text(sql, " JOIN ");
-    add_facts(scan, NULL, sql);
+    add_file_table(scan, NULL, sql);
     buffer_add_text(sql, " AS f ON d.file_path = f.uri WHERE CASE WHEN f.sequence > df.sequence THEN false "
                          "WHEN df.canonical = '' THEN df.part = f.part ELSE df.canonical = f.canonical END");
 }
 
-const char *live_scan_places(const struct live_scan *scan)
+const char *live_scan_deleted_rows(const struct live_scan *scan)
 {
     struct buffer *sql = buffer_in(scan->data.columns->arena);
 
@@ -237,7 +238,7 @@ const char *live_scan_positions(const struct live_scan *scan)
     for (size_t i = 0; i < scan->file_count; i++)
         buffer_printf(sql, "%s%zu", i ? "," : "", ranks[i]);
     buffer_printf(sql, "]' AS BIGINT[])[place + 1] AS path_rank, pos FROM (%s) ORDER BY 1, 2)",
-                  live_scan_places(scan));
+                  live_scan_deleted_rows(scan));
     return buffer_text(sql);
 }
 
@@ -252,10 +253,10 @@ enum status live_scan_check(struct live_scan *scan, struct duck *duck, struct er
     if (!kind)
         return STATUS_OK;
     buffer_printf(sql,
-                  "SELECT coalesce(min(d.place), -1) FROM (SELECT file_path, min(" FILE_PLACE
+                  "SELECT coalesce(min(d.place), -1) FROM (SELECT file_path, min(" FILE_INDEX
                   ") AS place FROM (%s) GROUP BY 1) AS d JOIN ",
                   scan_sql(&kind->scan, 0, kind->scan.row_count));
-    add_facts(scan, NULL, sql);
+    add_file_table(scan, NULL, sql);
     buffer_add_text(sql, " AS f ON regexp_replace(regexp_replace(d.file_path, '^(file:(//localhost)?)?/+', "
                          "'/'), '^s3[an]://', 's3://') = f.canonical WHERE d.file_path <> f.uri");
     TRY(duck_run(duck, buffer_text(sql), &place, 1, err));
@@ -275,13 +276,14 @@ static void add_equality_join(const struct live_scan *scan, size_t index, struct
 
     buffer_printf(sql, " LEFT JOIN (SELECT max(df.sequence) AS sequence%s", global ? "" : ", df.part");
     for (size_t i = 0; i < kind->keys.count; i++)
-        buffer_printf(sql, ", d." OWN_NAME "key %d\"", kind->keys.items[i].id);
+        buffer_printf(sql, ", d." INTERNAL_NAME "key %d\"", kind->keys.items[i].id);
     add_delete_rows(scan, kind, sql);
     buffer_printf(sql, " GROUP BY ALL) AS e%zu ON ", index);
     if (!global)
         buffer_printf(sql, "e%zu.part = f.part AND ", index);
     for (size_t i = 0; i < kind->keys.count; i++)
-        buffer_printf(sql, "%se%zu." OWN_NAME "key %d\" IS NOT DISTINCT FROM r." OWN_NAME "key %d\"",
+        buffer_printf(sql,
+                      "%se%zu." INTERNAL_NAME "key %d\" IS NOT DISTINCT FROM r." INTERNAL_NAME "key %d\"",
                       i ? " AND " : "", index, kind->keys.items[i].id, kind->keys.items[i].id);
 }
 
@@ -305,7 +307,7 @@ static void add_deleted(const struct live_scan *scan, struct buffer *sql)
 
     buffer_add_text(sql, "coalesce(");
     if (scan->vectors)
-        buffer_printf(sql, VECTOR_FUNCTION "(%d, r." FILE_PLACE ", r." ROW_POSITION "), ",
+        buffer_printf(sql, VECTOR_FUNCTION "(%d, r." FILE_INDEX ", r." ROW_POSITION "), ",
                       scan->vectors->number);
     if (positions)
         buffer_printf(sql, "e%td.pos IS NOT NULL, ", positions - scan->deletes);
@@ -326,8 +328,8 @@ static void add_marked_rows(const struct live_scan *scan, struct buffer *sql)
     add_deleted(scan, sql);
     buffer_printf(sql, " AS " DELETED " FROM (%s) AS r LEFT JOIN ",
                   scan_sql(&scan->data, 0, scan_file_rows(&scan->data)));
-    add_facts(scan, NULL, sql);
-    buffer_add_text(sql, " AS f ON r." FILE_PLACE " = f.place");
+    add_file_table(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON r." FILE_INDEX " = f.place");
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
         if (*scan->deletes[i].signature) {
             add_equality_join(scan, i, sql);
@@ -335,13 +337,13 @@ static void add_marked_rows(const struct live_scan *scan, struct buffer *sql)
         }
         buffer_add_text(sql, " LEFT JOIN (");
         add_positions(scan, &scan->deletes[i], "DISTINCT f.place, d.pos", sql);
-        buffer_printf(sql, ") AS e%zu ON e%zu.place = r." FILE_PLACE " AND e%zu.pos = r." ROW_POSITION, i, i,
+        buffer_printf(sql, ") AS e%zu ON e%zu.place = r." FILE_INDEX " AND e%zu.pos = r." ROW_POSITION, i, i,
                       i);
     }
     buffer_add_byte(sql, ')');
 }
 
-const char *live_scan_sql(const struct live_scan *scan, enum tallying tallying)
+const char *live_scan_sql(const struct live_scan *scan, enum row_counting row_counting)
 {
     const struct columns *columns = scan->data.columns;
     const struct type *row = &columns->schema->root;
@@ -354,7 +356,7 @@ const char *live_scan_sql(const struct live_scan *scan, enum tallying tallying)
         buffer_printf(sql, "%s%s", i ? ", " : "SELECT ", column_quoted(columns, &row->fields[i]));
     buffer_add_text(sql, " FROM ");
     add_marked_rows(scan, sql);
-    buffer_printf(sql, " WHERE NOT %s(" DELETED ")", tallying == TALLIED ? TALLY_FUNCTION : "");
+    buffer_printf(sql, " WHERE NOT %s(" DELETED ")", row_counting == COUNTED ? COUNT_FUNCTION : "");
     if (file_rows < scan->data.row_count)
         buffer_printf(sql, " UNION ALL %s", scan_sql(&scan->data, file_rows, scan->data.row_count));
     return buffer_text(sql);
@@ -364,10 +366,10 @@ const char *live_scan_matches(const struct live_scan *scan, size_t index)
 {
     struct buffer *sql = buffer_in(scan->data.columns->arena);
 
-    buffer_printf(sql, "SELECT r." FILE_PLACE ", r." ROW_POSITION " FROM (%s) AS r JOIN ",
+    buffer_printf(sql, "SELECT r." FILE_INDEX ", r." ROW_POSITION " FROM (%s) AS r JOIN ",
                   scan_sql(&scan->data, 0, scan_file_rows(&scan->data)));
-    add_facts(scan, NULL, sql);
-    buffer_add_text(sql, " AS f ON r." FILE_PLACE " = f.place");
+    add_file_table(scan, NULL, sql);
+    buffer_add_text(sql, " AS f ON r." FILE_INDEX " = f.place");
     add_equality_join(scan, index, sql);
     buffer_printf(sql, " WHERE e%zu.sequence > f.sequence", index);
     return buffer_text(sql);

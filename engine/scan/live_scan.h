@@ -3,8 +3,8 @@
 #pragma once
 
 #include "engine/duckdb/row_counts.h"
+#include "engine/duckdb/vector_set.h"
 #include "engine/scan/scan.h"
-#include "engine/scan/vector_set.h"
 
 /* Delete files that can be joined in one go. */
 struct delete_scan {
@@ -39,21 +39,21 @@ struct strings live_scan_paths(const struct live_scan *scan);
  * be right. */
 enum status live_scan_check(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
 
-enum tallying {
-    UNTALLIED,
-    TALLIED, /* in a joined scan, each of the files' rows counts in duck_tally() */
+enum row_counting {
+    UNCOUNTED,
+    COUNTED, /* in a joined scan, each of the files' rows counts in duck_row_counts() */
 };
 
 /* A SELECT of the rows that are not deleted, in no certain order; rows that were added to the data's scan
  * too. */
-const char *live_scan_sql(const struct live_scan *scan, enum tallying tallying);
+const char *live_scan_sql(const struct live_scan *scan, enum row_counting row_counting);
 
 /* A SELECT of the distinct file_path and pos that apply to the files, in that order. */
 const char *live_scan_positions(const struct live_scan *scan);
 
 /* The same as two BIGINTs, unordered and perhaps repeated: a file's place in the input, and a position that
  * is not negative. */
-const char *live_scan_places(const struct live_scan *scan);
+const char *live_scan_deleted_rows(const struct live_scan *scan);
 
 /* Likewise, the rows that one scan of equality deletes removes. */
 const char *live_scan_matches(const struct live_scan *scan, size_t index);
@@ -62,8 +62,8 @@ const char *live_scan_matches(const struct live_scan *scan, size_t index);
 
 /* After live_scan_check(): where the deletes would not fit in the instance's memory, replaces them with
  * deletion vectors. */
-enum status live_scan_fold(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
+enum status live_scan_fit_deletes(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
 
 /* Adds the positions that such a SELECT gives to the vectors of their places, making those that are NULL. */
 enum status positions_collect(struct arena *arena, struct duck *duck, const char *sql,
-                              struct deletion_vector **by_place, struct error *err) MUST_CHECK;
+                              struct deletion_vector **by_file, struct error *err) MUST_CHECK;

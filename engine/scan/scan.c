@@ -351,7 +351,7 @@ static const struct scan_file *add_select(const struct scan *scan, const struct 
     if (scan->keys) {
         for (const struct scan_file *file = start; file < next; file++)
             buffer_printf(sql, "%s%zu", file == start ? ", CAST('[" : ",", file->source);
-        buffer_add_text(sql, "]' AS BIGINT[])[CAST(stored.file_index AS BIGINT) + 1] AS " FILE_PLACE
+        buffer_add_text(sql, "]' AS BIGINT[])[CAST(stored.file_index AS BIGINT) + 1] AS " FILE_INDEX
                              ", stored.file_row_number AS " ROW_POSITION);
     }
     buffer_add_text(sql, " FROM ");

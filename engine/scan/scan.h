@@ -10,8 +10,8 @@
 #include "formats/iceberg/manifest.h"
 
 /* With keys, a stored row also has these: its file's place in the input, and its position in the file. */
-#define FILE_PLACE OWN_NAME "place\""
-#define ROW_POSITION OWN_NAME "position\""
+#define FILE_INDEX INTERNAL_NAME "place\""
+#define ROW_POSITION INTERNAL_NAME "position\""
 
 struct layout;
 

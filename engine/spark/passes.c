@@ -11,16 +11,16 @@ enum {
 };
 
 /* Which of a partition's files are rewritten. Each takes in those before it. */
-enum reach {
-    REACH_NONE,
-    REACH_SMALL,
-    REACH_DELETES,
-    REACH_ALL,
+enum selection {
+    SELECT_NONE,
+    SELECT_SMALL,
+    SELECT_DELETES,
+    SELECT_ALL,
 };
 
 struct chosen {
     struct bytes key;
-    enum reach reach;
+    enum selection selection;
     int64_t largest_small_bytes;
 };
 
@@ -205,7 +205,7 @@ static void add_pass(struct arena *arena, const struct configured_table *configu
     json_put_digits(options, "max-concurrent-file-group-rewrites", CONCURRENT_GROUPS);
     /* Iceberg packs whole row groups up to the target, so files of over half of it would only be copied. */
     json_put_digits(options, "target-file-size-bytes", MAX(target_bytes, 2 * largest + 1));
-    if (chosen->reach == REACH_ALL) {
+    if (chosen->selection == SELECT_ALL) {
         json_put_text(options, "rewrite-all", "true");
         return;
     }
@@ -213,7 +213,7 @@ static void add_pass(struct arena *arena, const struct configured_table *configu
     json_put_digits(options, "min-file-size-bytes", largest + 1);
     json_put_digits(options, "max-file-size-bytes", 4 * MAX_TARGET_BYTES);
     json_put_digits(options, "min-input-files", 2);
-    if (chosen->reach == REACH_DELETES)
+    if (chosen->selection == SELECT_DELETES)
         json_put_digits(options, "delete-file-threshold", 1);
 }
 
@@ -221,7 +221,7 @@ static void widen(struct chosen *chosen, const struct configured_table *configur
                   struct spark_scope scope)
 {
     bool only_small = group->count > 1;
-    enum reach reach = REACH_NONE;
+    enum selection selection = SELECT_NONE;
 
     for (size_t i = 0; group->kind == GROUP_REWRITE && i < group->count; i++) {
         if (group->files[i].size_bytes < settings_min_bytes(&configured->settings))
@@ -231,13 +231,13 @@ static void widen(struct chosen *chosen, const struct configured_table *configur
     }
     /* Sinter merges Parquet delete files for far less than it costs to apply them. */
     if (group->kind == GROUP_MERGE_DELETES && (scope.requested || spark_foreign_file(group)))
-        reach = REACH_DELETES;
+        selection = SELECT_DELETES;
     else if (group->kind == GROUP_REWRITE)
-        reach = scope.every_file           ? REACH_ALL
-                : only_small               ? REACH_SMALL
-                : group->deletes.count > 0 ? REACH_DELETES
-                                           : REACH_ALL;
-    chosen->reach = MAX(chosen->reach, reach);
+        selection = scope.every_file           ? SELECT_ALL
+                    : only_small               ? SELECT_SMALL
+                    : group->deletes.count > 0 ? SELECT_DELETES
+                                               : SELECT_ALL;
+    chosen->selection = MAX(chosen->selection, selection);
 }
 
 struct spark_passes spark_passes_of(struct arena *arena, const struct configured_table *configured,
@@ -255,17 +255,17 @@ struct spark_passes spark_passes_of(struct arena *arena, const struct configured
     }
     for (size_t i = 0; scope.requested && i < plan->deferred_count; i++)
         *ARENA_PUSH(arena, all, count) =
-            (struct chosen){plan->deferred[i], scope.every_file ? REACH_ALL : REACH_DELETES,
+            (struct chosen){plan->deferred[i], scope.every_file ? SELECT_ALL : SELECT_DELETES,
                             scope.every_file ? 0 : settings_min_bytes(&configured->settings) - 1};
-    for (enum reach reach = REACH_SMALL; reach <= REACH_ALL; reach++) {
+    for (enum selection selection = SELECT_SMALL; selection <= SELECT_ALL; selection++) {
         size_t size = 0;
 
         for (size_t i = 0; i < count; i++) {
-            if (all[i].reach == reach)
+            if (all[i].selection == selection)
                 pass[size++] = all[i];
             if (size == PASS_PARTITIONS || (size > 0 && i + 1 == count)) {
                 add_pass(arena, configured, pass, size, passes.list);
-                passes.only_merges &= reach == REACH_SMALL;
+                passes.only_merges &= selection == SELECT_SMALL;
                 size = 0;
             }
         }

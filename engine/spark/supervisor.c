@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    LOOK_MS = 100,
+    POLL_MS = 100,
     GRACE_MS = 5000, /* for the driver to take its application off the cluster */
     EXIT_NOT_RUN = 127,
 };
@@ -68,14 +68,14 @@ static bool has_exited(const struct supervisor *supervisor)
 }
 
 /* True if this process has been told to end. */
-static bool doze(const struct supervisor *supervisor)
+static bool wait_for_signal(const struct supervisor *supervisor)
 {
-    int number = sigtimedwait(&supervisor->signals, NULL, &(struct timespec){0, LOOK_MS * 1000000L});
+    int number = sigtimedwait(&supervisor->signals, NULL, &(struct timespec){0, POLL_MS * 1000000L});
 
     return number > 0 && number != SIGCHLD;
 }
 
-static bool is_unwanted(const struct supervisor *supervisor)
+static bool should_stop(const struct supervisor *supervisor)
 {
     return access(supervisor->stop_path, F_OK) == 0 || access(supervisor->lock_path, F_OK) != 0;
 }
@@ -85,13 +85,13 @@ static void watch(struct supervisor *supervisor, int64_t timeout_ms)
     int64_t deadline_ms = clock_after(clock_now_ms(), timeout_ms);
 
     while (!supervisor->cut_short && !has_exited(supervisor)) {
-        if (is_unwanted(supervisor))
+        if (should_stop(supervisor))
             supervisor->cut_short = "it was stopped";
         else if (clock_now_ms() >= deadline_ms)
             supervisor->cut_short =
                 arena_printf(&supervisor->arena, "it was stopped after %s; see spark.timeout",
                              units_duration(timeout_ms).text);
-        else if (doze(supervisor))
+        else if (wait_for_signal(supervisor))
             supervisor->cut_short = "it was stopped by a signal from outside Sinter";
     }
 }
@@ -103,7 +103,7 @@ static const char *finish(struct supervisor *supervisor)
 
     kill(-supervisor->child, SIGTERM);
     while (!has_exited(supervisor) && clock_steady_us() < deadline_us)
-        doze(supervisor);
+        wait_for_signal(supervisor);
     kill(-supervisor->child, SIGKILL);
     waitpid(supervisor->child, &status, 0);
     return WIFSIGNALED(status)
@@ -122,7 +122,7 @@ static enum status supervise(struct supervisor *supervisor, struct error *err)
     if (log < 0 || dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0 || close(log) != 0)
         return error_from_errno(err, "cannot create the log");
     TRY(files_sync(supervisor->folder, err));
-    if (is_unwanted(supervisor)) {
+    if (should_stop(supervisor)) {
         supervisor->cut_short = "it was stopped";
     } else if (start(supervisor, json_get(run, "command"))) {
         watch(supervisor, json_get_int64(run, "timeout-ms", 0));

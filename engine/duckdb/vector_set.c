@@ -1,4 +1,4 @@
-#include "engine/scan/vector_set.h"
+#include "engine/duckdb/vector_set.h"
 
 #include "base/text.h"
 #include "engine/duckdb/instance.h"
@@ -38,7 +38,7 @@ static enum status read_vector(struct reading *reading, const struct delete_file
     if (!data)
         return error_set(err, STATUS_UNSUPPORTED,
                          "its manifest entry does not spell the path of its data file as that file's does");
-    struct deletion_vector **slot = &reading->set->by_place[data - reading->files];
+    struct deletion_vector **slot = &reading->set->by_file[data - reading->files];
 
     if (*slot)
         return error_set(err, STATUS_CORRUPT, "it has a second deletion vector for %s", data->path);
@@ -61,7 +61,7 @@ struct vector_set *vector_set_new(struct arena *arena, size_t file_count)
 {
     struct vector_set *set = ARENA_NEW(arena, struct vector_set);
 
-    *set = (struct vector_set){.by_place = ARENA_ARRAY(arena, struct deletion_vector *, file_count),
+    *set = (struct vector_set){.by_file = ARENA_ARRAY(arena, struct deletion_vector *, file_count),
                                .count = file_count};
     return set;
 }
@@ -126,7 +126,7 @@ static void look_up(duckdb_function_info info, duckdb_data_chunk input, duckdb_v
             duckdb_scalar_function_set_error(info, "there is no such deletion vector");
             return;
         }
-        const struct deletion_vector *vector = set->by_place[places[row]];
+        const struct deletion_vector *vector = set->by_file[places[row]];
 
         deleted[row] = vector && deletion_vector_has(vector, positions[row]);
         duckdb_validity_set_row_validity(duckdb_vector_get_validity(output), row, vector != NULL);

@@ -9,7 +9,7 @@
 #define VECTOR_FUNCTION "sinter_in_vector"
 
 struct vector_set {
-    struct deletion_vector **by_place;
+    struct deletion_vector **by_file;
     size_t count;
     int number; /* once an instance has it */
     const struct vector_set *next;
