@@ -45,16 +45,6 @@ void engine_close(struct engine *engine)
     free(engine);
 }
 
-enum status rewrite_check_scratch(const struct rewrite *rewrite, double bytes, struct error *err)
-{
-    if (bytes <= (double)rewrite->engine->options.spill_bytes)
-        return reserve_check_rewrite((int64_t)bytes, (int64_t)bytes, err);
-    return error_set(
-        err, STATUS_OVERLOADED,
-        "the rewrite needs about %.0f MB of scratch space; raise scratch-limit, or lower workers",
-        bytes / MIB);
-}
-
 static enum status write_whole(struct rewrite *rewrite, struct row_counts *counts, struct error *err)
 {
     const struct scan *scan = rewrite->scan;
@@ -141,16 +131,6 @@ const char *engine_obstacle(const struct rewrite_task *task)
     if (task->group->kind != GROUP_REWRITE || task->group->deletes.count > 0)
         return "there are deletes to apply";
     return task->configured->ordering.kind != ORDER_NONE ? "the rows are to be sorted" : NULL;
-}
-
-enum status engine_start_duck(struct engine *engine, struct error *err)
-{
-    const struct engine_options *options = &engine->options;
-    struct duck_options duck = {options->folder,      (int64_t)duckdb_bytes(options),
-                                options->spill_bytes, options->threads,
-                                options->cancel,      NULL};
-
-    return engine->duck ? STATUS_OK : duck_open(&duck, &engine->duck, err);
 }
 
 /* They come from the files that the outputs replace. */

@@ -3,7 +3,8 @@
 #include "engine/batches/row_parquet.h"
 
 #include "engine/batches/shredder.h"
-#include "engine/rewrite/rewrite.h"
+#include "engine/data_file.h"
+#include "engine/duckdb/duck_memory.h"
 #include "formats/parquet/bloom.h"
 #include "formats/parquet/sample.h"
 

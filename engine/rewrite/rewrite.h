@@ -1,15 +1,11 @@
 /* One task while the engine works on it, shared by this folder's files. */
 #pragma once
 
+#include "engine/data_file.h"
 #include "engine/duckdb/duck_memory.h"
 #include "engine/duckdb/ordering.h"
 #include "engine/engine.h"
 #include "engine/scan/live_scan.h"
-#include "formats/iceberg/write_options.h"
-#include "formats/parquet/splice.h"
-
-#define MAX_OVER_TARGET 1.1
-#define MAX_SIZING_TRIES 5
 
 struct engine {
     struct engine_options options;
@@ -44,16 +40,6 @@ static inline double duckdb_bytes(const struct engine_options *options)
     return MAX((double)options->memory_bytes * DUCKDB_MEMORY_SHARE, MIN_DUCKDB_BYTES);
 }
 
-static inline double max_file_bytes(const struct settings *settings)
-{
-    return (double)settings->target_bytes * MAX_OVER_TARGET;
-}
-
-static inline double aimed_file_bytes(const struct settings *settings)
-{
-    return MAX((double)settings->target_bytes, (double)settings_min_bytes(settings) * 1.04);
-}
-
 static inline bool rewrite_needs_split(const struct rewrite *rewrite)
 {
     const struct scan *input = &rewrite->input.data;
@@ -75,26 +61,7 @@ struct copy {
     bool has_fallback;    /* so a lack of memory is not met with smaller row groups */
 };
 
-/* product.c */
-
-struct written_file {
-    const struct table *table;
-    const struct schema *schema; /* of the file */
-    const struct metrics_mode *modes;
-    const struct parquet_writer *writer; /* finished */
-    struct bytes partition;
-    const char *name; /* in the table */
-    int64_t row_count;
-};
-
-/* The columns as the spec's appendix A stores them, with the bloom filters that the options ask for. `stored`
- * is the table's schema, to which the columns may add. */
-struct parquet_layout data_file_layout(const struct columns *columns, const struct schema *stored,
-                                       const struct write_options *options);
-
-/* The entry of a finished data file in no sort order. Its footer must count the product's rows. */
-enum status data_file_describe(struct arena *arena, const struct written_file *written,
-                               struct data_file *file, struct error *err) MUST_CHECK;
+/* output_file.c */
 
 /* Begins the next output in the scratch folder. It is closed with the arena. */
 enum status output_file_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,

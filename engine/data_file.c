@@ -1,7 +1,5 @@
-/* The files that a task leaves in the table: their Parquet schema, and their entries in a manifest. */
-#include "engine/rewrite/rewrite.h"
+#include "engine/data_file.h"
 
-#include "base/pool.h"
 #include "engine/scan/row_lineage.h"
 #include "formats/iceberg/locations.h"
 
@@ -106,23 +104,6 @@ struct parquet_layout data_file_layout(const struct columns *columns, const stru
     return layout;
 }
 
-enum status output_file_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
-                             struct error *err)
-{
-    const struct engine_options *options = &rewrite->engine->options;
-    const struct table *table = rewrite->task->configured->table;
-
-    *splice = (struct splice){.threads = (size_t)core_count(),
-                              .memory_bytes = (int64_t)duckdb_bytes(options),
-                              .reading_bytes = duck_reading_limit(),
-                              .cancel = options->cancel};
-    TRY(parquet_writer_open(
-        arena, arena_printf(arena, "%s/product-%zu.parquet", rewrite->folder, rewrite->published),
-        &rewrite->layout, &rewrite->options.parquet, &splice->writer, err));
-    splice->writer->write_back = !storage_is_remote(table->location);
-    return STATUS_OK;
-}
-
 /* Parquet's plain encoding is Iceberg's, except that small decimals are stored as integers. */
 static struct value bound_of(const struct type *type, const struct parquet_node *leaf, bool known,
                              const struct buffer *plain)
@@ -197,35 +178,5 @@ enum status data_file_describe(struct arena *arena, const struct written_file *w
         .sort_order_id = 0,
     };
     add_metrics(arena, written, file);
-    return STATUS_OK;
-}
-
-enum status output_file_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
-                                enum file_content content, int64_t row_count, struct error *err)
-{
-    const struct rewrite_task *task = rewrite->task;
-    const struct table *table = task->configured->table;
-    const struct ordering *ordering = rewrite->orderer.ordering;
-    struct arena *arena = rewrite->arena;
-    struct written_file written = {
-        .table = table,
-        .schema = rewrite->columns.schema,
-        .modes = rewrite->options.modes,
-        .writer = writer,
-        .partition = task->partition,
-        .name = arena_printf(arena, "%s-%05zu%s.parquet", task->name, rewrite->published++,
-                             content == CONTENT_DATA ? "" : "-deletes"),
-        .row_count = row_count,
-    };
-    struct data_file file;
-
-    TRY(data_file_describe(arena, &written, &file, err));
-    file.content = content;
-    if (content != CONTENT_DATA)
-        file.sort_order_id = UNSET;
-    else if (ordering && ordering->by.id != UNSET)
-        file.sort_order_id = ordering->by.id;
-    TRY(storage_publish(table->storage, task->recorder, &(struct transfer){file.path, writer->path, 0}, err));
-    *ARENA_PUSH(arena, rewrite->result->files, rewrite->result->count) = file;
     return STATUS_OK;
 }
