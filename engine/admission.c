@@ -5,7 +5,7 @@
 #include "engine/batches/row_memory.h"
 #include "engine/duckdb/duck_memory.h"
 
-/* A batch within all of these fits the least memory limit, and is not looked at. */
+/* A batch within all of these fits even the smallest memory limit, so it needs no closer look. */
 enum {
     FEW_FIELDS = 48,
     FEW_BYTES = 64 * KIB,
@@ -36,6 +36,8 @@ static enum status load(struct admission *admission, struct error *err)
     return STATUS_OK;
 }
 
+/* The batch's data is loaded only if its rows could have too many partitions, which the directory cannot rule
+ * out. */
 static enum status check_flush(struct admission *admission, struct error *err)
 {
     const struct table *table = admission->configured->table;
@@ -76,9 +78,11 @@ static enum status check_width(const struct schema *schema, struct error *err)
 static enum status check_elements(struct admission *admission, struct error *err)
 {
     const struct batch_column *batch = &admission->batch;
+    /* Elements may also use the quarter that max_vector_bytes() leaves for values. */
+    int64_t free_bytes =
+        max_vector_bytes() / 3 * 4 - duck_row_vector_bytes(admission->configured->table->schema);
     /* A vector of elements grows by doubling. */
-    int64_t room =
-        (max_vector_bytes() / 3 * 4 - duck_row_vector_bytes(admission->configured->table->schema)) / 2;
+    int64_t room = free_bytes / 2;
 
     if (duck_element_bytes(batch) <= room)
         return STATUS_OK;

@@ -11,8 +11,8 @@ enum {
     AMPLE_SHARE_BYTES = 256 * MIB,
 };
 
-/* Two large flushes leave room for small ones. Where memory is short they take turns instead, since very
- * small commits would cost more. */
+/* With 3/8 of the share each, two large flushes leave room for small ones. Where memory is short, one gets
+ * 3/4 and the other waits, since very small commits would cost more than the wait. */
 static int64_t usual_limit(void)
 {
     int64_t share = budget_share(BUDGET_FLUSHES);
@@ -45,8 +45,11 @@ static enum status choose(const struct batch_task *task, struct row_memory *memo
 
         if (add_batch(&more, &task->batches[chosen], err) != STATUS_OK)
             break;
-        if (row_memory_bytes(&more) + MIN(more.partition_bytes, usual_limit() / 8) > usual_limit() ||
-            more.data_bytes > task->scratch_bytes / 2)
+        bool fits_memory =
+            row_memory_bytes(&more) + MIN(more.partition_bytes, usual_limit() / 8) <= usual_limit();
+        bool fits_scratch = more.data_bytes <= task->scratch_bytes / 2;
+
+        if (!fits_memory || !fits_scratch)
             break;
         *memory = more;
     }
@@ -54,6 +57,7 @@ static enum status choose(const struct batch_task *task, struct row_memory *memo
     return row_memory_check(memory, err);
 }
 
+/* Gives back all of the reservation but `bytes`. */
 static void keep_reserved(struct batch_files *files, int64_t bytes)
 {
     int64_t freed = MAX(files->reserved_bytes - bytes, 0);
@@ -62,7 +66,8 @@ static void keep_reserved(struct batch_files *files, int64_t bytes)
     files->reserved_bytes -= freed;
 }
 
-/* It takes no place in a queue, where a large flush that waits for a stalled one would hold up the small. */
+/* Polls rather than queue in budget_reserve(). In that queue, a large flush that waits for a stalled one
+ * would hold up every small flush behind it. */
 static enum status reserve(const struct batch_task *task, struct batch_files *files, int64_t bytes,
                            struct error *err)
 {
@@ -91,6 +96,7 @@ static enum status write_batches(const struct batch_task *task, const struct row
     keep_reserved(files, rows_bytes + budget.used_bytes);
     TRY(row_parquet_write(memory, batches, count, partitions, partition_count, task->cancel, &files->staged,
                           err));
+    /* The rows are freed before the caller uploads anything. Only the files' entries stay reserved. */
     arena_release(arena);
     keep_reserved(files,
                   budget.used_bytes + (int64_t)(files->staged.count - partition_count) * memory->file_bytes);
@@ -113,20 +119,20 @@ static enum status try_batches(const struct batch_task *task, struct row_memory 
     return status;
 }
 
-/* What was written is still there after a failure. */
+/* The files of a failed attempt are still in the folder, so the disk is as full as it was then. */
 static bool has_filled_disk(const struct batch_files *files)
 {
     return files_space(files->staged.folder).free_bytes < FULL_DISK_FREE_BYTES;
 }
 
 /* Only the rows themselves show how many partitions they have, and so how much memory and scratch space they
- * take, or that they are damaged. Then the later
- * batches are left out, until a bad one is the first and alone. */
-static enum status write_what_fits(const struct batch_task *task, const struct row_memory *none,
+ * take, or that they are damaged. After such a failure the later half of the batches is left out, until the
+ * rest can be written or the bad batch is the only one. */
+static enum status write_what_fits(const struct batch_task *task, const struct row_memory *empty,
                                    struct batch_files *files, struct error *err)
 {
     for (files->batch_count = task->count;; files->batch_count /= 2) {
-        enum status status = try_batches(task, *none, files, err);
+        enum status status = try_batches(task, *empty, files, err);
 
         if (status == STATUS_UNAVAILABLE && files->batch_count > 1 && has_filled_disk(files)) {
             TRY(files_remove_folder(files->staged.folder, err));
@@ -145,15 +151,15 @@ enum status batch_writer_write(struct arena *arena, const struct batch_task *tas
                                struct error *err)
 {
     struct arena scratch = {0};
-    struct row_memory none;
+    struct row_memory empty;
 
     *files = (struct batch_files){.staged = {.arena = arena, .folder = task->folder, .name = task->name}};
-    enum status status = row_memory_begin(&scratch, task->configured, task->order, &none, err);
+    enum status status = row_memory_begin(&scratch, task->configured, task->order, &empty, err);
 
     if (status == STATUS_OK)
         status = files_make_folder(files->staged.folder, err);
     if (status == STATUS_OK)
-        status = write_what_fits(task, &none, files, err);
+        status = write_what_fits(task, &empty, files, err);
     arena_release(&scratch);
     return status;
 }

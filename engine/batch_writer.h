@@ -5,7 +5,12 @@
  *   write     reserves memory, splits the rows by partition, sorts them, and writes all files to scratch.
  *   publish   moves the files into the table. The rows have been freed by then, so only the files' manifest
  *             entries take memory while a slow storage or catalog is waited for.
- *   close     returns the rest of the memory and removes the scratch folder, whatever has failed. */
+ *   close     returns the rest of the memory and removes the scratch folder, whatever has failed.
+ *
+ * The batches' directories tell how much memory they will take (batches/row_memory.h), and just that is
+ * reserved. It is usually at most 3/8 of the flushes' share, or 3/4 of a share under 256 MB. A single batch
+ * may take 15/16. Columns are encoded one chunk at a time, with the splice's column writer, so a table's
+ * width costs little. */
 #pragma once
 
 #include "base/budget.h"

@@ -99,7 +99,10 @@ struct parquet_layout data_file_layout(const struct columns *columns, const stru
 
         if (i < stored->all_count && stored->all[i] == field)
             column->bloom_error_rate = options->bloom_error_rates[i];
-        column->numbering = field->id == ID_ROW_ID ? 1 : field->id == ID_LAST_UPDATED_SEQUENCE_NUMBER ? 2 : 0;
+        if (field->id == ID_ROW_ID)
+            column->numbering = NUMBERING_ROW_ID;
+        else if (field->id == ID_LAST_UPDATED_SEQUENCE_NUMBER)
+            column->numbering = NUMBERING_SEQUENCE_NUMBER;
     }
     return layout;
 }
@@ -109,10 +112,10 @@ static struct value bound_of(const struct type *type, const struct parquet_node 
                              const struct buffer *plain)
 {
     bool as_integer = type->kind == TYPE_DECIMAL && leaf->physical != PARQUET_FIXED;
+    const struct type *stored = as_integer ? &(struct type){.kind = TYPE_LONG} : type;
     struct value value;
 
-    if (!known ||
-        !value_decode(as_integer ? &(struct type){.kind = TYPE_LONG} : type, buffer_bytes(plain), &value))
+    if (!known || !value_decode(stored, buffer_bytes(plain), &value))
         return (struct value){.is_null = true};
     if (as_integer)
         value.decimal = value.integer;
@@ -156,10 +159,10 @@ static enum status check_rows(const char *path, int64_t row_count, struct error 
     arena_release(&arena);
     if (status != STATUS_OK)
         return error_recast(err, STATUS_UNAVAILABLE, "a new file cannot be read back");
-    return footer.row_count == row_count
-               ? STATUS_OK
-               : error_set(err, STATUS_UNAVAILABLE, "%lld rows were written where there are %lld",
-                           (long long)footer.row_count, (long long)row_count);
+    if (footer.row_count == row_count)
+        return STATUS_OK;
+    return error_set(err, STATUS_UNAVAILABLE, "%lld rows were written where there are %lld",
+                     (long long)footer.row_count, (long long)row_count);
 }
 
 enum status data_file_describe(struct arena *arena, const struct written_file *written,

@@ -1,6 +1,7 @@
-/* The engine's tasks. Files that are only merged are spliced. What remains goes to DuckDB, where rows that
- * are only joined are cut into files as they lie. Rows that are sorted or have deletes applied come in an
- * order that only running the statement tells, so they are written once and cut afterwards. */
+/* Chooses how a task is done. The splice is tried first. In DuckDB, rows that are only merged keep their
+ * order, so each output is one range of them. Rows that are sorted or have deletes applied come in an order
+ * that is known only once the statement has run, so they are written as one scratch file and split
+ * afterwards. */
 #include "engine/rewrite/rewrite.h"
 
 #include "base/files.h"
@@ -56,10 +57,9 @@ static enum status write_whole(struct rewrite *rewrite, struct row_counts *count
         TRY(orderer_sample(orderer, rewrite->engine->duck, scan_sql(scan, 0, scan->row_count), err));
     if (orderer->ordering)
         return output_sorted(rewrite, rows, counts, err);
-    TRY(output_copy(
-        rewrite,
-        &(struct copy){.rows = rows, .end = scan->row_count, .will_be_split = rewrite_needs_split(rewrite)},
-        &bytes, err));
+    struct copy copy = {.rows = rows, .end = scan->row_count, .will_be_split = rewrite_needs_split(rewrite)};
+
+    TRY(output_copy(rewrite, &copy, &bytes, err));
     *counts = duck_row_counts(rewrite->engine->duck);
     return STATUS_OK;
 }
@@ -80,10 +80,13 @@ static enum status write_and_split(struct rewrite *rewrite, struct error *err)
     if (rewrite->input.joined && counts.read != row_count)
         return error_set(err, STATUS_UNAVAILABLE, "DuckDB read %lld rows where the manifests count %lld",
                          (long long)counts.read, (long long)row_count);
-    return counts.deleted < row_count ? output_split(rewrite, row_count - counts.deleted, err) : STATUS_OK;
+    if (counts.deleted >= row_count)
+        return STATUS_OK;
+    return output_split(rewrite, row_count - counts.deleted, err);
 }
 
-/* One output at a time is in scratch. Unless it is encoded anew, it has the size that run() has checked. */
+/* Only one output at a time is in scratch. run() has checked that there is room for one of the target size,
+ * but DuckDB's copy is larger than that if its columns are encoded again afterwards. */
 static enum status merge(struct rewrite *rewrite, struct error *err)
 {
     double input_bytes = scan_bytes(rewrite->scan, 0, rewrite->scan->row_count), bytes;
@@ -133,7 +136,7 @@ const char *engine_obstacle(const struct rewrite_task *task)
     return task->configured->ordering.kind != ORDER_NONE ? "the rows are to be sorted" : NULL;
 }
 
-/* They come from the files that the outputs replace. */
+/* The outputs may have the encodings of the files that they replace. */
 static void allow_input_encodings(struct rewrite *rewrite)
 {
     const struct live_scan *input = &rewrite->input;
@@ -144,6 +147,31 @@ static void allow_input_encodings(struct rewrite *rewrite)
     }
     for (size_t i = 0; i < input->delete_scan_count; i++)
         input_encodings_allow(&input->deletes[i].scan.encodings, &rewrite->layout);
+}
+
+static enum status run_in_duckdb(struct rewrite *rewrite, const struct scan_input *input, struct error *err)
+{
+    const struct ordering *ordering = &rewrite->task->configured->ordering;
+    const struct group *group = rewrite->task->group;
+    bool merges_deletes = group->kind == GROUP_MERGE_DELETES;
+
+    TRY(engine_start_duck(rewrite->engine, err));
+    TRY(live_scan_open(&rewrite->input, *input, &group->deletes, merges_deletes, err));
+    allow_input_encodings(rewrite);
+    bool has_long_rows = scan_row_bytes(rewrite->scan) > DUCK_LONG_ROW_BYTES;
+
+    TRY(duck_run(rewrite->engine->duck, duck_chunk_joining_sql(has_long_rows), NULL, 0, err));
+    if (merges_deletes && group->as_vectors)
+        return output_vectors(rewrite, err);
+    if (merges_deletes)
+        return merge_deletes(rewrite, err);
+    if (ordering->kind != ORDER_NONE) {
+        rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = ordering};
+        duck_set_orderer(rewrite->engine->duck, &rewrite->orderer);
+    }
+    if (rewrite->input.joined || rewrite->orderer.ordering)
+        return write_and_split(rewrite, err);
+    return merge(rewrite, err);
 }
 
 static enum status run(struct rewrite *rewrite, struct error *err)
@@ -169,26 +197,24 @@ static enum status run(struct rewrite *rewrite, struct error *err)
     if (keeps_lineage(rewrite->task))
         lineage_add_modes(rewrite->columns.arena, configured->table->schema, &rewrite->options);
     rewrite->layout = data_file_layout(&rewrite->columns, configured->table->schema, &rewrite->options);
-    if (!(rewrite->result->obstacle = engine_obstacle(rewrite->task)))
+    rewrite->result->obstacle = engine_obstacle(rewrite->task);
+    if (!rewrite->result->obstacle)
         TRY(output_spliced(rewrite, &input, err));
     if (!rewrite->result->obstacle)
         return STATUS_OK;
     if (text_equal(rewrite->task->engine, SPLICE_ENGINE_NAME))
         return error_set(err, STATUS_INVALID, "the splice cannot do this rewrite: %s; use the engine auto",
                          rewrite->result->obstacle);
-    TRY(engine_start_duck(rewrite->engine, err));
-    TRY(live_scan_open(&rewrite->input, input, &group->deletes, group->kind == GROUP_MERGE_DELETES, err));
-    allow_input_encodings(rewrite);
-    TRY(duck_run(rewrite->engine->duck,
-                 duck_chunk_joining_sql(scan_row_bytes(rewrite->scan) > DUCK_LONG_ROW_BYTES), NULL, 0, err));
-    if (group->kind == GROUP_MERGE_DELETES)
-        return group->as_vectors ? output_vectors(rewrite, err) : merge_deletes(rewrite, err);
-    if (configured->ordering.kind != ORDER_NONE) {
-        rewrite->orderer = (struct orderer){.columns = &rewrite->columns, .ordering = &configured->ordering};
-        duck_set_orderer(rewrite->engine->duck, &rewrite->orderer);
-    }
-    return rewrite->input.joined || rewrite->orderer.ordering ? write_and_split(rewrite, err)
-                                                              : merge(rewrite, err);
+    return run_in_duckdb(rewrite, &input, err);
+}
+
+static const struct schema *output_schema(struct arena *arena, const struct rewrite_task *task)
+{
+    const struct schema *schema = task->configured->table->schema;
+
+    if (task->group->kind == GROUP_MERGE_DELETES)
+        return position_delete_schema(arena);
+    return keeps_lineage(task) ? lineage_schema(arena, schema) : schema;
 }
 
 enum status engine_rewrite(struct engine *engine, struct arena *arena, const struct rewrite_task *task,
@@ -199,18 +225,13 @@ enum status engine_rewrite(struct engine *engine, struct arena *arena, const str
         return STATUS_OK;
 
     struct arena scratch = {0};
-    const struct schema *schema = task->configured->table->schema;
-    bool of_deletes = task->group->kind == GROUP_MERGE_DELETES;
+
     struct rewrite rewrite = {
         .engine = engine,
         .task = task,
         .arena = arena,
         .result = result,
-        .columns = columns_of(&scratch,
-                              of_deletes            ? position_delete_schema(&scratch)
-                              : keeps_lineage(task) ? lineage_schema(&scratch, schema)
-                                                    : schema,
-                              NAMES_FOR_FILES),
+        .columns = columns_of(&scratch, output_schema(&scratch, task), NAMES_FOR_FILES),
         .scan = &rewrite.input.data,
         .folder = arena_printf(&scratch, "%s/%s", engine->options.folder, task->name),
     };

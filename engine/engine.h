@@ -1,5 +1,26 @@
-/* Runs a plan on data files: a group goes in, and published files with their statistics come
- * out. One thread at a time. */
+/* Rewrites the files of a compaction's plan, one group at a time: input files go in, and published files with
+ * their statistics come out. Committing them is the caller's work.
+ *
+ * The splice (formats/parquet/splice.h) copies pages, and is used wherever files are only merged. DuckDB
+ * takes over where rows are sorted or deleted, or where a file is not in the table's present form: it lacks a
+ * column or field ids, has a narrower type, or has pages too large for the memory. Renamed, moved and dropped
+ * columns are no obstacle. Only the files themselves show some of this, so engine_obstacle() may foresee
+ * none.
+ *
+ * Either way each input is checked against its manifest entry, and its columns are selected by field id. The
+ * outputs must have exactly as many rows as the manifests count, less those that the scan counts as deleted.
+ *
+ * The folders below are this layer's parts:
+ *
+ *   rewrite/   the steps of a rewrite: splicing, sorting, splitting into files, publishing
+ *   scan/      SQL that reads data files in the table's schema, without deleted rows; queries use it too
+ *   duckdb/    the embedded DuckDB, and the functions that Sinter adds to its SQL
+ *   batches/   what batch_writer.h and admission.h need to turn posted rows into files
+ *   results/   a query's rows as JSON, CSV or Parquet
+ *   spark/     compaction on the user's Spark cluster
+ *
+ * An engine holds its memory reservation and its scratch folder from opening to closing, and starts a DuckDB
+ * instance of its own when a task first needs one. It has no lock: one thread at a time may call. */
 #pragma once
 
 #include "base/budget.h"
@@ -27,8 +48,8 @@ enum status engine_open(const struct engine_options *options, struct engine **ou
                         struct error *err) MUST_CHECK;
 void engine_close(struct engine *engine);
 
-/* Gives the canonical paths of the data files that position-delete files name, in the arena. Once for an
- * engine, whose folder keeps the files. */
+/* Gives the canonical paths of the data files that position-delete files name, in the arena. Call it only
+ * once for an engine, since the fetched files stay in its folder. */
 enum status engine_delete_targets(struct engine *engine, struct arena *arena, const struct table *table,
                                   const struct delete_set *deletes, struct map **paths,
                                   struct error *err) MUST_CHECK;
@@ -54,8 +75,8 @@ struct rewrite_result {
     size_t lossy_count;
 };
 
-/* The files hold exactly as many rows as the input has by its manifests, less those that are deleted. They
- * are described in `arena`. */
+/* The result is in `arena`. Files that were published before a failure stay, and the task's recorder knows
+ * them. */
 enum status engine_rewrite(struct engine *engine, struct arena *arena, const struct rewrite_task *task,
                            struct rewrite_result *result, struct error *err) MUST_CHECK;
 

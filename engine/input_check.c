@@ -54,14 +54,8 @@ void input_blame(struct arena *arena, const struct group *group, struct bad_file
         *ARENA_PUSH(arena, found->items, found->count) = file;
 }
 
-static bool is_files_fault(enum status status)
-{
-    return status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED || status == STATUS_NOT_FOUND ||
-           status == STATUS_INVALID;
-}
-
-/* Has DuckDB decode every value. Each page has been read from the disk just before, so a failure is the
- * file's unless it is for memory or the disk has failed since. */
+/* Has DuckDB decode every value. Each page has just been read from the disk, so a failure is the file's
+ * fault, unless memory ran out or the disk has failed since. */
 static enum status decode(struct check *check, struct scan *scan, struct error *err)
 {
     if (scan->row_count == 0)
@@ -112,7 +106,7 @@ static enum status check_required(struct check *check, struct scan *scan, struct
     return scan_blame(scan, scan->files->uri, err);
 }
 
-/* `deletes` is NULL for a data file. Unless it fails, bad->reason tells whether the file is bad. */
+/* `deletes` is NULL for a data file. A bad file is no failure: it gets a bad->reason. */
 static enum status read_parquet(struct check *check, struct arena *scratch, const struct planned_file *file,
                                 const struct delete_file *deletes, struct bad_file *bad, struct error *err)
 {
@@ -140,9 +134,9 @@ static enum status read_parquet(struct check *check, struct arena *scratch, cons
                                .keys = deletes ? &keys : NULL,
                                .keys_are_stored = deletes != NULL};
     enum status status = STATUS_OK;
+    bool has_keys = deletes && deletes->content == CONTENT_EQUALITY_DELETES;
 
-    if (deletes && deletes->content == CONTENT_EQUALITY_DELETES &&
-        delete_keys_add(scratch, check->table, deletes, &keys, err) != STATUS_OK)
+    if (has_keys && delete_keys_add(scratch, check->table, deletes, &keys, err) != STATUS_OK)
         status = scan_blame(&scan, file->path, err);
     if (status == STATUS_OK)
         status = scan_open(&scan, &input, err);
@@ -150,7 +144,7 @@ static enum status read_parquet(struct check *check, struct arena *scratch, cons
         status = decode(check, &scan, err);
     if (status == STATUS_OK && !deletes)
         status = check_required(check, &scan, err);
-    if (status == STATUS_OK || !scan.culprit || !is_files_fault(status))
+    if (status == STATUS_OK || !scan.culprit || !status_blames_file(status))
         return status;
     bad->fault = scan.lossy_count > 0 ? FAULT_LOSSY : FAULT_UNREADABLE;
     bad->reason = input_cause(check->arena, file->path, err->message);
@@ -196,7 +190,7 @@ static enum status check_vector(struct check *check, const struct delete_file *d
 {
     enum status status = read_vector(check, deletes, err);
 
-    if (!is_files_fault(status))
+    if (!status_blames_file(status))
         return status;
     bad->stamp = check->puffin_stamp;
     bad->reason = arena_strdup(check->arena, err->message);
@@ -212,8 +206,10 @@ static enum status check_all(struct check *check, struct error *err)
         const struct delete_file *deletes = group->deletes.items[i];
         struct bad_file bad = {.fault = FAULT_UNREADABLE, .path = deletes->file.path};
 
-        TRY(deletes->offset.present ? check_vector(check, deletes, &bad, err)
-                                    : check_parquet(check, &deletes->file, deletes, &bad, err));
+        if (deletes->offset.present)
+            TRY(check_vector(check, deletes, &bad, err));
+        else
+            TRY(check_parquet(check, &deletes->file, deletes, &bad, err));
         if (bad.reason)
             add_deletes(check->arena, group, deletes, bad, check->found);
     }

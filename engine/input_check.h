@@ -1,11 +1,12 @@
-/* Finding out which inputs have made a rewrite fail. A rewrite stops at the first, and cannot always tell
- * which that was, so each is read again by itself. */
+/* Finds out which inputs have made a rewrite fail. A rewrite stops at the first bad file, and cannot always
+ * tell which one that was. So each input of the group is read again by itself, which finds all the bad ones
+ * at once, and the caller can rewrite the group without them. */
 #pragma once
 
 #include "engine/engine.h"
 
 /* Adds the bad files of the task's group to the list, in `arena`. A failure of the storage or of the scratch
- * folder is the status, and no file's fault. */
+ * folder is no file's fault, and is returned as the status. */
 enum status input_check_group(struct engine *engine, struct arena *arena, const struct rewrite_task *task,
                               struct bad_files *found, struct error *err) MUST_CHECK;
 

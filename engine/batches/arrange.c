@@ -76,6 +76,7 @@ static struct value value_of(const struct source *source, size_t row)
     return source->column ? batch_value(source->column, row) : source->constant;
 }
 
+/* Gives the number of a row's partition. A new partition is added to the list, and charged to the budget. */
 static uint32_t partition_of(struct arrangement *arrangement, size_t row)
 {
     const struct partition_spec *spec = arrangement->spec;
@@ -162,8 +163,10 @@ static int by_key(const void *left, const void *right, void *keys)
 
     if (order)
         return order;
-    return a->ref.batch != b->ref.batch ? (a->ref.batch < b->ref.batch ? -1 : 1)
-                                        : (a->ref.row < b->ref.row ? -1 : 1);
+    /* Rows with equal keys stay in the order in which they were posted. */
+    if (a->ref.batch != b->ref.batch)
+        return a->ref.batch < b->ref.batch ? -1 : 1;
+    return a->ref.row < b->ref.row ? -1 : 1;
 }
 
 static enum status sort_rows(struct arrangement *arrangement, const struct batch_column *batches,
@@ -216,12 +219,16 @@ enum status arrange_rows(struct arena *arena, const struct table *table, const s
     for (size_t i = 0; i < count; i++)
         row_count += batches[i].count;
     struct row_ref *refs = ARENA_ARRAY(arena, struct row_ref, row_count);
-    enum status status = keeps_order(arrangement.spec, order)
-                             ? list_rows(&arrangement, batches, count, row_count, refs, err)
-                             : sort_rows(&arrangement, batches, count, row_count, refs, err);
+    enum status status;
 
-    for (size_t i = 0; i < arrangement.partition_count; refs += arrangement.partitions[i++].count)
+    if (keeps_order(arrangement.spec, order))
+        status = list_rows(&arrangement, batches, count, row_count, refs, err);
+    else
+        status = sort_rows(&arrangement, batches, count, row_count, refs, err);
+    for (size_t i = 0; i < arrangement.partition_count; i++) {
         arrangement.partitions[i].rows = refs;
+        refs += arrangement.partitions[i].count;
+    }
     *partitions = arrangement.partitions;
     *partition_count = arrangement.partition_count;
     arena_release(&arrangement.scratch);
@@ -245,6 +252,16 @@ enum status arrange_check_partitions(const struct table *table, const struct bat
     return status;
 }
 
+/* The field may be NULL. */
+static size_t initial_default_bytes(const struct field *field)
+{
+    if (!field || !field->initial_default)
+        return 0;
+    const char *text = json_scalar_text(field->initial_default);
+
+    return text ? strlen(text) : 0;
+}
+
 int64_t arrange_max_partition_bytes(const struct table *table, const struct batch_column *batch,
                                     int64_t bytes_each)
 {
@@ -254,11 +271,12 @@ int64_t arrange_max_partition_bytes(const struct table *table, const struct batc
 
     for (size_t i = 0; i < spec->field_count; i++) {
         const struct batch_column *column = batch_find(batch, spec->fields[i].source_id);
-        const struct field *field = column ? NULL : schema_field(table->schema, spec->fields[i].source_id);
-        const char *constant =
-            field && field->initial_default ? json_scalar_text(field->initial_default) : NULL;
 
-        key_bytes += (column ? column->size : 0) + (constant ? count * strlen(constant) : 0);
+        if (column)
+            key_bytes += column->size;
+        else
+            key_bytes +=
+                count * initial_default_bytes(schema_field(table->schema, spec->fields[i].source_id));
     }
     return (int64_t)count * bytes_each + (int64_t)key_bytes * PARTITION_KEY_COPIES;
 }

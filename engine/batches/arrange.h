@@ -1,5 +1,5 @@
-/* Puts the rows of WAL batches into a table's partitions, each in the table's sort order. The transforms are
- * the same code that reads partitions, so no SQL has to imitate them. */
+/* Puts the rows of WAL batches into a table's partitions, each in the table's sort order. It uses the same
+ * transform code that reads partitions, so no SQL has to imitate `bucket` or `truncate`. */
 #pragma once
 
 #include "formats/iceberg/sort_order.h"
@@ -25,13 +25,13 @@ struct partition_budget {
     int64_t used_bytes;
 };
 
-/* In all of these the table has a default spec, and the batches fit its schema. */
+/* These functions need a table that has a default spec, and batches that fit its schema. */
 
-/* The memory that a batch takes only while it is being arranged. It need not be loaded, nor for the next. */
+/* The memory that a batch takes only while it is being arranged. The batch need not be loaded. */
 int64_t arrange_bytes(const struct table *table, const struct sort_order *order,
                       const struct batch_column *batch);
 
-/* What a batch would use of such a budget if no two of its rows shared a partition. */
+/* What a batch would use of such a budget if no two of its rows shared a partition. It need not be loaded. */
 int64_t arrange_max_partition_bytes(const struct table *table, const struct batch_column *batch,
                                     int64_t bytes_each);
 
@@ -40,6 +40,6 @@ enum status arrange_rows(struct arena *arena, const struct table *table, const s
                          const struct batch_column *batches, size_t count, struct partition_budget *budget,
                          struct arranged **partitions, size_t *partition_count, struct error *err) MUST_CHECK;
 
-/* Fails where that would for this batch alone. */
+/* Fails if arrange_rows() would fail for this batch alone, but keeps and sorts no rows. */
 enum status arrange_check_partitions(const struct table *table, const struct batch_column *batch,
                                      struct partition_budget *budget, struct error *err) MUST_CHECK;

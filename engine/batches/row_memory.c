@@ -1,5 +1,5 @@
-/* The rows are held throughout. Beside them are first their sort keys, and then one column chunk with the
- * page that is being encoded. */
+/* The rows are in memory throughout. Beside them are first their sort keys, and later one column chunk with
+ * the page that is being encoded. So the estimate is the rows plus the larger of those two. */
 #include "engine/batches/row_memory.h"
 
 #include "base/budget.h"
@@ -67,8 +67,8 @@ struct largest {
     int64_t page_bytes;
 };
 
-/* A page holds whole rows, and the directory does not tell whether one row has all of a column's bytes or
- * elements. `elements` counts those of the lists on the way. */
+/* A page holds whole rows, and the directory does not tell whether a single row has all of a column's bytes
+ * or elements. So that is assumed. `elements` counts those of the lists that enclose the column. */
 static void find_largest(const struct batch_column *column, size_t elements, struct largest *largest)
 {
     bool is_repeated = column->type.kind == TYPE_LIST || column->type.kind == TYPE_MAP;
@@ -125,7 +125,7 @@ void row_memory_add(struct row_memory *memory, const struct batch_column *batch)
         memory->partition_bytes += partition_bytes;
 }
 
-/* A file has more bytes of rows than its entry takes, whatever the target size. */
+/* However small the target size is, a file holds at least as many bytes of rows as its entry takes. */
 int64_t row_memory_further_files(const struct row_memory *memory)
 {
     int64_t min_file_bytes = MAX(settings_min_bytes(&memory->configured->settings), memory->file_bytes);

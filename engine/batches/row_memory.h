@@ -1,5 +1,5 @@
-/* The memory that writing batches to a table's files takes, foreseen from their directories. A flush reserves
- * it, and a post is refused if its batch alone would take more than a flush can have. */
+/* Estimates from the batches' directories how much memory it takes to write them to a table's files. A flush
+ * reserves that much, and a post is refused if its batch alone would take more than a flush can have. */
 #pragma once
 
 #include "evaluator/configured_table.h"
@@ -29,7 +29,8 @@ struct row_memory {
     int64_t partition_bytes; /* if no two rows share a partition */
 };
 
-/* All that one flush or fresh view can have. The rest of the share is for those that wait on a storage. */
+/* All that one flush or fresh view can have. The last 16th of the share is for the file entries of those that
+ * wait on a storage. */
 int64_t row_memory_limit(void);
 
 /* Starts with no batches. STATUS_UNSUPPORTED for a table so wide that no row of it can be written. */
@@ -43,11 +44,11 @@ void row_memory_add(struct row_memory *memory, const struct batch_column *batch)
 /* The plain bytes of the batch's largest leaf. A row group may have `chunk_bytes` of such leaves. */
 int64_t row_memory_largest_column(const struct batch_column *batch);
 
-/* Without the partitions, whose number only the rows themselves tell. */
+/* The estimate. It leaves out the partitions, since only the rows themselves tell how many there are. */
 int64_t row_memory_bytes(const struct row_memory *memory);
 
-/* The parts of that for the entries of files beyond each partition's first, and for a file's metadata beyond
- * its first row group. */
+/* Two parts of the estimate: for the entries of each partition's second and later files, and for the metadata
+ * of a file's second and later row groups. */
 int64_t row_memory_further_files(const struct row_memory *memory);
 int64_t row_memory_further_groups(const struct row_memory *memory);
 

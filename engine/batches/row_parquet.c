@@ -1,4 +1,4 @@
-/* How many bytes a row takes shows only when it has been written: so a file that is still too small is given
+/* How many bytes a row takes shows only when it has been written. So a file that is still too small is given
  * another row group, and one that is too large is begun again. */
 #include "engine/batches/row_parquet.h"
 
@@ -129,7 +129,8 @@ static bool rest_fits(const struct writing *writing, const struct file_draft *dr
     return room >= 0;
 }
 
-/* As many of the next rows as have so many bytes in their batches, and one at least. */
+/* Counts the next rows that go into one row group, and one at least. They take at most `max_bytes` in their
+ * batches, and fit the memory of both this writer and a query that reads them. */
 static size_t rows_within(const struct writing *writing, const struct file_draft *draft, double max_bytes,
                           size_t max_rows, double *bytes)
 {
@@ -142,14 +143,17 @@ static size_t rows_within(const struct writing *writing, const struct file_draft
 
         reading_room -= size.reading_bytes;
         chunk_room -= size.largest_column_bytes;
-        if (count > 0 && (*bytes + size.bytes > max_bytes || reading_room < 0 || chunk_room < 0))
+        bool fits = *bytes + size.bytes <= max_bytes && reading_room >= 0 && chunk_room >= 0;
+
+        if (count > 0 && !fits)
             break;
         *bytes += size.bytes;
     }
     return count;
 }
 
-/* Fewer in a wide table, for the sake of the pages' metadata. */
+/* A wide table gets shorter row groups, since the metadata of all its pages is held until the file is
+ * finished. */
 static size_t max_group_rows(const struct writing *writing)
 {
     int64_t pages = row_memory_further_groups(writing->memory) / PAGE_METADATA_BYTES /
@@ -175,12 +179,12 @@ static enum status fill(struct writing *writing, struct file_draft *draft, struc
         if (!is_last && size >= min_size && size > 0)
             break;
         double max_bytes = MAX(wanted / writing->size_ratio, (double)memory->file_bytes);
+        size_t row_count = rows_within(writing, draft, max_bytes, max_group_rows(writing), &bytes);
 
-        TRY(write_group(writing, draft,
-                        rows_within(writing, draft, max_bytes, max_group_rows(writing), &bytes), err));
+        TRY(write_group(writing, draft, row_count, err));
         draft->input_bytes += bytes;
-        if (draft->next ==
-            draft->end) /* a remainder may be mostly footer, and says little of the next file */
+        /* A remainder may be mostly footer, so its size says little about the next file's. */
+        if (draft->next == draft->end)
             break;
         size = (double)parquet_writer_finished_size(draft->writer);
         writing->size_ratio = (size - size_before) / bytes;
@@ -256,12 +260,8 @@ enum status row_parquet_write(const struct row_memory *memory, const struct batc
                               struct cancel *cancel, struct staged_files *files, struct error *err)
 {
     const struct schema *schema = memory->configured->table->schema;
-    struct writing writing = {.memory = memory,
-
-                              .cancel = cancel,
-                              .files = files,
-                              .room = INT64_MAX,
-                              .size_ratio = 1};
+    struct writing writing = {
+        .memory = memory, .cancel = cancel, .files = files, .room = INT64_MAX, .size_ratio = 1};
     struct columns columns = columns_of(&writing.arena, schema, NAMES_FOR_FILES);
     enum status status = STATUS_OK;
 

@@ -83,8 +83,13 @@ static const struct batch_column *const *locate(struct shredder *shredder, size_
     struct located *located = &shredder->located[batch];
     const struct batch_column *column = &shredder->batches[batch];
 
-    for (size_t i = 0; located->path != shredder->path && i < shredder->path->length; i++)
-        located->columns[i] = column = column ? batch_child(column, shredder->path->fields[i]->id) : NULL;
+    if (located->path == shredder->path)
+        return located->columns;
+    for (size_t i = 0; i < shredder->path->length; i++) {
+        if (column)
+            column = batch_child(column, shredder->path->fields[i]->id);
+        located->columns[i] = column;
+    }
     located->path = shredder->path;
     return located->columns;
 }
@@ -92,12 +97,12 @@ static const struct batch_column *const *locate(struct shredder *shredder, size_
 static void deliver(struct shredder *shredder)
 {
     const struct parquet_column *column = shredder->shredding->column;
+    bool has_nulls = shredder->value_count < shredder->entry_count;
     struct page page = {
         .header.type = PAGE_DATA,
         .entries = {.count = shredder->entry_count,
                     .repetitions = column->max_repetition > 0 ? shredder->repetitions : NULL,
-                    .definitions =
-                        shredder->value_count < shredder->entry_count ? shredder->definitions : NULL,
+                    .definitions = has_nulls ? shredder->definitions : NULL,
                     .value_count = shredder->value_count,
                     .values = {buffer_bytes(shredder->values).data, shredder->value_count, column->width,
                                shredder->starts}},
@@ -170,8 +175,10 @@ static void shred(struct shredder *shredder, const struct batch_column *const *c
     const struct field *field = shredder->path->fields[depth];
     const struct batch_column *column = columns[depth];
     bool is_leaf = depth + 1 == shredder->path->length;
+    bool has_default = is_leaf && !shredder->initial_default.is_null;
+    bool is_null = column ? batch_is_null(column, index) : !has_default;
 
-    if (column ? batch_is_null(column, index) : !is_leaf || shredder->initial_default.is_null) {
+    if (is_null) {
         add_null(shredder, field, levels);
         return;
     }
@@ -187,9 +194,11 @@ static void shred(struct shredder *shredder, const struct batch_column *const *c
 
         if (first == end)
             add_entry(shredder, levels);
-        for (size_t i = first; i < end && !shredder->shredding->stop;
-             i++, inner.repetition = inner.list_depth)
+        for (size_t i = first; i < end && !shredder->shredding->stop; i++) {
             shred(shredder, columns, depth + 1, i, inner);
+            /* Every element after the first repeats this list. */
+            inner.repetition = inner.list_depth;
+        }
     }
 }
 

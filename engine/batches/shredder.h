@@ -1,5 +1,6 @@
-/* Turns rows of batches into Parquet's levels and plain values, one leaf column at a time. A column that a
- * batch lacks has its initial default, and one that has been widened is converted. */
+/* Shreds rows, as Dremel calls it: turns the rows of batches into Parquet's repetition levels, definition
+ * levels and plain values, one leaf column at a time. A column that a batch lacks gets its initial default,
+ * and one that has been widened since is converted. */
 #pragma once
 
 #include "engine/batches/arrange.h"
@@ -17,7 +18,7 @@ struct shredding {
     size_t row_count;
 
     bool stop;        /* a visitor may set it */
-    size_t rows_done; /* with one that is begun */
+    size_t rows_done; /* including the row that is being visited */
 };
 
 /* The visitor's pages have only their entries, and may end within a row. */

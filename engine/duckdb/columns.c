@@ -9,7 +9,7 @@
 /* The key under which FIELD_IDS takes a nested column's own id. */
 #define OWN_ID "__duckdb_field_id"
 
-static struct bytes folded(struct arena *arena, const char *name)
+static struct bytes lower_case(struct arena *arena, const char *name)
 {
     char *copy = arena_strdup(arena, name);
 
@@ -33,9 +33,9 @@ static void name_fields(struct columns *columns, const struct type *type, enum n
             avro_sanitize_name(name, field->name, true);
         else
             buffer_add_text(name, field->name);
-        while (map_get(taken, folded(arena, buffer_text(name))))
+        while (map_get(taken, lower_case(arena, buffer_text(name))))
             buffer_printf(name, "_%d", field->id);
-        map_put(arena, taken, folded(arena, buffer_text(name)), field);
+        map_put(arena, taken, lower_case(arena, buffer_text(name)), field);
         map_put(arena, columns->names, bytes_of(&field->id, sizeof field->id), buffer_text(name));
         if (type_is_nested(&field->type))
             name_fields(columns, &field->type, naming);
@@ -175,11 +175,11 @@ const char *columns_field_ids(const struct columns *columns)
     return buffer_text(sql);
 }
 
-/* `source` is NULL for the row itself. */
 /* A condition on one value of a field, or NULL for none. */
 typedef const char *value_test(struct arena *arena, const struct field *field, const char *value);
 
-/* Whether the test holds for the field's value, or for any that is nested in it. */
+/* A condition that the test holds for the field's value, or for any value nested in it. NULL if the test
+ * applies to none of them. */
 static const char *holds_within(const struct columns *columns, const struct field *field, const char *source,
                                 value_test *test)
 {
@@ -210,9 +210,9 @@ static const char *holds_within(const struct columns *columns, const struct fiel
 
 static const char *is_negative_zero(struct arena *arena, const struct field *field, const char *value)
 {
-    return value_form(&field->type) == FORM_REAL
-               ? arena_printf(arena, "(%s = 0 AND signbit(%s))", value, value)
-               : NULL;
+    if (value_form(&field->type) != FORM_REAL)
+        return NULL;
+    return arena_printf(arena, "(%s = 0 AND signbit(%s))", value, value);
 }
 
 static const char *is_missing(struct arena *arena, const struct field *field, const char *value)

@@ -1,9 +1,12 @@
-/* A table's schema as DuckDB is to see and write it. Readers go by field id, so the names are free to differ:
- * they are made distinct in any letter case, and in files they are sanitised as Java's are. */
+/* A table's schema as DuckDB is to see and write it. Readers find columns by field id, so the names may
+ * differ from the table's. DuckDB ignores letter case, so names that differ only in case get the field id
+ * added. In files, names are also sanitised as Java does it. */
 #pragma once
 
 #include "base/map.h"
 #include "formats/iceberg/value.h"
+
+#define UUID_SIZE 16
 
 struct columns {
     struct arena *arena;
@@ -32,6 +35,6 @@ const char *columns_field_ids(const struct columns *columns);
 /* A condition that holds for a row with -0.0 anywhere in it, or NULL where the schema has no such type. */
 const char *columns_negative_zero(const struct columns *columns);
 
-/* A condition for the rows in which the column has a null, at any depth, where a value is required; or NULL.
+/* A condition for the rows that lack a required value at any depth of the column. NULL if it requires none.
  */
 const char *column_lacks_value(const struct columns *columns, const struct field *column);

@@ -4,6 +4,10 @@
 
 #include <math.h>
 
+enum {
+    MAX_PROBLEM_BYTES = 1000,
+};
+
 static void interrupt(void *connection)
 {
     duckdb_interrupt(connection);
@@ -23,27 +27,39 @@ static enum status read_numbers(duckdb_result *result, double *numbers, size_t c
             numbers[i] = NAN;
         else if (type == DUCKDB_TYPE_DOUBLE)
             numbers[i] = *(const double *)data;
-        else if ((fits = type == DUCKDB_TYPE_BIGINT))
+        else if (type == DUCKDB_TYPE_BIGINT)
             numbers[i] = (double)*(const int64_t *)data;
+        else
+            fits = false;
     }
     duckdb_destroy_data_chunk(&chunk);
-    return fits ? STATUS_OK : error_set(err, STATUS_UNAVAILABLE, "DuckDB gave a result of the wrong shape");
+    if (!fits)
+        return error_set(err, STATUS_UNAVAILABLE, "DuckDB gave a result of the wrong shape");
+    return STATUS_OK;
+}
+
+/* Later lines of DuckDB's text quote the statement, or offer settings that Sinter's users do not have. A user
+ * still gets its hints about their own SQL, which come before the quote. */
+static int shown_length(const char *problem, bool with_hints)
+{
+    size_t length = strcspn(problem, "\n");
+
+    if (with_hints) {
+        const char *quote = strstr(problem, "\n\nLINE ");
+
+        length = quote ? (size_t)(quote - problem) : strlen(problem);
+    }
+    return (int)MIN(length, MAX_PROBLEM_BYTES);
 }
 
 enum status duck_failure(const struct duck *duck, const char *problem, struct error *err)
 {
-    bool memory = text_starts_with(problem, "Out of Memory");
-    const char *quote = strstr(problem, "\n\nLINE ");
-    /* Later lines quote the statement, or offer settings that Sinter's users do not have. */
-    size_t size = !duck->for_users || memory ? strcspn(problem, "\n")
-                  : quote                    ? (size_t)(quote - problem)
-                                             : strlen(problem);
+    const char *prefix = duck->for_users ? "" : "DuckDB: ";
+    enum status status = duck->for_users ? STATUS_INVALID : STATUS_UNAVAILABLE;
 
-    return error_set(err,
-                     memory            ? STATUS_OVERLOADED
-                     : duck->for_users ? STATUS_INVALID
-                                       : STATUS_UNAVAILABLE,
-                     "%s%.*s", duck->for_users ? "" : "DuckDB: ", (int)MIN(size, 1000), problem);
+    if (text_starts_with(problem, "Out of Memory"))
+        status = STATUS_OVERLOADED;
+    return error_set(err, status, "%s%.*s", prefix, shown_length(problem, status == STATUS_INVALID), problem);
 }
 
 /* The caller destroys the result, whatever the status. */
@@ -55,7 +71,9 @@ static enum status run(struct duck *duck, const char *sql, duckdb_result *result
     bool failed = duckdb_query(duck->connection, sql, result) != DuckDBSuccess;
     cancel_set_interrupt(duck->cancel, NULL, NULL);
     TRY(cancel_check(duck->cancel, err));
-    return failed ? duck_failure(duck, duckdb_result_error(result), err) : STATUS_OK;
+    if (failed)
+        return duck_failure(duck, duckdb_result_error(result), err);
+    return STATUS_OK;
 }
 
 enum status duck_run(struct duck *duck, const char *sql, double *numbers, size_t count, struct error *err)
@@ -81,7 +99,10 @@ enum status duck_register(struct duck *duck, const char *name, const duckdb_type
     for (bool last = false; !last && *parameters != DUCKDB_TYPE_INVALID; parameters++) {
         last = *parameters == DUCKDB_TYPE_ANY;
         type = duckdb_create_logical_type(*parameters);
-        (last ? duckdb_scalar_function_set_varargs : duckdb_scalar_function_add_parameter)(function, type);
+        if (last)
+            duckdb_scalar_function_set_varargs(function, type);
+        else
+            duckdb_scalar_function_add_parameter(function, type);
         duckdb_destroy_logical_type(&type);
     }
     duckdb_scalar_function_set_special_handling(function);
@@ -91,8 +112,9 @@ enum status duck_register(struct duck *duck, const char *name, const duckdb_type
 
     bool registered = duckdb_register_scalar_function(duck->connection, function) == DuckDBSuccess;
     duckdb_destroy_scalar_function(&function);
-    return registered ? STATUS_OK
-                      : error_set(err, STATUS_UNAVAILABLE, "DuckDB refuses the function %s", name);
+    if (!registered)
+        return error_set(err, STATUS_UNAVAILABLE, "DuckDB refuses the function %s", name);
+    return STATUS_OK;
 }
 
 struct bytes duck_string_at(duckdb_vector vector, size_t index)
@@ -107,9 +129,11 @@ enum status duck_run_for_text(struct duck *duck, struct arena *arena, const char
 {
     duckdb_result result;
     enum status status = run(duck, sql, &result, err);
-    duckdb_data_chunk chunk = status == STATUS_OK ? duckdb_fetch_chunk(result) : NULL;
+    duckdb_data_chunk chunk = NULL;
 
     *text = "";
+    if (status == STATUS_OK)
+        chunk = duckdb_fetch_chunk(result);
     if (chunk && duckdb_column_type(&result, 0) == DUCKDB_TYPE_VARCHAR)
         *text =
             (const char *)arena_copy(arena, duck_string_at(duckdb_data_chunk_get_vector(chunk, 0), 0)).data;
@@ -167,8 +191,8 @@ void sql_add_name(struct buffer *sql, const char *name)
     add_quoted(sql, name, '"');
 }
 
-/* DuckDB splits a pattern at every backslash, even in brackets. So one is matched as what is left when the
- * rest of ASCII is ruled out; no other byte can stand alone in UTF-8. */
+/* DuckDB splits a pattern at every backslash, even one in brackets, so a pattern cannot name that character.
+ * It is matched by a class that rules out the rest of ASCII. No other byte can stand alone in UTF-8. */
 void duck_add_pattern(struct buffer *pattern, const char *path)
 {
     for (const char *at = path; *at; at++) {

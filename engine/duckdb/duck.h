@@ -1,4 +1,8 @@
-/* An embedded DuckDB instance, and quoting for its SQL. One thread at a time. */
+/* An embedded, in-memory DuckDB instance, and quoting for its SQL.
+ *
+ * An instance is either Sinter's own, for rewrites, or runs users' SQL and is confined to some folders. That
+ * is settled when it is opened. It has one connection and no lock, so one thread at a time may call. The
+ * cancel token may be set from any thread. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,6 +10,13 @@
 
 /* Below this DuckDB cannot even scan. */
 #define MIN_DUCKDB_BYTES (32 * MIB)
+
+/* The most digits of a decimal that DuckDB holds in an integer of each width. */
+enum {
+    DUCK_INT16_DIGITS = 4,
+    DUCK_INT32_DIGITS = 9,
+    DUCK_INT64_DIGITS = 18,
+};
 
 struct duck;
 
@@ -20,7 +31,7 @@ struct duck_options {
     const struct strings *confined_to;
 };
 
-/* The instance loads no extension and reaches no network. */
+/* open.c. The instance loads no extension and reaches no network. */
 enum status duck_open(const struct duck_options *options, struct duck **out, struct error *err) MUST_CHECK;
 void duck_close(struct duck *duck);
 
@@ -34,10 +45,11 @@ enum status duck_run(struct duck *duck, const char *sql, double *numbers, size_t
 enum status duck_run_for_text(struct duck *duck, struct arena *arena, const char *sql, const char **text,
                               struct error *err) MUST_CHECK;
 
+/* Add a string literal, and a quoted identifier. */
 void sql_add_text(struct buffer *sql, const char *text);
 void sql_add_name(struct buffer *sql, const char *name);
 
-/* DuckDB takes every path for a pattern. This adds the one that matches just this path. */
+/* DuckDB takes every path for a glob pattern. This adds the pattern that matches only this path. */
 void duck_add_pattern(struct buffer *pattern, const char *path);
 
 /* The call that reads these local Parquet files, which must have one layout. */

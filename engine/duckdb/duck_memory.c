@@ -41,7 +41,7 @@ int64_t duck_row_vector_bytes(const struct schema *schema)
     return members_bytes(&schema->root);
 }
 
-/* With no `ends_loaded`, the range must be the whole column. */
+/* Without `ends_loaded`, nothing tells where each list ends, so the range must be the whole column. */
 static int64_t element_bytes(const struct batch_column *column, size_t first, size_t end, bool in_list,
                              bool ends_loaded)
 {

@@ -4,7 +4,7 @@
 
 #include "wal/rows/batch.h"
 
-/* DuckDB's real use overshoots its own limit. */
+/* DuckDB overshoots its own limit, so that limit is only this part of the memory that is reserved for it. */
 #define DUCKDB_MEMORY_SHARE 0.6
 
 enum {
@@ -14,11 +14,13 @@ enum {
     DUCK_LONG_ROW_BYTES = 2 * KIB,
 };
 
-/* Of one set of vectors for a field and all within it, before lists and strings grow them. */
+/* The bytes of one set of vectors, for a field with its descendants or for a whole row. Strings and the
+ * elements of lists come on top. */
 int64_t duck_vector_bytes(const struct field *field);
 int64_t duck_row_vector_bytes(const struct schema *schema);
 
-/* What the elements of a batch's lists and maps add to them: all of them, or those of some loaded rows. */
+/* What the elements of lists and maps add to those vectors: for a whole batch, or for some rows of a loaded
+ * one. */
 int64_t duck_element_bytes(const struct batch_column *batch);
 int64_t duck_element_bytes_within(const struct batch_column *batch, size_t first, size_t end);
 

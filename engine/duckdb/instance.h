@@ -1,11 +1,12 @@
-/* The instance's insides, for the files of this folder that use DuckDB's own API. */
+/* The instance's insides, for the engine's files that use DuckDB's own API. */
 #pragma once
 
 #include "engine/duckdb/row_source.h"
 
 #include <duckdb.h>
 
-/* Without these a join holds its right side in memory, and streams its left. */
+/* With these optimizers off, a join keeps the sides that Sinter wrote: it holds the right one in memory, and
+ * streams the left one. */
 #define JOIN_OPTIMIZERS "join_order,build_side_probe_side"
 
 struct duck {
@@ -14,6 +15,9 @@ struct duck {
     struct cancel *cancel;
     int64_t memory_bytes;
     bool for_users;
+
+    /* What the added functions work on. DuckDB's threads read these, so they change only between statements.
+     */
     const struct row_source *sources;
     size_t source_count;
     const struct orderer *orderer;
@@ -32,21 +36,30 @@ enum status duck_visit(struct duck *duck, const char *sql,
 
 struct bytes duck_string_at(duckdb_vector vector, size_t index);
 
+/* Each of these adds a function to the instance's SQL. Only open.c calls them. */
 enum status row_sources_register(struct duck *duck, struct error *err) MUST_CHECK;
-
 enum status orderer_register(struct duck *duck, struct error *err) MUST_CHECK;
-
 enum status key_ranges_register(struct duck *duck, struct error *err) MUST_CHECK;
-
 enum status row_counts_register(struct duck *duck, struct error *err) MUST_CHECK;
-
 enum status vectors_register(struct duck *duck, struct error *err) MUST_CHECK;
 
-/* A function that sees every row and its nulls, and has the instance as its extra info. `parameters` ends
- * with DUCKDB_TYPE_INVALID, or with DUCKDB_TYPE_ANY for any number more. */
+/* Adds a scalar function. It is called for every row, nulls included, and has the instance as its extra info.
+ * `parameters` ends with DUCKDB_TYPE_INVALID, or with DUCKDB_TYPE_ANY for any number more. */
 enum status duck_register(struct duck *duck, const char *name, const duckdb_type *parameters,
                           duckdb_type result, duckdb_scalar_function_t run_chunk,
                           struct error *err) MUST_CHECK;
 
 /* A vector holds a UUID as a number whose top bit is flipped, so that it sorts as its bytes do. */
 #define UUID_FLIP ((uint128)1 << 127)
+
+/* The bytes of one value in a vector. A decimal is the narrowest integer that holds its digits. */
+static inline size_t duck_slot_bytes(const struct type *type)
+{
+    if (type->kind != TYPE_DECIMAL)
+        return batch_width(type);
+    if (type->precision <= DUCK_INT16_DIGITS)
+        return sizeof(int16_t);
+    if (type->precision <= DUCK_INT32_DIGITS)
+        return sizeof(int32_t);
+    return type->precision <= DUCK_INT64_DIGITS ? sizeof(int64_t) : sizeof(int128);
+}

@@ -8,7 +8,8 @@ enum {
     SAMPLES_PER_RANGE = 32
 };
 
-/* The greatest key of a range, or else a range of its own. */
+/* The greatest key of an even range. A frequent key is not in that range, but has the next odd one to itself.
+ */
 struct divider {
     struct bytes key;
     bool frequent;
@@ -38,13 +39,15 @@ static void choose_dividers(struct orderer *orderer, const struct sample *sample
     for (size_t i = 1; i < count && sample->count > 0; i++) {
         size_t at = i * sample->count / count;
         struct bytes key = sample->keys[at];
-        size_t reach = sample->count / count / 2;
+        size_t half_range = sample->count / count / 2;
+        bool is_frequent = bytes_equal(key, sample->keys[at - half_range]) ||
+                           bytes_equal(key, sample->keys[at + half_range]);
+        bool is_repeated =
+            orderer->divider_count > 0 && bytes_equal(orderer->dividers[orderer->divider_count - 1].key, key);
 
-        if (orderer->divider_count == 0 ||
-            !bytes_equal(orderer->dividers[orderer->divider_count - 1].key, key))
+        if (!is_repeated)
             orderer->dividers[orderer->divider_count++] =
-                (struct divider){arena_copy(arena, key), bytes_equal(key, sample->keys[at - reach]) ||
-                                                             bytes_equal(key, sample->keys[at + reach])};
+                (struct divider){arena_copy(arena, key), is_frequent};
     }
 }
 
@@ -86,8 +89,10 @@ static size_t range_of(const struct orderer *orderer, struct bytes key)
         else
             above = middle;
     }
-    return 2 * below + (below < orderer->divider_count && orderer->dividers[below].frequent &&
-                        bytes_equal(orderer->dividers[below].key, key));
+    bool is_frequent = below < orderer->divider_count && orderer->dividers[below].frequent &&
+                       bytes_equal(orderer->dividers[below].key, key);
+
+    return is_frequent ? 2 * below + 1 : 2 * below;
 }
 
 static void find_ranges(duckdb_function_info info, duckdb_data_chunk input, duckdb_vector output)

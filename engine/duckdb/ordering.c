@@ -4,7 +4,7 @@
 
 #define KEY_FUNCTION "sinter_key"
 
-/* The function's first argument: the index of the sort field that its second is for, or this. */
+/* The function's first argument is the index of the first sort field whose value follows, or else this. */
 enum {
     AS_Z_VALUE = -1
 };
@@ -28,16 +28,13 @@ void duck_set_orderer(struct duck *duck, const struct orderer *orderer)
 static struct value value_at(duckdb_vector vector, size_t row, const struct type *type, struct buffer *uuid)
 {
     struct value value = {.is_null = !duckdb_validity_row_is_valid(duckdb_vector_get_validity(vector), row)};
-    size_t width = type->kind != TYPE_DECIMAL ? batch_width(type)
-                   : type->precision <= 4     ? 2
-                   : type->precision <= 9     ? 4
-                   : type->precision <= 18    ? 8
-                                              : 16;
+    size_t width = duck_slot_bytes(type);
     const uint8_t *slot = (const uint8_t *)duckdb_vector_get_data(vector) + row * width;
 
     if (value.is_null)
         return value;
     if (type->kind == TYPE_DECIMAL || type->kind == TYPE_UUID) {
+        /* Extends the sign of a narrower integer. */
         value.decimal = slot[width - 1] & 0x80 ? -1 : 0;
         memcpy(&value.decimal, slot, width);
     } else if (value_form(type) == FORM_BYTES) {
@@ -125,9 +122,12 @@ static const char *find_column(const struct columns *columns, const struct type 
 
     for (size_t i = 0; !found && type->kind == TYPE_STRUCT && i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
-        const char *sql = source ? arena_printf(columns->arena, "struct_extract_at(%s, %zu)", source, i + 1)
-                                 : column_quoted(columns, field);
+        const char *sql;
 
+        if (source)
+            sql = arena_printf(columns->arena, "struct_extract_at(%s, %zu)", source, i + 1);
+        else
+            sql = column_quoted(columns, field);
         found = field->id == wanted->id ? sql : find_column(columns, &field->type, sql, wanted);
     }
     return found;
@@ -155,8 +155,8 @@ const char *orderer_key(const struct orderer *orderer, size_t field_count)
     return key_sql(orderer, orderer->ordering->kind == ORDER_Z ? AS_Z_VALUE : 0, field_count);
 }
 
-/* DuckDB rebuilds a column that it sorts by from its own key, which has one zero and one NaN. So a float is
- * never named plainly. */
+/* DuckDB rebuilds a column that it sorts by from its own sort key, which has only one zero and one NaN. That
+ * would change values, so a float is always sorted through the key function. */
 const char *orderer_clause(const struct orderer *orderer)
 {
     const struct sort_order *order = &orderer->ordering->by;

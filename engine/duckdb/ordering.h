@@ -1,5 +1,8 @@
 /* SQL that puts rows in a table's sort order, or in z-order. Keys that DuckDB would order differently from
- * Iceberg, or cannot compute, come from a function that runs the same code as a flush. */
+ * Iceberg, or cannot compute, come from a function that runs the same code as a flush.
+ *
+ * A z-order interleaves the bits of each value's rank in a sample, so neither a column's scale nor its skew
+ * matters. A sorted file is read back and checked before it gets the order's id. */
 #pragma once
 
 #include "engine/duckdb/columns.h"
@@ -28,17 +31,17 @@ enum status orderer_sample(struct orderer *orderer, struct duck *duck, const cha
 /* What follows ORDER BY. */
 const char *orderer_clause(const struct orderer *orderer);
 
-/* A value that compares as so many leading fields of a sort order do, or as a z-order does. */
+/* An expression that sorts like the first `field_count` fields of a sort order, or like a z-order. */
 const char *orderer_key(const struct orderer *orderer, size_t field_count);
 
 /* Reads a local file back, and fails unless its rows are in the sort order. */
 enum status orderer_check(const struct orderer *orderer, struct duck *duck, const char *path,
                           struct error *err) MUST_CHECK;
 
-/* key_ranges.c: ranges of the keys, numbered in their order. An odd range has one key alone, which is
- * frequent. */
+/* key_ranges.c divides the keys into ranges, numbered in key order. A frequent key gets a range to itself,
+ * whose rows need no sorting. Those are the ranges with odd numbers. */
 
-/* Divides the keys of the SELECT's rows, by a sample, into about so many ranges of like size. */
+/* Divides the keys of the SELECT's rows, by a sample, into about `count` ranges of similar size. */
 enum status orderer_divide(struct orderer *orderer, struct duck *duck, const char *rows, int64_t row_count,
                            size_t count, struct error *err) MUST_CHECK;
 

@@ -3,7 +3,7 @@
 
 #include "engine/duckdb/duck.h"
 
-/* Takes whether a row is deleted, and gives that back. Users' SQL does not have it. */
+/* Takes whether a row is deleted, counts the row, and returns its argument. Users' SQL does not have it. */
 #define COUNT_FUNCTION "sinter_count"
 
 struct row_counts {

@@ -9,11 +9,12 @@
 /* A full chunk of wide rows would take more memory than a query has. */
 #define CHUNK_BYTES MIB
 
+/* One scan of a source. It holds one batch at a time, and one segment open. */
 struct reading {
     const struct row_source *source;
     size_t rows_left;
-    const struct field *
-        *fields; /* for each vector of a chunk; NULL where it is not one of the table's columns */
+    /* For each vector of a chunk; NULL where it is not one of the table's columns. */
+    const struct field **fields;
     size_t field_count;
 
     size_t next_batch;
@@ -133,7 +134,7 @@ struct run {
     size_t count;
 };
 
-static enum status next_run(struct reading *reading, size_t most, struct run *run, struct error *err)
+static enum status next_run(struct reading *reading, size_t max_rows, struct run *run, struct error *err)
 {
     const struct row_source *source = reading->source;
 
@@ -145,9 +146,9 @@ static enum status next_run(struct reading *reading, size_t most, struct run *ru
         TRY_IN(load_next(reading, stored, err), "%s, byte %lld", stored->path,
                (long long)stored->data_offset);
     }
-    most = MIN(most, (size_t)CHUNK_BYTES / reading->row_bytes + 1);
-    *run =
-        (struct run){&reading->batch, reading->next_row, MIN(most, reading->batch.count - reading->next_row)};
+    max_rows = MIN(max_rows, (size_t)CHUNK_BYTES / reading->row_bytes + 1);
+    *run = (struct run){&reading->batch, reading->next_row,
+                        MIN(max_rows, reading->batch.count - reading->next_row)};
     reading->next_row += run->count;
     return STATUS_OK;
 }
@@ -191,6 +192,7 @@ enum status row_sources_register(struct duck *duck, struct error *err)
     bool registered = duckdb_register_table_function(duck->connection, function) == DuckDBSuccess;
     duckdb_destroy_logical_type(&number);
     duckdb_destroy_table_function(&function);
-    return registered ? STATUS_OK
-                      : error_set(err, STATUS_UNAVAILABLE, "DuckDB refuses the function " ROWS_FUNCTION);
+    if (!registered)
+        return error_set(err, STATUS_UNAVAILABLE, "DuckDB refuses the function " ROWS_FUNCTION);
+    return STATUS_OK;
 }

@@ -32,10 +32,14 @@ duckdb_logical_type vector_type_of(const struct columns *columns, const struct t
         members[i] = vector_type_of(columns, &type->fields[i].type);
         names[i] = column_name(columns, &type->fields[i]);
     }
-    duckdb_logical_type nested = type->kind == TYPE_LIST ? duckdb_create_list_type(members[0])
-                                 : type->kind == TYPE_MAP
-                                     ? duckdb_create_map_type(members[0], members[1])
-                                     : duckdb_create_struct_type(members, names, type->field_count);
+    duckdb_logical_type nested;
+
+    if (type->kind == TYPE_LIST)
+        nested = duckdb_create_list_type(members[0]);
+    else if (type->kind == TYPE_MAP)
+        nested = duckdb_create_map_type(members[0], members[1]);
+    else
+        nested = duckdb_create_struct_type(members, names, type->field_count);
     for (size_t i = 0; i < type->field_count; i++)
         duckdb_destroy_logical_type(&members[i]);
     arena_release(&arena);
@@ -52,17 +56,10 @@ static void set_null(duckdb_vector vector, size_t at, const struct type *type)
         set_null(duckdb_struct_vector_get_child(vector, i), at, &type->fields[i].type);
 }
 
-static size_t slot_bytes(const struct type *type)
-{
-    if (type->kind == TYPE_DECIMAL)
-        return type->precision <= 4 ? 2 : type->precision <= 9 ? 4 : type->precision <= 18 ? 8 : 16;
-    return batch_width(type);
-}
-
 /* Little-endian, so the first bytes of an integer are the narrower integer. */
 static void set_value(duckdb_vector vector, size_t at, const struct type *type, const struct value *value)
 {
-    uint8_t *slot = (uint8_t *)duckdb_vector_get_data(vector) + at * slot_bytes(type);
+    uint8_t *slot = (uint8_t *)duckdb_vector_get_data(vector) + at * duck_slot_bytes(type);
     int128 wide = type->kind == TYPE_DECIMAL ? value->decimal : value->integer;
 
     if (value->is_null) {
@@ -76,7 +73,7 @@ static void set_value(duckdb_vector vector, size_t at, const struct type *type, 
     } else if (type->kind == TYPE_FLOAT) {
         memcpy(slot, &(float){(float)value->real}, sizeof(float));
     } else {
-        memcpy(slot, type->kind == TYPE_DOUBLE ? (const void *)&value->real : &wide, slot_bytes(type));
+        memcpy(slot, type->kind == TYPE_DOUBLE ? (const void *)&value->real : &wide, duck_slot_bytes(type));
     }
 }
 
@@ -137,6 +134,7 @@ void vector_fill(duckdb_vector vector, size_t at, const struct field *field,
     } else if (type_is_nested(type)) {
         fill_repeated(vector, at, type, column, first, count);
     } else if (type->kind == column->type.kind && value_form(type) <= FORM_REAL) {
+        /* Booleans and numbers of an unchanged type are stored just as DuckDB holds them. */
         size_t width = batch_width(type);
 
         memcpy((uint8_t *)duckdb_vector_get_data(vector) + at * width, batch_values(column) + first * width,

@@ -80,19 +80,17 @@ enum status vector_set_read(struct arena *arena, const struct storage *storage,
     }
     if (!vectors.items)
         return STATUS_OK;
-    struct reading reading = {.arena = arena,
-                              .storage = storage,
-                              .files = files,
-                              .by_path = map_in(arena),
-                              .set = *set = vector_set_new(arena, count)};
+    *set = vector_set_new(arena, count);
+    struct reading reading = {
+        .arena = arena, .storage = storage, .files = files, .by_path = map_in(arena), .set = *set};
 
     for (size_t i = 0; i < count; i++)
         map_put(arena, reading.by_path, bytes_of_text(files[i].path), &files[i]);
+    /* In this order each Puffin file is read only once. */
     qsort(vectors.items, vectors.count, sizeof(struct delete_file *), by_path);
     for (size_t i = 0; status == STATUS_OK && i < vectors.count; i++) {
         status = read_vector(&reading, vectors.items[i], err);
-        if (status == STATUS_NOT_FOUND || status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED ||
-            status == STATUS_INVALID)
+        if (status_blames_file(status))
             *culprit = vectors.items[i]->file.path;
     }
     arena_release(&reading.file_arena);
@@ -113,7 +111,7 @@ static void look_up(duckdb_function_info info, duckdb_data_chunk input, duckdb_v
     const struct vector_set *set =
         ((const struct duck *)duckdb_scalar_function_get_extra_info(info))->vectors;
     const int64_t *number = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, 0));
-    const int64_t *places = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, 1));
+    const int64_t *files = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, 1));
     const int64_t *positions = duckdb_vector_get_data(duckdb_data_chunk_get_vector(input, 2));
     size_t rows = duckdb_data_chunk_get_size(input);
     bool *deleted = duckdb_vector_get_data(output);
@@ -122,11 +120,11 @@ static void look_up(duckdb_function_info info, duckdb_data_chunk input, duckdb_v
         set = set->next;
     duckdb_vector_ensure_validity_writable(output);
     for (size_t row = 0; row < rows; row++) {
-        if (!set || (uint64_t)places[row] >= set->count) {
+        if (!set || (uint64_t)files[row] >= set->count) {
             duckdb_scalar_function_set_error(info, "there is no such deletion vector");
             return;
         }
-        const struct deletion_vector *vector = set->by_file[places[row]];
+        const struct deletion_vector *vector = set->by_file[files[row]];
 
         deleted[row] = vector && deletion_vector_has(vector, positions[row]);
         duckdb_validity_set_row_validity(duckdb_vector_get_validity(output), row, vector != NULL);

@@ -44,8 +44,8 @@ static bool starts_with_formula_sign(struct bytes text)
     return false;
 }
 
-/* Where the decimal sign is a comma, a spreadsheet splits lines at semicolons, and so does not see that these
- * are inside quotes. */
+/* Where the decimal sign is a comma, a spreadsheet splits lines at semicolons. It then misses the quotes
+ * around a cell, so a new cell, and a formula, can begin after any of these bytes. */
 static bool may_end_a_cell(uint8_t byte)
 {
     return byte == ';' || byte == '\t' || byte == '\n' || byte == '\r';

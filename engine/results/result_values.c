@@ -93,12 +93,13 @@ static enum status describe(struct arena *arena, duckdb_logical_type logical, st
         for (; type->count < duckdb_enum_dictionary_size(logical); type->count++)
             type->labels[type->count] = take_text(arena, duckdb_enum_dictionary_value(logical, type->count));
     } else if (type->id == DUCKDB_TYPE_LIST || type->id == DUCKDB_TYPE_ARRAY) {
-        bool array = type->id == DUCKDB_TYPE_ARRAY;
-
-        TRY(result_type_of(
-            arena, array ? duckdb_array_type_child_type(logical) : duckdb_list_type_child_type(logical),
-            type->children, err));
-        type->count = array ? duckdb_array_type_array_size(logical) : 0;
+        if (type->id == DUCKDB_TYPE_ARRAY) {
+            TRY(result_type_of(arena, duckdb_array_type_child_type(logical), type->children, err));
+            type->count = duckdb_array_type_array_size(logical);
+        } else {
+            TRY(result_type_of(arena, duckdb_list_type_child_type(logical), type->children, err));
+        }
+        /* A list's count is 0, which this format prints as nothing. */
         type->name = arena_printf(arena, "%s[%.0zu]", type->children->name, type->count);
     } else if (type->id == DUCKDB_TYPE_MAP) {
         TRY(result_type_of(arena, duckdb_map_type_key_type(logical), &type->children[0], err));
@@ -132,7 +133,8 @@ bool result_is_null(duckdb_vector vector, size_t index)
 static int128 number_at(const struct plain_type *stored, duckdb_vector vector, size_t index)
 {
     const uint8_t *slot = (const uint8_t *)duckdb_vector_get_data(vector) + index * stored->width;
-    int128 number = !stored->is_unsigned && slot[stored->width - 1] & 0x80 ? -1 : 0;
+    bool is_negative = !stored->is_unsigned && (slot[stored->width - 1] & 0x80);
+    int128 number = is_negative ? -1 : 0;
 
     memcpy(&number, slot, stored->width);
     return number;
@@ -149,16 +151,19 @@ static struct value value_at(const struct result_type *type, duckdb_vector vecto
         return (struct value){.bytes = duck_string_at(vector, index)};
     value.decimal = number_at(stored, vector, index);
     value.integer = (int64_t)value.decimal;
+    /* A timestamp that is too far for microseconds becomes infinite. */
     if (stored->micros > 1 && __builtin_mul_overflow(value.integer, stored->micros, &value.integer))
         value.integer = value.decimal < 0 ? -INT64_MAX : INT64_MAX;
-    if (value_form(&type->iceberg) == FORM_REAL)
-        value.real = stored->width == sizeof(float) ? ((const float *)duckdb_vector_get_data(vector))[index]
-                                                    : ((const double *)duckdb_vector_get_data(vector))[index];
+    if (type->iceberg.kind == TYPE_FLOAT)
+        value.real = ((const float *)duckdb_vector_get_data(vector))[index];
+    if (type->iceberg.kind == TYPE_DOUBLE)
+        value.real = ((const double *)duckdb_vector_get_data(vector))[index];
     if (type->id == DUCKDB_TYPE_ENUM)
         value.bytes = bytes_of_text(type->labels[value.integer]);
-    for (size_t i = 0; type->id == DUCKDB_TYPE_UUID && i < 16; i++) {
-        uuid[i] = (uint8_t)(((uint128)value.decimal ^ UUID_FLIP) >> (120 - 8 * i));
-        value.bytes = bytes_of(uuid, 16);
+    if (type->id == DUCKDB_TYPE_UUID) {
+        for (size_t i = 0; i < UUID_SIZE; i++)
+            uuid[i] = (uint8_t)(((uint128)value.decimal ^ UUID_FLIP) >> 8 * (UUID_SIZE - 1 - i));
+        value.bytes = bytes_of(uuid, UUID_SIZE);
     }
     return value;
 }
@@ -183,7 +188,7 @@ static bool is_infinite_time(const struct result_type *type, const struct value 
 
 void result_add_text(struct buffer *out, const struct result_type *type, duckdb_vector vector, size_t index)
 {
-    uint8_t uuid[16];
+    uint8_t uuid[UUID_SIZE];
 
     if (type->id == DUCKDB_TYPE_INTERVAL) {
         add_interval(out, (const duckdb_interval *)duckdb_vector_get_data(vector) + index);
@@ -258,7 +263,7 @@ static void add_struct(struct buffer *out, const struct result_type *type, duckd
 void result_add_json(struct buffer *out, const struct result_type *type, duckdb_vector vector, size_t index)
 {
     const duckdb_list_entry *entries = duckdb_vector_get_data(vector);
-    uint8_t uuid[16];
+    uint8_t uuid[UUID_SIZE];
 
     if (result_is_null(vector, index)) {
         buffer_add_text(out, "null");
@@ -271,14 +276,15 @@ void result_add_json(struct buffer *out, const struct result_type *type, duckdb_
     } else if (type->id == DUCKDB_TYPE_ARRAY) {
         add_list(out, type->children, duckdb_array_vector_get_child(vector),
                  (duckdb_list_entry){index * type->count, type->count});
-    } else if (type->id == DUCKDB_TYPE_HUGEINT ||
-               type->id == DUCKDB_TYPE_UBIGINT) { /* as sum() gives; a number like any integer */
+    } else if (type->id == DUCKDB_TYPE_HUGEINT || type->id == DUCKDB_TYPE_UBIGINT) {
+        /* sum() gives these. They are written as numbers like any integer, and not as a decimal's string. */
         result_add_text(out, type, vector, index);
+    } else if (type->id == DUCKDB_TYPE_INTERVAL) {
+        add_quoted_text(out, type, vector, index);
     } else {
-        struct value value =
-            type->id == DUCKDB_TYPE_INTERVAL ? (struct value){0} : value_at(type, vector, index, uuid);
+        struct value value = value_at(type, vector, index, uuid);
 
-        if (type->id == DUCKDB_TYPE_INTERVAL || is_infinite_time(type, &value))
+        if (is_infinite_time(type, &value))
             add_quoted_text(out, type, vector, index);
         else
             value_add_json(out, &type->iceberg, &value);

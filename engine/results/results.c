@@ -42,7 +42,10 @@ static bool is_number(const struct result_type *type)
 /* `type` is NULL for a column's name. */
 static void add_csv_cell(struct stream *stream, const struct result_type *type, struct bytes text)
 {
-    if (stream->for_spreadsheet && !(type && is_number(type)))
+    /* A negative number is no formula. */
+    bool holds_number = type && is_number(type);
+
+    if (stream->for_spreadsheet && !holds_number)
         csv_add_spreadsheet_text(stream->out, text);
     else
         csv_add_cell(stream->out, text);
@@ -122,7 +125,7 @@ static enum status stream_text(struct stream *stream, const char *sql, struct er
         duckdb_destroy_data_chunk(&chunk);
         TRY(status);
     }
-    /* The end of the rows and a failure look alike until now. */
+    /* duckdb_fetch_chunk() gives NULL both at the end of the rows and on a failure. */
     if (duckdb_result_error(&stream->result))
         return duck_failure(duck, duckdb_result_error(&stream->result), err);
     buffer_add_text(stream->out, stream->json ? "]" : "");
@@ -176,7 +179,9 @@ static enum status stream_parquet(struct stream *stream, const char *sql, const 
     buffer_add_text(copy, " (FORMAT parquet, COMPRESSION zstd, DICTIONARY_SIZE_LIMIT 0, USE_TMP_FILE false)");
 
     enum status status = duck_run(stream->duck, buffer_text(copy), NULL, 0, err);
-    if (status == STATUS_OK && (status = files_open(path, &file, &size, err)) == STATUS_OK) {
+    if (status == STATUS_OK)
+        status = files_open(path, &file, &size, err);
+    if (status == STATUS_OK) {
         status = send_file(stream, file, size, err);
         close(file);
     }
@@ -194,9 +199,12 @@ enum status duck_stream(struct duck *duck, const char *sql, enum result_format f
 
     stream.out = buffer_in(&stream.arena);
     stream.cell = buffer_in(&stream.arena);
-    enum status status = format == RESULT_PARQUET ? stream_parquet(&stream, sql, scratch_path, err)
-                                                  : stream_text(&stream, sql, err);
+    enum status status;
 
+    if (format == RESULT_PARQUET)
+        status = stream_parquet(&stream, sql, scratch_path, err);
+    else
+        status = stream_text(&stream, sql, err);
     duckdb_destroy_result(&stream.result);
     duckdb_destroy_pending(&stream.pending);
     duckdb_destroy_prepare(&stream.statement);

@@ -1,4 +1,4 @@
-/* Runs a user's SELECT, and streams its rows as text. */
+/* Runs a user's SELECT, and streams its rows to a sink in pieces of about 64 KiB. */
 #pragma once
 
 #include "engine/duckdb/duck.h"

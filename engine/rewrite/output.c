@@ -1,4 +1,18 @@
-/* Writing a file with DuckDB, and publishing it. */
+/* Writes a file with DuckDB, and publishes it. DuckDB's Parquet writer has faults, which are worked around
+ * here:
+ *
+ *   It takes -0.0 for 0.0 in a dictionary.
+ *       The COPY is made to fail on meeting one, and is run again without dictionaries.
+ *   It takes a megabyte for the dictionary of each string column.
+ *       Where memory runs out, the COPY is run again without dictionaries.
+ *   It writes bounds and dictionaries for UUIDs. Java compares those as signed, and so skips matching rows.
+ *       UUIDs are stored plain and without bounds, by the splice too.
+ *   It writes fixed[L] as a byte array, required fields as optional, decimal(19..36) in 16 bytes,
+ *   nanoseconds with no zone, and neither checksums nor page indexes.
+ *       Each output passes through the splice, which encodes those columns again and copies the others.
+ *   It cannot be told a column's encoding.
+ *       Where the inputs have deltas or split bytes, the splice chooses every column's encoding again, and
+ *       joins small row groups. Files are then split by the sizes that the splice gives them. */
 #include "engine/rewrite/rewrite.h"
 
 #include <unistd.h>
@@ -7,8 +21,9 @@
 
 enum {
     MAX_ROW_GROUP_ROWS = 1 << 20,
-    ROW_GROUPS_IN_MEMORY = 4, /* for each thread */
-    ROW_GROUPS_TO_SPLIT = 8,  /* in a target size, where the file is cut afterwards */
+    ROW_GROUPS_IN_MEMORY = 4,    /* for each thread */
+    ROW_GROUPS_TO_SPLIT = 8,     /* in a target size, where the file is split afterwards */
+    ROW_GROUP_SHRINK_FACTOR = 8, /* after each lack of memory */
 };
 
 static double rows_in_memory(const struct rewrite *rewrite)
@@ -31,18 +46,17 @@ static int64_t row_group_rows(const struct rewrite *rewrite, const struct copy *
     const struct scan *scan = rewrite->scan;
     double stored_row_bytes = scan_bytes(scan, copy->first, copy->end) * engine->size_ratio /
                               (double)MAX(copy->end - copy->first, 1);
-    int64_t stored_bytes =
-        MIN(rewrite->options.parquet.row_group_bytes,
-            copy->will_be_split ? rewrite->task->configured->settings.target_bytes / ROW_GROUPS_TO_SPLIT
-                                : INT64_MAX);
+    int64_t stored_bytes = rewrite->options.parquet.row_group_bytes;
+
+    if (copy->will_be_split)
+        stored_bytes =
+            MIN(stored_bytes, rewrite->task->configured->settings.target_bytes / ROW_GROUPS_TO_SPLIT);
     double rows = MIN((double)stored_bytes / MAX(stored_row_bytes, 1), rows_in_memory(rewrite));
 
     return MAX((int64_t)MIN(rows, MAX_ROW_GROUP_ROWS) / engine->row_group_divisor,
                min_row_group_rows(rewrite));
 }
 
-/* DuckDB's dictionaries take -0.0 for 0.0. So a COPY with dictionaries fails on meeting one, and is run again
- * without them. */
 static const char *copy_sql(const struct rewrite *rewrite, const struct copy *copy)
 {
     bool plain = rewrite->engine->without_dictionaries;
@@ -75,8 +89,9 @@ static enum status find_culprit(struct rewrite *rewrite, int64_t first, int64_t 
         const struct scan_file *file = &rewrite->scan->files[i];
         int64_t file_end = file->first_row + file->row_count;
         struct error problem;
+        bool overlaps = file_end > first && file->first_row < end;
 
-        if (file_end <= first || file->first_row >= end || file->row_count == 0 || !file->uri)
+        if (!overlaps || file->row_count == 0 || !file->uri)
             continue;
         const char *sql = arena_printf(rewrite->columns.arena, "SELECT bit_xor(hash(COLUMNS(*))) FROM (%s)",
                                        scan_sql(rewrite->scan, file->first_row, file_end));
@@ -111,19 +126,21 @@ static enum status run_copy(struct rewrite *rewrite, const struct copy *copy, st
 
         if (!engine->without_dictionaries && (met_negative_zero || lacks_dictionary_memory)) {
             engine->without_dictionaries = true;
-        } else if (status == STATUS_OVERLOADED && copy->has_fallback) {
+            continue;
+        }
+        if (status == STATUS_UNAVAILABLE)
+            return find_culprit(rewrite, copy->first, copy->end, err);
+        if (status != STATUS_OVERLOADED || copy->has_fallback)
             return status;
-        } else if (status == STATUS_OVERLOADED &&
-                   (engine->row_group_divisor == 1 ||
-                    row_group_rows(rewrite, copy) > min_row_group_rows(rewrite))) {
-            engine->row_group_divisor *= 8;
-            TRY(duck_run(engine->duck, "SET threads = 1", NULL, 0, err));
-        } else if (status == STATUS_OVERLOADED) {
+        /* The first retry also goes down to one thread, which helps even if row groups cannot shrink. */
+        bool can_use_less =
+            engine->row_group_divisor == 1 || row_group_rows(rewrite, copy) > min_row_group_rows(rewrite);
+
+        if (!can_use_less)
             return error_wrap(err, "the rewrite needs more memory or scratch space; raise memory-limit or "
                                    "scratch-limit");
-        } else {
-            return status == STATUS_UNAVAILABLE ? find_culprit(rewrite, copy->first, copy->end, err) : status;
-        }
+        engine->row_group_divisor *= ROW_GROUP_SHRINK_FACTOR;
+        TRY(duck_run(engine->duck, "SET threads = 1", NULL, 0, err));
     }
 }
 
@@ -147,8 +164,9 @@ bool output_is_reencoded(const struct rewrite *rewrite)
     return false;
 }
 
-/* DuckDB's row groups are as long as its memory allows. As deltas they may be so small that their metadata
- * would outweigh them, so they are joined. The splice holds one for each thread, and one more. */
+/* DuckDB's row groups are only as long as its memory allows. Encoded as deltas they may be so small that
+ * their metadata outweighs them, so they are joined. The splice holds one joined row group for each thread,
+ * and one more. */
 static int64_t max_joined_bytes(const struct rewrite *rewrite)
 {
     const struct engine_options *options = &rewrite->engine->options;
@@ -157,9 +175,7 @@ static int64_t max_joined_bytes(const struct rewrite *rewrite)
                (int64_t)duckdb_bytes(options) / ROW_GROUPS_IN_MEMORY / (options->threads + 1));
 }
 
-/* DuckDB writes a fixed as a byte array, a wide decimal in 16 bytes, a required field as optional,
- * nanoseconds with no zone, and neither checksums nor indexes. Nor can it be told a column's encoding. So its
- * pages are spliced into the file that is published. */
+/* Splices the pages of DuckDB's file into the file that is published. */
 static enum status finalize(struct rewrite *rewrite, struct error *err)
 {
     struct arena *arena = &rewrite->final_arena;
@@ -175,9 +191,10 @@ static enum status finalize(struct rewrite *rewrite, struct error *err)
     /* Its pages were all in DuckDB's memory, so none is too large. */
     splice.threads = (size_t)rewrite->engine->options.threads;
     splice.memory_bytes = (int64_t)splice.threads * 4 * GIB;
-    TRY(output_is_reencoded(rewrite)
-            ? parquet_splice_in_order(&splice, &source, max_joined_bytes(rewrite), err)
-            : parquet_splice_whole(&splice, &source, err));
+    if (output_is_reencoded(rewrite))
+        TRY(parquet_splice_in_order(&splice, &source, max_joined_bytes(rewrite), err));
+    else
+        TRY(parquet_splice_whole(&splice, &source, err));
     TRY(parquet_writer_finish(splice.writer, err));
     rewrite->final = splice.writer;
     return STATUS_OK;

@@ -1,4 +1,14 @@
-/* One task while the engine works on it, shared by this folder's files. */
+/* The state of an engine, and of the one task that it is working on. Only engine.c, input_check.c and this
+ * folder's files use it, all on the caller's thread.
+ *
+ * A file that DuckDB writes goes through three states:
+ *
+ *   copied      output_copy() has written it at `path`. It is only ever a scratch file.
+ *   final       output_finalize() has spliced it into `final`, which is in the form that the table needs.
+ *   published   output_publish() has checked it and given `final` to the storage.
+ *
+ * There is at most one final file at a time, and the next copy discards it. The splice writes final files
+ * directly. */
 #pragma once
 
 #include "engine/data_file.h"
@@ -9,9 +19,11 @@
 
 struct engine {
     struct engine_options options;
-    struct duck *duck;         /* NULL until a task needs it */
-    double size_ratio;         /* bytes written for each byte read */
-    double splice_size_ratio;  /* likewise */
+    struct duck *duck; /* NULL until a task needs it */
+
+    /* What one task learns here holds for the next ones too. */
+    double size_ratio;         /* bytes that DuckDB writes for each byte that it reads */
+    double splice_size_ratio;  /* likewise for the splice */
     bool without_dictionaries; /* after a negative zero, or a lack of memory */
     int64_t row_group_divisor; /* row groups are this many times smaller, after a lack of memory */
 };
@@ -24,9 +36,9 @@ struct rewrite {
     struct columns columns;
     struct write_options options;
     struct parquet_layout layout; /* of the outputs */
-    size_t published;             /* files, with those that are no longer in the result */
+    size_t published;             /* counts files, even those that the splice has given up */
     struct live_scan input;
-    struct scan *scan;      /* whose rows become the outputs: the input's, or those of a file to be cut */
+    struct scan *scan;      /* whose rows become the outputs: the input's, or a scratch file's */
     struct orderer orderer; /* with no ordering where the engine does not order the rows itself */
     const char *folder;
     const char *path; /* of the file being written */
@@ -57,8 +69,8 @@ struct copy {
     const char *rows;     /* a SELECT */
     const char *order_by; /* or NULL */
     int64_t first, end;   /* the rows of the scan that it reads */
-    bool will_be_split;   /* so its row groups are small beside the target size */
-    bool has_fallback;    /* so a lack of memory is not met with smaller row groups */
+    bool will_be_split;   /* its row groups must then be much smaller than the target size */
+    bool has_fallback;    /* the caller handles a lack of memory, so smaller row groups are not tried */
 };
 
 /* output_file.c */
@@ -67,7 +79,7 @@ struct copy {
 enum status output_file_open(const struct rewrite *rewrite, struct arena *arena, struct splice *splice,
                              struct error *err) MUST_CHECK;
 
-/* Describes that file, which is finished and must have so many rows, and moves it into the table. */
+/* Describes that file, which is finished and must have `row_count` rows, and moves it into the table. */
 enum status output_file_publish(struct rewrite *rewrite, const struct parquet_writer *writer,
                                 enum file_content content, int64_t row_count, struct error *err) MUST_CHECK;
 
@@ -85,7 +97,7 @@ enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double
  * of the output's. */
 bool output_is_reencoded(const struct rewrite *rewrite);
 
-/* Makes rewrite->final of that file, unless it is there. The next copy, or publishing, ends it. */
+/* Makes rewrite->final from that file, unless that has been done. */
 enum status output_finalize(struct rewrite *rewrite, struct error *err) MUST_CHECK;
 void output_discard_final(struct rewrite *rewrite);
 
@@ -101,12 +113,12 @@ enum status output_estimate_bytes(struct rewrite *rewrite, double *bytes, struct
 enum status output_sorted(struct rewrite *rewrite, const char *rows, struct row_counts *counts,
                           struct error *err) MUST_CHECK;
 
-/* cutting.c */
+/* splitting.c */
 
-/* Publishes the file at rewrite->path, which must have so many rows, in as many parts as that takes. */
+/* Publishes the file at rewrite->path, which must have `row_count` rows, as files of the target size. */
 enum status output_split(struct rewrite *rewrite, int64_t row_count, struct error *err) MUST_CHECK;
 
-/* Cuts the scan's rows into files of the target size, and publishes them. */
+/* Writes ranges of the scan's rows as files of the target size, and publishes them. */
 enum status output_in_ranges(struct rewrite *rewrite, struct error *err) MUST_CHECK;
 
 /* vector_output.c: writes a deletion vector for each of the group's files that has position deletes and no

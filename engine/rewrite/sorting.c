@@ -1,6 +1,7 @@
-/* Writing rows in order, however many they are. DuckDB's own spilling needs memory in proportion to the rows'
- * width and number. So rows beyond that are dealt into scratch files by ranges of the sort key, each range is
- * ordered by itself, and the results are joined. */
+/* Writes rows in order, however many they are. Even when it spills, DuckDB's sort needs memory in proportion
+ * to the rows' width and number, and fails under a small limit. So rows beyond that are partitioned into
+ * scratch files by ranges of the sort key. Each range is sorted by itself, or partitioned again, and the
+ * results are joined. */
 #include "engine/rewrite/rewrite.h"
 
 #include "base/files.h"
@@ -12,11 +13,14 @@
 /* No column of a file has a hyphen in its name. */
 #define RANGE_COLUMN "key-range"
 
+/* Ranges are chosen from a sample, so some come out larger than planned. */
+#define RANGE_SIZE_MARGIN 1.5
+
 enum {
     MERGED_ROWS = 122880, /* that DuckDB holds at a time in a sort that spills */
     COPIES_IN_A_SORT = 4, /* of the rows that it holds */
     COPIES_IN_PARTITIONING = 16,
-    MAX_SPILL_RATIO = 6,
+    MAX_SPILL_RATIO = 6, /* of the rows' size to the memory, beyond which DuckDB is not asked to spill */
     MIN_RANGES = 4,
     MAX_RANGES = 64,
     MAX_DEPTH = 8,
@@ -98,19 +102,18 @@ static enum status partition_in_one_pass(struct rewrite *rewrite, const struct p
                                          double memory, const char *folder, struct error *err)
 {
     struct buffer *sql = buffer_in(rewrite->columns.arena);
+    double thread_bytes = memory / (double)rewrite->engine->options.threads;
+    double buffered_rows = MAX(thread_bytes / COPIES_IN_A_SORT / 2 / scan_row_bytes(portion->scan), 1);
 
     buffer_printf(sql,
                   "SET partitioned_write_flush_threshold = %.0f; SET partitioned_write_max_open_files = %d; "
                   "COPY (SELECT *, %s AS \"" RANGE_COLUMN "\" FROM (%s)) TO ",
-                  MAX(memory / (double)rewrite->engine->options.threads / COPIES_IN_A_SORT / 2 /
-                          scan_row_bytes(portion->scan),
-                      1),
-                  2 * MAX_RANGES, orderer_range(&rewrite->orderer), portion->rows);
+                  buffered_rows, 2 * MAX_RANGES, orderer_range(&rewrite->orderer), portion->rows);
     return copy_to_scratch(rewrite, sql, folder, "PARTITION_BY (\"" RANGE_COLUMN "\")",
                            range_group_rows(portion->scan, memory), err);
 }
 
-/* Reads all rows for each range, and so holds the vectors of only one. */
+/* Reads all the rows once for each range, and so holds the vectors of only one range at a time. */
 static enum status partition_range_by_range(struct rewrite *rewrite, const struct portion *portion,
                                             double memory, const char *folder, struct error *err)
 {
@@ -119,13 +122,13 @@ static enum status partition_range_by_range(struct rewrite *rewrite, const struc
     TRY(files_remove_folder(folder, err));
     TRY(duck_run(rewrite->engine->duck, "SET threads = 1", NULL, 0, err));
     for (size_t i = 0; i < orderer_range_count(&rewrite->orderer); i++) {
-        const char *home = range_folder(arena, folder, i);
+        const char *range_path = range_folder(arena, folder, i);
         struct buffer *sql = buffer_in(arena);
 
-        TRY(files_make_folder_unsynced(home, err));
+        TRY(files_make_folder_unsynced(range_path, err));
         buffer_printf(sql, "COPY (FROM (FROM (%s) OFFSET 0) WHERE %s = %zu) TO ", portion->rows,
                       orderer_range(&rewrite->orderer), i);
-        TRY(copy_to_scratch(rewrite, sql, arena_printf(arena, "%s/data_0.parquet", home),
+        TRY(copy_to_scratch(rewrite, sql, arena_printf(arena, "%s/data_0.parquet", range_path),
                             "USE_TMP_FILE false", range_group_rows(portion->scan, memory), err));
         buffer_free(sql);
     }
@@ -140,8 +143,9 @@ static enum status partition_by_range(struct rewrite *rewrite, const struct port
 
     if (status == STATUS_OVERLOADED)
         status = partition_range_by_range(rewrite, portion, memory, folder, err);
-    return status == STATUS_OVERLOADED ? error_wrap(err, "the sort needs more memory; raise memory-limit")
-                                       : status;
+    if (status == STATUS_OVERLOADED)
+        return error_wrap(err, "the sort needs more memory; raise memory-limit");
+    return status;
 }
 
 /* A range with no rows has no folder, and gives an empty scan. */
@@ -153,8 +157,11 @@ static enum status open_range(struct rewrite *rewrite, const char *folder, struc
     struct planned_file *files = NULL;
     struct parquet_footer footer;
 
-    for (const char *path;
-         access(path = arena_printf(arena, "%s/data_%zu.parquet", folder, input.count), F_OK) == 0;) {
+    for (;;) {
+        const char *path = arena_printf(arena, "%s/data_%zu.parquet", folder, input.count);
+
+        if (access(path, F_OK) != 0)
+            break;
         enum status status = parquet_read_footer(&scratch, path, &footer, err);
 
         arena_release(&scratch);
@@ -175,7 +182,7 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
     const char *folder = arena_printf(arena, "%s/ranges-%d", rewrite->folder, sorting->folder_count++);
     double affordable =
         memory / COPIES_IN_A_SORT / ((double)range_group_rows(scan, memory) * scan_row_bytes(scan));
-    double wanted = MIN(ceil(scan->memory_bytes * COPIES_IN_A_SORT * 1.5 / memory), affordable);
+    double wanted = MIN(ceil(scan->memory_bytes * COPIES_IN_A_SORT * RANGE_SIZE_MARGIN / memory), affordable);
 
     TRY(rewrite_check_scratch(rewrite, scan->memory_bytes, err));
     TRY(orderer_divide(&rewrite->orderer, rewrite->engine->duck, scan_sql(scan, 0, scan->row_count),
@@ -186,14 +193,15 @@ static enum status write_by_ranges(struct sorting *sorting, const struct portion
     if (portion->depth == 0)
         sorting->counts = duck_row_counts(rewrite->engine->duck);
     for (size_t i = 0; i < count; i++) {
-        const char *home = range_folder(arena, folder, i);
-        struct portion range = {ARENA_NEW(arena, struct scan), NULL, portion->depth + 1, i % 2 == 1};
+        const char *range_path = range_folder(arena, folder, i);
+        struct portion range = {
+            .scan = ARENA_NEW(arena, struct scan), .depth = portion->depth + 1, .has_one_key = i % 2 == 1};
 
-        TRY(open_range(rewrite, home, range.scan, err));
+        TRY(open_range(rewrite, range_path, range.scan, err));
         range.rows = scan_sql(range.scan, 0, range.scan->row_count);
         if (range.scan->row_count > 0)
             TRY(write_portion(sorting, &range, err));
-        TRY(files_remove_folder(home, err));
+        TRY(files_remove_folder(range_path, err));
     }
     return STATUS_OK;
 }

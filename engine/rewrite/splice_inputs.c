@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/parallel.h"
+#include "engine/scan/row_lineage.h"
 #include "formats/iceberg/name_mapping.h"
 
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 enum {
     SMALL_FILE_BYTES = 64 * KIB, /* is read once and held, since each column would open it again */
     FILES_PER_THREAD = 16,
+    MEMORY_PARTS = 5, /* small files may take one such part of the engine's memory, and footers another */
 };
 
 /* One thread's share of the files. */
@@ -22,6 +24,7 @@ struct opener {
     size_t index; /* of the file at hand */
 };
 
+/* Shared by the threads. Each writes only its own opener and its own files' sources, so there is no lock. */
 struct opening {
     const struct parquet_layout *layout;
     const struct scan_input *input;
@@ -40,11 +43,12 @@ static enum status read_footer(struct opener *opener, struct arena *scratch, con
 
     buffer_resize(&opener->content, 0);
     TRY(files_open(path, &file, &size, err));
-    enum status status =
-        size <= SMALL_FILE_BYTES
-            ? files_read_at(file, 0, buffer_reserve(&opener->content, (size_t)size), (size_t)size, err)
-            : parquet_read_open_footer(scratch, file, size, footer, err);
+    enum status status;
 
+    if (size <= SMALL_FILE_BYTES)
+        status = files_read_at(file, 0, buffer_reserve(&opener->content, (size_t)size), (size_t)size, err);
+    else
+        status = parquet_read_open_footer(scratch, file, size, footer, err);
     close(file);
     if (status != STATUS_OK || size > SMALL_FILE_BYTES)
         return status;
@@ -55,7 +59,8 @@ static enum status read_footer(struct opener *opener, struct arena *scratch, con
 static enum status find_matches(struct opener *opener, const struct parquet_footer *footer,
                                 const struct column_match **matches, struct error *err)
 {
-    if ((*matches = map_get(opener->matches, footer->encoded_schema)))
+    *matches = map_get(opener->matches, footer->encoded_schema);
+    if (*matches)
         return STATUS_OK;
     TRY(parquet_match(&opener->kept, opener->opening->layout, &footer->root, matches, err));
     /* Only the name mapping tells whether such a column may be left out. */
@@ -76,8 +81,8 @@ static const struct numbering *inherited_lineage(struct arena *arena, const stru
 {
     struct numbering *numberings = ARENA_ARRAY(arena, struct numbering, 2);
 
-    numberings[0] = (struct numbering){file->first_row_id.value, 1};
-    numberings[1] = (struct numbering){file->sequence_number, 0};
+    numberings[NUMBERING_ROW_ID - 1] = (struct numbering){file->first_row_id.value, 1};
+    numberings[NUMBERING_SEQUENCE_NUMBER - 1] = (struct numbering){file->sequence_number, 0};
     return numberings;
 }
 
@@ -149,9 +154,12 @@ static enum status fetch(struct arena *arena, struct scan_input *input, struct t
     for (size_t i = 0; i < input->count; i++)
         files[i] = (struct transfer){input->files[i].path, remote ? scan_fetched_path(input, i) : NULL,
                                      input->files[i].size_bytes};
-    enum status status = remote ? storage_fetch(storage, files, input->count, &failed, err)
-                                : storage_locate(storage, arena, files, input->count, &failed, err);
+    enum status status;
 
+    if (remote)
+        status = storage_fetch(storage, files, input->count, &failed, err);
+    else
+        status = storage_locate(storage, arena, files, input->count, &failed, err);
     input->fetched = remote && status == STATUS_OK;
     *culprit = status == STATUS_OK ? NULL : input->files[failed].path;
     return status;
@@ -169,8 +177,8 @@ enum status splice_inputs_open(const struct rewrite *rewrite, struct arena *aren
                               .sources = ARENA_ARRAY(arena, struct parquet_source, input->count),
                               .openers = ARENA_ARRAY(arena, struct opener, threads),
                               .opener_count = threads,
-                              .room_for_content = options->memory_bytes / 5,
-                              .room_for_footers = options->memory_bytes / 5};
+                              .room_for_content = options->memory_bytes / MEMORY_PARTS,
+                              .room_for_footers = options->memory_bytes / MEMORY_PARTS};
 
     *inputs = (struct splice_inputs){.sources = opening.sources};
     TRY(fetch(arena, input, files, &inputs->culprit, err));

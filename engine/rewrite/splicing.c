@@ -1,6 +1,6 @@
-/* Dealing a group's rows out to spliced files of the target size. How many bytes a row takes shows only when
- * it has been written: so a file that is still too small is given more, and one that is too large is begun
- * again. */
+/* Divides a group's rows among spliced files of the target size. How many bytes a row takes shows only when
+ * it has been written. So a file that is still too small is given more rows, and one that is too large is
+ * begun again. */
 #include "engine/rewrite/splice_inputs.h"
 #include "engine/scan/input_encodings.h"
 
@@ -37,8 +37,8 @@ static bool rest_fits(const struct file_draft *draft, double room)
     return room >= 0;
 }
 
-/* Adds rows for about `wanted` of the inputs' bytes, and one at least. A row group is cut only if less than
- * `needed` comes before it. */
+/* Adds rows for about `wanted` of the inputs' bytes, and one at least. An input's row group is split only if
+ * the rows before it have fewer bytes than `needed`. */
 static enum status add_rows(struct file_draft *draft, double needed, double wanted, double size_ratio,
                             struct error *err)
 {
@@ -52,7 +52,9 @@ static enum status add_rows(struct file_draft *draft, double needed, double want
         double left = (double)(group->row_count - end->row), room = (wanted - bytes) / row_bytes(group);
 
         whole = left <= MAX(room, 1);
-        if (count > 0 && (room < 1 || (!whole && bytes >= needed)))
+        bool splits_needlessly = !whole && bytes >= needed;
+
+        if (count > 0 && (room < 1 || splits_needlessly))
             break;
         int64_t rows = (int64_t)CLAMP(room, 1, left);
 
@@ -69,19 +71,21 @@ static enum status fill(struct file_draft *draft, const struct settings *setting
                         struct error *err)
 {
     struct parquet_writer *writer = draft->splice.writer;
-    double least = (double)settings_min_bytes(settings), size = 0;
+    double min_size = (double)settings_min_bytes(settings), size = 0;
 
     while (draft->end.group < draft->inputs->group_count) {
         bool last = rest_fits(draft, (max_file_bytes(settings) - size) / *size_ratio);
         double before = draft->input_bytes, start = size;
 
-        if (!last && size >= least && size > 0)
+        if (!last && size >= min_size && size > 0)
             break;
-        TRY(add_rows(draft, ((least + aimed_file_bytes(settings)) / 2 - size) / *size_ratio,
-                     last ? INFINITY : (aimed_file_bytes(settings) - size) / *size_ratio, *size_ratio, err));
+        double needed = ((min_size + aimed_file_bytes(settings)) / 2 - size) / *size_ratio;
+        double wanted = last ? INFINITY : (aimed_file_bytes(settings) - size) / *size_ratio;
+
+        TRY(add_rows(draft, needed, wanted, *size_ratio, err));
         size = (double)parquet_writer_finished_size(writer);
         /* A small remainder is mostly footer, and says little of the next file. */
-        if (!last || size >= least)
+        if (!last || size >= min_size)
             *size_ratio = (size - start) / (draft->input_bytes - before);
     }
     return parquet_writer_finish(writer, err);
@@ -121,7 +125,8 @@ static enum status write_files(struct rewrite *rewrite, const struct scan_input 
         if (draft.splice.culprit)
             inputs->culprit = input->files[draft.splice.culprit - inputs->sources].path;
         TRY(status);
-        tries = rewrite->published > published ? 0 : tries;
+        if (rewrite->published > published)
+            tries = 0;
     }
     return STATUS_OK;
 }
@@ -141,9 +146,12 @@ enum status output_spliced(struct rewrite *rewrite, struct scan_input *input, st
         return status;
     if (status == STATUS_CORRUPT || status == STATUS_NOT_FOUND)
         return scan_blame(rewrite->scan, inputs.culprit, err);
+    if (status == STATUS_UNAVAILABLE)
+        return error_wrap(err, "file %s", inputs.culprit);
     if (status != STATUS_UNSUPPORTED)
-        return status == STATUS_UNAVAILABLE ? error_wrap(err, "file %s", inputs.culprit) : status;
-    /* What has been published is in no commit, and goes with the job's other loose files. */
+        return status;
+    /* DuckDB starts over. What has been published so far is in no commit, and is deleted with the job's other
+     * uncommitted files. */
     *rewrite->result = (struct rewrite_result){
         .obstacle = arena_printf(rewrite->arena, "file %s: %s", inputs.culprit, err->message)};
     return STATUS_OK;

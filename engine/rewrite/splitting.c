@@ -1,8 +1,10 @@
-/* Cutting rows into files of the target size. DuckDB's own FILE_SIZE_BYTES reorders rows, so it is not used.
+/* Splits rows into files of the target size. DuckDB's own FILE_SIZE_BYTES reorders rows, so it is not used.
  *
- * Rows whose order is known beforehand are cut as they are written: each output is one COPY of a range,
- * chosen by how the inputs' bytes have shrunk or grown so far. Others are written as one file, whose row
- * groups are then dealt out. */
+ * Rows whose order is known beforehand are split as they are written. Each output is one COPY of a range,
+ * whose length is chosen by the ratio of output bytes to input bytes so far. Other rows are written as one
+ * scratch file, whose row groups are then copied into the outputs as they are.
+ *
+ * Sorted outputs do not overlap in the leading sort key, unless one value fills over a fifth of a file. */
 #include "engine/rewrite/rewrite.h"
 
 #include "formats/parquet/join.h"
@@ -10,7 +12,7 @@
 #include <unistd.h>
 
 enum {
-    SPLIT_SLACK_PARTS = 5, /* a cut may move back by one such part of a file */
+    SPLIT_SLACK_PARTS = 5, /* a file's end may move back by a fifth of its rows */
 };
 
 static void name_file(struct rewrite *rewrite, const char *role)
@@ -19,16 +21,16 @@ static void name_file(struct rewrite *rewrite, const char *role)
                                  rewrite->result->count);
 }
 
-/* Moves a cut back to where the leading sort key changes, so that two files do not share a value of it. A
- * value with more rows than that allows is cut through. */
+/* Moves a file's end back to where the leading sort key changes, so that two files do not share a value of
+ * it. If the value has too many rows for that, the end stays. */
 static enum status align_split(struct rewrite *rewrite, int64_t first, int64_t *end, struct error *err)
 {
     const struct orderer *orderer = &rewrite->orderer;
     int64_t room = (*end - first) / SPLIT_SLACK_PARTS;
-    double alike = 0;
+    double same_key_rows = 0;
+    bool is_sorted = orderer->ordering && orderer->ordering->kind == ORDER_SORT;
 
-    if (!orderer->ordering || orderer->ordering->kind != ORDER_SORT || *end == rewrite->scan->row_count ||
-        room == 0)
+    if (!is_sorted || *end == rewrite->scan->row_count || room == 0)
         return STATUS_OK;
     const char *key = orderer_key(orderer, 1);
 
@@ -37,8 +39,9 @@ static enum status align_split(struct rewrite *rewrite, int64_t first, int64_t *
                               "SELECT count(*) FROM (%s) WHERE %s = (SELECT %s FROM (%s))",
                               scan_sql(rewrite->scan, *end - room, *end), key, key,
                               scan_sql(rewrite->scan, *end, *end + 1)),
-                 &alike, 1, err));
-    *end -= (int64_t)alike < room ? (int64_t)alike : 0;
+                 &same_key_rows, 1, err));
+    if ((int64_t)same_key_rows < room)
+        *end -= (int64_t)same_key_rows;
     return STATUS_OK;
 }
 
@@ -47,16 +50,15 @@ static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *
 {
     const struct scan *scan = rewrite->scan;
     const struct settings *settings = &rewrite->task->configured->settings;
-    double least = (double)settings_min_bytes(settings), most = max_file_bytes(settings);
+    double min_size = (double)settings_min_bytes(settings), max_size = max_file_bytes(settings);
     double aim = aimed_file_bytes(settings), *size_ratio = &rewrite->engine->size_ratio;
     int64_t tried = first;
 
     for (int tries = 0; tries < MAX_SIZING_TRIES; tries++) {
         double size;
+        bool rest_fits = scan_bytes(scan, first, scan->row_count) * *size_ratio <= max_size;
 
-        *end = scan_bytes(scan, first, scan->row_count) * *size_ratio <= most
-                   ? scan->row_count
-                   : scan_end_after(scan, first, aim / *size_ratio);
+        *end = rest_fits ? scan->row_count : scan_end_after(scan, first, aim / *size_ratio);
         TRY(align_split(rewrite, first, end, err));
         if (*end == tried)
             break;
@@ -69,11 +71,13 @@ static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *
             size = (double)rewrite->final->size;
         }
 
-        bool last = *end == scan->row_count;
-        /* A small remainder is mostly footer, and says little of the next file. */
-        if (!last || size >= least)
+        bool is_last = *end == scan->row_count, is_small = size < min_size;
+        /* A small remainder is mostly footer, so its size says little about the next file's. */
+        if (!(is_last && is_small))
             *size_ratio = size / scan_bytes(scan, first, *end);
-        if (size <= most && (last || size >= least))
+        bool is_large_enough = is_last || !is_small;
+
+        if (is_large_enough && size <= max_size)
             break;
     }
     return STATUS_OK;
@@ -114,8 +118,8 @@ static double written_bytes(const struct parquet_writer *final, size_t group)
     return bytes;
 }
 
-/* Each row group of the product is one or more of the file's, which share its bytes and its part of the
- * metadata. */
+/* Each row group of the final file is made of one or more of DuckDB's. They share its bytes, and its part of
+ * the metadata, in proportion to their own sizes. */
 static void take_final_sizes(const struct parquet_writer *final, const struct parquet_footer *footer,
                              struct sizes *sizes)
 {
@@ -137,8 +141,8 @@ static void take_final_sizes(const struct parquet_writer *final, const struct pa
 }
 
 /* Whether a file that stops a row group short of the target is still large enough. */
-static bool is_fine_enough(const struct settings *settings, const struct parquet_footer *footer,
-                           const struct sizes *sizes)
+static bool has_small_row_groups(const struct settings *settings, const struct parquet_footer *footer,
+                                 const struct sizes *sizes)
 {
     double room = aimed_file_bytes(settings) - (double)settings_min_bytes(settings);
 
@@ -154,7 +158,7 @@ static int64_t next_split(const struct settings *settings, const struct parquet_
                           const struct sizes *sizes, int64_t first)
 {
     double bytes = (double)footer->encoded_schema.size;
-    int64_t end = 0, cut = 0;
+    int64_t end = 0, split = 0;
 
     for (size_t i = 0; i < footer->row_group_count && bytes <= max_file_bytes(settings); i++) {
         const struct parquet_row_group *group = &footer->row_groups[i];
@@ -164,12 +168,14 @@ static int64_t next_split(const struct settings *settings, const struct parquet_
             continue;
         bytes +=
             sizes->group_bytes[i] * (double)MIN(end - first, group->row_count) / (double)group->row_count;
-        cut = bytes <= aimed_file_bytes(settings) || !cut ? end : cut;
+        /* A file takes one row group at least. */
+        if (split == 0 || bytes <= aimed_file_bytes(settings))
+            split = end;
     }
-    return bytes <= max_file_bytes(settings) ? end : cut;
+    return bytes <= max_file_bytes(settings) ? end : split;
 }
 
-/* A part of a row group has to be encoded anew. */
+/* Whole row groups are copied, but a part of one has to be written again. */
 static enum status write_part(struct rewrite *rewrite, int64_t first, int64_t end,
                               struct parquet_piece *piece, struct error *err)
 {
@@ -212,8 +218,8 @@ static enum status join_range(struct rewrite *rewrite, const struct parquet_piec
     return STATUS_OK;
 }
 
-/* Writes the scanned file's rows again. `size_ratio` is the outputs' bytes for each of that file's, and says
- * nothing of later inputs. */
+/* Writes the scratch file's rows again. `size_ratio` is the outputs' bytes for each byte of that file. It
+ * does not hold for later inputs, so it is taken out of the engine's ratio afterwards. */
 static enum status write_again_in_ranges(struct rewrite *rewrite, double size_ratio, struct error *err)
 {
     rewrite->engine->size_ratio = size_ratio;
@@ -250,7 +256,7 @@ enum status output_split(struct rewrite *rewrite, int64_t row_count, struct erro
                                        .count = 1},
                   err));
     rewrite->engine->size_ratio = 1;
-    if (!is_fine_enough(settings, &footer, &sizes))
+    if (!has_small_row_groups(settings, &footer, &sizes))
         return write_again_in_ranges(rewrite, sizes.file_bytes / (double)footer.file_bytes, err);
     for (int64_t first = 0, end; first < row_count; first = end) {
         end = next_split(settings, &footer, &sizes, first);

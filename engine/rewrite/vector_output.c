@@ -38,8 +38,10 @@ enum status output_vectors(struct rewrite *rewrite, struct error *err)
     TRY(positions_collect(scratch, rewrite->engine->duck, live_scan_deleted_rows(&rewrite->input), by_file,
                           err));
     for (size_t i = 0; i < task->group->count; i++) {
-        /* A vector that is there has replaced its file's position deletes already. */
-        if (by_file[i] && !(present && present->by_file[i]))
+        /* A file's stored vector has already replaced its position deletes. */
+        bool has_stored_vector = present && present->by_file[i];
+
+        if (by_file[i] && !has_stored_vector)
             add_vector(rewrite, &puffin, path, by_file[i], task->group->files[i].path);
     }
     if (rewrite->result->count == 0)

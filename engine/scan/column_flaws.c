@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "engine/duckdb/duck.h"
+#include "formats/parquet/encoders.h"
 #include "formats/parquet/page_header.h"
 #include "formats/parquet/statistics.h"
 #include "formats/parquet/value_search.h"
@@ -13,19 +15,19 @@ enum {
     JULIAN_DAY_OF_1970 = 2440588,
     NANOS_PER_MICRO = 1000,
     MICROS_PER_MILLI = 1000,
-    MAX_INT16_DIGITS = 4, /* of a decimal that DuckDB holds in 16 bits */
-    MAX_INT32_DIGITS = 9,
+
     CACHE_SLOTS = 1 << 16,
 };
 
 #define PAGE_FLAWS ((uint64_t)(FLAW_NANOSECONDS | FLAW_RANGE))
 #define MICROS_PER_DAY (DAY_MS * MICROS_PER_MILLI)
 
-/* The hash of a column of a file, with its flaws in the lowest bits. */
+/* What the pages of recently checked columns showed. Each slot is one atomic word, so there is no lock: a
+ * hash of the file and the column, with the flaws in place of its PAGE_FLAWS bits. */
 static _Atomic uint64_t cache[CACHE_SLOTS];
 
 struct range {
-    int64_t least, greatest;
+    int64_t min, max;
 };
 
 static struct range range_of_bits(int bits, bool is_unsigned)
@@ -35,8 +37,9 @@ static struct range range_of_bits(int bits, bool is_unsigned)
     return is_unsigned ? (struct range){0, 2 * half - 1} : (struct range){-half, half - 1};
 }
 
-/* False where DuckDB keeps every value that the column can store. Otherwise it keeps those in the range. An
- * unsigned value beyond the signed range has no one meaning: Java refuses it or reads it as negative. */
+/* Gives the range of values that DuckDB reads exactly, or false if it does so for every value that the column
+ * can store. An unsigned value beyond the signed range is outside it, since Java refuses it or reads it as
+ * negative. */
 static bool has_exact_range(const struct parquet_node *leaf, struct range *range)
 {
     bool is_decimal = leaf->meaning == MEANS_DECIMAL;
@@ -47,9 +50,9 @@ static bool has_exact_range(const struct parquet_node *leaf, struct range *range
         *range = range_of_bits(leaf->bits, leaf->is_unsigned);
     else if (parquet_is_wide_unsigned(leaf))
         *range = (struct range){0, leaf->physical == PARQUET_INT32 ? INT32_MAX : INT64_MAX};
-    else if (is_decimal && leaf->precision <= MAX_INT16_DIGITS)
+    else if (is_decimal && leaf->precision <= DUCK_INT16_DIGITS)
         *range = range_of_bits(16, false);
-    else if (is_decimal && leaf->precision <= MAX_INT32_DIGITS && leaf->physical == PARQUET_INT64)
+    else if (is_decimal && leaf->precision <= DUCK_INT32_DIGITS && leaf->physical == PARQUET_INT64)
         *range = range_of_bits(32, false);
     else if (leaf->meaning == MEANS_TIME && leaf->in_utc && !leaf->in_nanos)
         *range = (struct range){0, leaf->in_millis ? DAY_MS : MICROS_PER_DAY};
@@ -73,7 +76,7 @@ static void check_integers(void *context, const struct values *values)
         uint64_t bits = bytes_read_le(values->data + i * values->width, values->width);
         int64_t number = values->width == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
 
-        if (number < findings->range.least || number > findings->range.greatest)
+        if (number < findings->range.min || number > findings->range.max)
             findings->flaws |= FLAW_RANGE;
     }
 }
@@ -131,12 +134,14 @@ static bool misreads_bloom_filter(const struct parquet_node *leaf)
 
 static bool lacks_decoder(const struct parquet_node *leaf, const struct parquet_chunk *chunk)
 {
+    bool has_bit_packed = chunk->encodings & encoding_bit(ENCODING_BIT_PACKED);
+    bool has_rle = chunk->encodings & encoding_bit(ENCODING_RLE);
+    bool has_byte_split = chunk->encodings & encoding_bit(ENCODING_BYTE_SPLIT);
     /* Writers also list BIT_PACKED for the levels that a column does not have. */
-    bool has_packed_levels = leaf->has_levels && chunk->encodings & 1U << ENCODING_BIT_PACKED &&
-                             !(chunk->encodings & 1U << ENCODING_RLE);
+    bool has_packed_levels = leaf->has_levels && has_bit_packed && !has_rle;
+    bool splits_other_than_reals = has_byte_split && !parquet_is_real(leaf);
 
-    return chunk->codec == PARQUET_LZ4_HADOOP || has_packed_levels ||
-           (chunk->encodings & 1U << ENCODING_BYTE_SPLIT && !parquet_is_real(leaf));
+    return chunk->codec == PARQUET_LZ4_HADOOP || has_packed_levels || splits_other_than_reals;
 }
 
 uint8_t *column_flaws_in_footer(struct arena *arena, const struct parquet_footer *footer)
@@ -148,12 +153,13 @@ uint8_t *column_flaws_in_footer(struct arena *arena, const struct parquet_footer
         const struct parquet_node *leaf = footer->leaves[i];
         struct range range;
         bool may_leave_range = has_exact_range(leaf, &range) &&
-                               (statistics[i].least < range.least || statistics[i].greatest > range.greatest);
+                               (statistics[i].least < range.min || statistics[i].greatest > range.max);
 
         if (may_leave_range || leaf->physical == PARQUET_INT96)
             flaws[i] |= FLAW_UNCHECKED;
-        if (statistics[i].has_false_bounds || leaf->meaning == MEANS_FLOAT16 ||
-            (statistics[i].has_bloom_filter && misreads_bloom_filter(leaf)))
+        bool has_misread_filter = statistics[i].has_bloom_filter && misreads_bloom_filter(leaf);
+
+        if (statistics[i].has_false_bounds || leaf->meaning == MEANS_FLOAT16 || has_misread_filter)
             flaws[i] |= FLAW_STATISTICS;
         for (size_t j = 0; j < footer->row_group_count; j++) {
             if (lacks_decoder(leaf, &footer->row_groups[j].chunks[i]))

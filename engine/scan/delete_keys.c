@@ -20,20 +20,22 @@ static bool prune_to(struct arena *arena, const struct type *type, int id, struc
 static enum status key_of(struct arena *arena, const struct table *table, int id, struct delete_key *key,
                           struct error *err)
 {
-    const struct schema *home = table->schema;
+    const struct schema *found_in = table->schema;
     struct schema *schema = ARENA_NEW(arena, struct schema);
 
-    for (size_t i = table->schema_count; !schema_field(home, id) && i-- > 0;)
-        home = &table->schemas[i];
-    const struct field *field = schema_field(home, id);
+    /* A column that has been dropped is in an older schema. */
+    for (size_t i = table->schema_count; !schema_field(found_in, id) && i-- > 0;)
+        found_in = &table->schemas[i];
+    const struct field *field = schema_field(found_in, id);
 
     *key = (struct delete_key){.id = id};
     if (!field)
         return error_set(err, STATUS_UNSUPPORTED,
                          "it compares the column with id %d, which no schema of the table has", id);
     /* Readers do not agree on when two floats are equal. */
-    if (value_form(&field->type) == FORM_NONE || value_form(&field->type) == FORM_REAL ||
-        !prune_to(arena, &home->root, id, &schema->root))
+    bool is_comparable = value_form(&field->type) != FORM_NONE && value_form(&field->type) != FORM_REAL;
+
+    if (!is_comparable || !prune_to(arena, &found_in->root, id, &schema->root))
         return error_set(err, STATUS_UNSUPPORTED,
                          "it compares column %s, of type %s, which Sinter cannot do exactly",
                          field->full_name, field->type.name);

@@ -6,7 +6,8 @@
 #include "engine/scan/projection.h"
 #include "formats/iceberg/deletes.h"
 
-/* Begins the names that Sinter's SQL adds beside a table's own columns. */
+/* Begins the quoted names that Sinter's SQL adds beside a table's columns. The control character keeps them
+ * apart. */
 #define INTERNAL_NAME "\"\x01"
 
 struct delete_key {

@@ -1,6 +1,6 @@
-/* Applying more deletes than fit in memory. They are taken a part at a time, and the rows that each part
- * removes are marked in vectors, which need a bit for a row at most. Each part of the equality deletes costs
- * a scan of the key columns. */
+/* Applies more deletes than fit in memory. They are taken a part at a time, and the rows that each part
+ * removes are marked in deletion vectors, which need at most a bit for each row. Each part of the equality
+ * deletes costs one more scan of the key columns. */
 #include "engine/scan/live_scan.h"
 
 #include "engine/duckdb/instance.h"
@@ -8,6 +8,7 @@
 enum {
     MEMORY_PER_PART = 6, /* a part is held in a grouping and in a join, beside the scans */
     MIN_PART_ROWS = 16,
+    PART_SHRINK_FACTOR = 4,
 };
 
 struct marking {
@@ -18,13 +19,14 @@ struct marking {
 static void mark(void *context, duckdb_data_chunk chunk)
 {
     const struct marking *marking = context;
-    const int64_t *places = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
+    const int64_t *files = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 0));
     const int64_t *positions = duckdb_vector_get_data(duckdb_data_chunk_get_vector(chunk, 1));
 
     for (size_t row = 0, rows = duckdb_data_chunk_get_size(chunk); row < rows; row++) {
-        struct deletion_vector **vector = &marking->by_file[places[row]];
+        struct deletion_vector **vector = &marking->by_file[files[row]];
 
-        *vector = *vector ? *vector : deletion_vector_new(marking->arena);
+        if (!*vector)
+            *vector = deletion_vector_new(marking->arena);
         deletion_vector_add(*vector, positions[row]);
     }
 }
@@ -35,7 +37,8 @@ enum status positions_collect(struct arena *arena, struct duck *duck, const char
     return duck_visit(duck, sql, mark, &(struct marking){arena, by_file}, err);
 }
 
-/* A vector that is there has replaced its file's position deletes, so this comes before any other is made. */
+/* A file's stored vector replaces its position deletes, so those count only for files that have none. This
+ * must therefore run before equality deletes give further files a vector. */
 static enum status mark_position_deletes(struct live_scan *scan, struct duck *duck, struct error *err)
 {
     struct arena *arena = scan->data.columns->arena;
@@ -63,9 +66,12 @@ static enum status mark_equality_deletes(struct live_scan *scan, size_t index, s
         enum status status = positions_collect(scan->data.columns->arena, duck,
                                                live_scan_matches(scan, index), scan->vectors->by_file, err);
 
-        if (status == STATUS_OK)
+        if (status == STATUS_OK) {
             kind->first = kind->end;
-        else if (status != STATUS_OVERLOADED || (part /= 4) < MIN_PART_ROWS)
+            continue;
+        }
+        part /= PART_SHRINK_FACTOR;
+        if (status != STATUS_OVERLOADED || part < MIN_PART_ROWS)
             return status;
     }
     return STATUS_OK;
@@ -82,14 +88,16 @@ static bool deletes_fit(const struct live_scan *scan, const struct duck *duck)
 
 static enum status mark_deletes(struct live_scan *scan, struct duck *duck, struct error *err)
 {
-    if (!scan->vectors)
-        duck_add_vectors(duck, scan->vectors = vector_set_new(scan->data.columns->arena, scan->file_count));
+    if (!scan->vectors) {
+        scan->vectors = vector_set_new(scan->data.columns->arena, scan->file_count);
+        duck_add_vectors(duck, scan->vectors);
+    }
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
-        if (!*scan->deletes[i].signature)
+        if (!delete_scan_is_by_equality(&scan->deletes[i]))
             TRY(mark_position_deletes(scan, duck, err));
     }
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
-        if (*scan->deletes[i].signature)
+        if (delete_scan_is_by_equality(&scan->deletes[i]))
             TRY(mark_equality_deletes(scan, i, duck, err));
     }
     scan->delete_scan_count = 0;
@@ -104,6 +112,7 @@ enum status live_scan_fit_deletes(struct live_scan *scan, struct duck *duck, str
         return STATUS_OK;
     if (!duck->for_users)
         return mark_deletes(scan, duck, err);
+    /* Sinter's own instance has these off already. A user's needs them again for the query itself. */
     TRY(duck_run(duck, "SET disabled_optimizers = '" JOIN_OPTIMIZERS "'", NULL, 0, err));
 
     enum status status = mark_deletes(scan, duck, err);

@@ -1,5 +1,6 @@
-/* Which advanced encodings a rewrite's inputs have, column by column. Its outputs may have the same, since
- * whoever reads the table has to know them already. */
+/* Which advanced encodings (deltas and split bytes) a rewrite's inputs have, column by column. Its outputs
+ * may have the same, since whoever reads the table has to know them already. The splice measures which of the
+ * allowed ones is the smallest. Row lineage may have deltas if any other column has. */
 #pragma once
 
 #include "base/json.h"

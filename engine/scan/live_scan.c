@@ -19,6 +19,25 @@ static const char *signature_of(struct arena *arena, const struct delete_file *d
     return buffer_text(signature);
 }
 
+static struct delete_scan *find_delete_scan(const struct live_scan *scan, const char *signature)
+{
+    for (size_t i = 0; i < scan->delete_scan_count; i++) {
+        if (strcmp(scan->deletes[i].signature, signature) == 0)
+            return &scan->deletes[i];
+    }
+    return NULL;
+}
+
+static enum status add_keys(const struct scan_input *input, const struct delete_file *file,
+                            struct delete_scan *kind, struct delete_keys *all_keys, struct error *err)
+{
+    if (!delete_scan_is_by_equality(kind))
+        return STATUS_OK;
+    TRY(delete_keys_add(input->columns->arena, input->table, file, &kind->keys, err));
+    return delete_keys_add(input->columns->arena, input->table, file, all_keys, err);
+}
+
+/* Gives each Parquet delete file to the scan of its signature. Deletion vectors are not scanned. */
 static enum status group_deletes(struct live_scan *scan, const struct scan_input *input,
                                  const struct delete_set *deletes, struct delete_keys *all_keys,
                                  struct error *err)
@@ -27,19 +46,16 @@ static enum status group_deletes(struct live_scan *scan, const struct scan_input
 
     for (size_t i = 0; i < deletes->count; i++) {
         const struct delete_file *file = deletes->items[i];
-        const char *signature = signature_of(arena, file);
-        struct delete_scan *kind = scan->deletes;
 
         if (file->offset.present)
             continue;
-        while (kind && kind < scan->deletes + scan->delete_scan_count &&
-               strcmp(kind->signature, signature) != 0)
-            kind++;
-        if (!kind || kind == scan->deletes + scan->delete_scan_count) {
+        const char *signature = signature_of(arena, file);
+        struct delete_scan *kind = find_delete_scan(scan, signature);
+
+        if (!kind) {
             kind = ARENA_PUSH(arena, scan->deletes, scan->delete_scan_count);
             kind->signature = signature;
-            if (*signature && (delete_keys_add(arena, input->table, file, &kind->keys, err) != STATUS_OK ||
-                               delete_keys_add(arena, input->table, file, all_keys, err) != STATUS_OK))
+            if (add_keys(input, file, kind, all_keys, err) != STATUS_OK)
                 return scan_blame(&scan->data, file->file.path, err);
         }
         *ARENA_PUSH(arena, kind->files.items, kind->files.count) = file;
@@ -56,9 +72,11 @@ static enum status open_deletes(struct live_scan *scan, struct scan_input input,
 
     for (size_t i = 0; i < kind->files.count; i++)
         files[i] = kind->files.items[i]->file;
-    kind->columns =
-        columns_of(arena, *kind->signature ? ARENA_NEW(arena, struct schema) : position_delete_schema(arena),
-                   NAMES_FOR_FILES);
+    /* An equality delete file is read only for its keys, so its schema is empty. */
+    if (delete_scan_is_by_equality(kind))
+        kind->columns = columns_of(arena, ARENA_NEW(arena, struct schema), NAMES_FOR_FILES);
+    else
+        kind->columns = columns_of(arena, position_delete_schema(arena), NAMES_FOR_FILES);
     input.columns = &kind->columns;
     input.files = files;
     input.count = kind->files.count;
@@ -96,12 +114,17 @@ enum status live_scan_open(struct live_scan *scan, struct scan_input input, cons
         TRY(open_deletes(scan, input, i, err));
     for (size_t i = 0; deletes->count > 0 && i < input.count; i++)
         map_put(arena, scan->partitions, input.files[i].partition, &input.files[i]);
-    if (vector_set_read(arena, input.table->storage, input.files, input.count, deletes, &scan->vectors,
-                        &culprit, err) != STATUS_OK)
-        return culprit ? scan_blame(&scan->data, culprit, err) : err->status;
+    enum status status = vector_set_read(arena, input.table->storage, input.files, input.count, deletes,
+                                         &scan->vectors, &culprit, err);
+
+    if (culprit)
+        return scan_blame(&scan->data, culprit, err);
+    TRY(status);
     scan->joined = deletes->count > 0 || has_lineage(input.columns);
     input.keys = scan->joined ? keys : NULL;
-    return positions_only ? STATUS_OK : scan_open(&scan->data, &input, err);
+    if (positions_only)
+        return STATUS_OK;
+    return scan_open(&scan->data, &input, err);
 }
 
 struct strings live_scan_paths(const struct live_scan *scan)
@@ -119,7 +142,7 @@ struct strings live_scan_paths(const struct live_scan *scan)
     return paths;
 }
 
-/* A partition's number is the place of its first data file; -1 for one that has none. */
+/* A partition's number is the index of one of its data files; -1 for one that has none. */
 static long long partition_number(const struct live_scan *scan, struct bytes key)
 {
     const struct planned_file *first = map_get(scan->partitions, key);
@@ -133,7 +156,39 @@ static void add_numbers(struct buffer *sql, const struct buffer *numbers, const 
     buffer_printf(sql, ", unnest(CAST('[%s]' AS BIGINT[])) AS %s", buffer_text(numbers), name);
 }
 
-/* A row for each file: its place in the scan's input, its sequence number and its partition. */
+static void add_texts(struct buffer *sql, struct json *texts, const char *name)
+{
+    buffer_add_text(sql, ", unnest(from_json(");
+    sql_add_text(sql, json_print(texts));
+    buffer_printf(sql, ", '[\"VARCHAR\"]')) AS %s", name);
+}
+
+/* Each data file's path, in its canonical form and as its manifest spells it. */
+static void add_data_paths(const struct live_scan *scan, struct buffer *sql)
+{
+    struct arena *arena = scan->data.columns->arena;
+    struct json *canonical = json_new_array(arena), *uris = json_new_array(arena);
+
+    for (size_t i = 0; i < scan->file_count; i++) {
+        json_put_text(canonical, NULL, storage_canonical(arena, scan->files[i].path));
+        json_put_text(uris, NULL, scan->files[i].path);
+    }
+    add_texts(sql, canonical, "canonical");
+    add_texts(sql, uris, "uri");
+}
+
+/* The canonical path of the one data file that each position-delete file is for, or else an empty one. */
+static void add_targets(struct arena *arena, const struct delete_set *files, struct buffer *sql)
+{
+    struct json *targets = json_new_array(arena);
+
+    for (size_t i = 0; i < files->count; i++)
+        json_put_text(targets, NULL, files->items[i]->target ? files->items[i]->target : "");
+    add_texts(sql, targets, "canonical");
+}
+
+/* A subquery with a row for each of the delete files of `kind`, or with NULL for each data file. It has the
+ * file's index (`place`), sequence number, partition number (`part`), first row id and paths. */
 static void add_file_table(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
 {
     struct arena *arena = scan->data.columns->arena;
@@ -152,37 +207,19 @@ static void add_file_table(const struct live_scan *scan, const struct delete_sca
     add_numbers(sql, sequences, "sequence");
     add_numbers(sql, partitions, "part");
     add_numbers(sql, row_ids, "first_row_id");
-    if (kind && *kind->signature) {
-        buffer_add_byte(sql, ')');
-        return;
-    }
-    /* Positions have their one target's canonical path, or an empty one; data files have both spellings. */
-    for (int spelling = 0; spelling < (kind ? 1 : 2); spelling++) {
-        struct json *paths = json_new_array(arena);
-
-        for (size_t i = 0; i < count; i++) {
-            const char *target =
-                kind ? kind->files.items[i]->target : storage_canonical(arena, scan->files[i].path);
-
-            json_put_text(paths, NULL, spelling ? scan->files[i].path : target ? target : "");
-        }
-        buffer_add_text(sql, ", unnest(from_json(");
-        sql_add_text(sql, json_print(paths));
-        buffer_printf(sql, ", '[\"VARCHAR\"]')) AS %s", spelling ? "uri" : "canonical");
-    }
+    if (!kind)
+        add_data_paths(scan, sql);
+    else if (!delete_scan_is_by_equality(kind))
+        add_targets(arena, &kind->files, sql);
     buffer_add_byte(sql, ')');
 }
 
 static const struct delete_scan *positions_of(const struct live_scan *scan)
 {
-    for (size_t i = 0; i < scan->delete_scan_count; i++) {
-        if (!*scan->deletes[i].signature)
-            return &scan->deletes[i];
-    }
-    return NULL;
+    return find_delete_scan(scan, "");
 }
 
-/* The rows `d` of some delete files, with their files' facts `df`. */
+/* The rows `d` of some delete files, joined with the table `df` of those files. */
 static void add_delete_rows(const struct live_scan *scan, const struct delete_scan *kind, struct buffer *sql)
 {
     buffer_printf(sql, " FROM (%s) AS d JOIN ", scan_sql(&kind->scan, kind->first, kind->end));
@@ -216,7 +253,8 @@ static int by_path(const void *left, const void *right)
                   (*(const struct planned_file *const *)right)->path);
 }
 
-/* Until the rows are in order each path is only its rank, which takes a tenth of the memory. */
+/* While the rows are sorted, each path is replaced by its rank among the paths, which takes a tenth of the
+ * memory. */
 const char *live_scan_positions(const struct live_scan *scan)
 {
     struct arena *arena = scan->data.columns->arena;
@@ -287,8 +325,8 @@ static void add_equality_join(const struct live_scan *scan, size_t index, struct
                       i ? " AND " : "", index, kind->keys.items[i].id, kind->keys.items[i].id);
 }
 
-/* A row that has no lineage of its own takes it from its position before any delete, and from its file. In a
- * table that has had no commit since its upgrade there is none yet. */
+/* A row that stores no lineage inherits it from its file and from its position there, counting deleted rows
+ * too. In a table that has had no commit since its upgrade, files have none to pass on yet. */
 static void add_lineage(const struct columns *columns, struct buffer *sql)
 {
     const struct field *last = &columns->schema->root.fields[columns->schema->root.field_count - 1];
@@ -313,7 +351,7 @@ static void add_deleted(const struct live_scan *scan, struct buffer *sql)
         buffer_printf(sql, "e%td.pos IS NOT NULL, ", positions - scan->deletes);
     buffer_add_text(sql, "false)");
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
-        if (*scan->deletes[i].signature)
+        if (delete_scan_is_by_equality(&scan->deletes[i]))
             buffer_printf(sql, " OR coalesce(e%zu.sequence > f.sequence, false)", i);
     }
 }
@@ -331,7 +369,7 @@ static void add_marked_rows(const struct live_scan *scan, struct buffer *sql)
     add_file_table(scan, NULL, sql);
     buffer_add_text(sql, " AS f ON r." FILE_INDEX " = f.place");
     for (size_t i = 0; i < scan->delete_scan_count; i++) {
-        if (*scan->deletes[i].signature) {
+        if (delete_scan_is_by_equality(&scan->deletes[i])) {
             add_equality_join(scan, i, sql);
             continue;
         }
@@ -343,7 +381,7 @@ static void add_marked_rows(const struct live_scan *scan, struct buffer *sql)
     buffer_add_byte(sql, ')');
 }
 
-const char *live_scan_sql(const struct live_scan *scan, enum row_counting row_counting)
+const char *live_scan_sql(const struct live_scan *scan, enum row_counting counting)
 {
     const struct columns *columns = scan->data.columns;
     const struct type *row = &columns->schema->root;
@@ -356,7 +394,7 @@ const char *live_scan_sql(const struct live_scan *scan, enum row_counting row_co
         buffer_printf(sql, "%s%s", i ? ", " : "SELECT ", column_quoted(columns, &row->fields[i]));
     buffer_add_text(sql, " FROM ");
     add_marked_rows(scan, sql);
-    buffer_printf(sql, " WHERE NOT %s(" DELETED ")", row_counting == COUNTED ? COUNT_FUNCTION : "");
+    buffer_printf(sql, " WHERE NOT %s(" DELETED ")", counting == COUNTED ? COUNT_FUNCTION : "");
     if (file_rows < scan->data.row_count)
         buffer_printf(sql, " UNION ALL %s", scan_sql(&scan->data, file_rows, scan->data.row_count));
     return buffer_text(sql);

@@ -1,5 +1,12 @@
-/* A scan of data files without the rows that delete files remove. The deletes are joined in by DuckDB, or if
- * they are many, turned into deletion vectors first. */
+/* A scan of data files without the rows that delete files remove, for rewrites and queries alike.
+ *
+ * It is used in this order: live_scan_open() reads the footers and the deletion vectors, live_scan_check()
+ * binds it to a DuckDB instance, live_scan_fit_deletes() makes sure that the deletes fit in memory, and then
+ * its SQL can run. DuckDB joins the delete files in. If they are too many for that, they are turned into
+ * vectors in memory first.
+ *
+ * Those vectors are never stored. Equality deletes must not become position deletes in the table: another
+ * tool's rewrite, planned earlier, would then bring the rows back. */
 #pragma once
 
 #include "engine/duckdb/row_counts.h"
@@ -16,6 +23,11 @@ struct delete_scan {
     int64_t first, end; /* the rows of that scan which statements read */
 };
 
+static inline bool delete_scan_is_by_equality(const struct delete_scan *kind)
+{
+    return *kind->signature != '\0';
+}
+
 struct live_scan {
     struct scan data; /* its culprit may be a delete file */
     const struct planned_file *files;
@@ -23,7 +35,7 @@ struct live_scan {
     struct delete_scan *deletes; /* one for the positions, and one for each set of key columns */
     size_t delete_scan_count;
     struct vector_set *vectors; /* or NULL */
-    bool joined; /* each row meets its file's facts: there are deletes, or the columns include row lineage */
+    bool joined; /* rows are joined with their file's sequence number and more, for deletes or row lineage */
     struct map *partitions; /* their numbers, by key */
 };
 
@@ -44,26 +56,26 @@ enum row_counting {
     COUNTED, /* in a joined scan, each of the files' rows counts in duck_row_counts() */
 };
 
-/* A SELECT of the rows that are not deleted, in no certain order; rows that were added to the data's scan
- * too. */
-const char *live_scan_sql(const struct live_scan *scan, enum row_counting row_counting);
+/* A SELECT of the rows that are not deleted, in no certain order. It includes those from scan_add_rows(). */
+const char *live_scan_sql(const struct live_scan *scan, enum row_counting counting);
 
 /* A SELECT of the distinct file_path and pos that apply to the files, in that order. */
 const char *live_scan_positions(const struct live_scan *scan);
 
-/* The same as two BIGINTs, unordered and perhaps repeated: a file's place in the input, and a position that
- * is not negative. */
+/* A SELECT of the same rows as two BIGINTs: a file's index in the input, and a position that is not negative.
+ * They come in no order, and may repeat. */
 const char *live_scan_deleted_rows(const struct live_scan *scan);
 
 /* Likewise, the rows that one scan of equality deletes removes. */
 const char *live_scan_matches(const struct live_scan *scan, size_t index);
 
-/* delete_folding.c */
+/* delete_marking.c */
 
 /* After live_scan_check(): where the deletes would not fit in the instance's memory, replaces them with
  * deletion vectors. */
 enum status live_scan_fit_deletes(struct live_scan *scan, struct duck *duck, struct error *err) MUST_CHECK;
 
-/* Adds the positions that such a SELECT gives to the vectors of their places, making those that are NULL. */
+/* Adds the positions that such a SELECT gives to their files' vectors, and makes each vector that is still
+ * NULL. */
 enum status positions_collect(struct arena *arena, struct duck *duck, const char *sql,
                               struct deletion_vector **by_file, struct error *err) MUST_CHECK;

@@ -12,7 +12,8 @@ struct source {
     const struct json *mapping; /* the name mapping of its fields */
 };
 
-/* Each function sets *sql to its source's own SQL, the very pointer, where a cast is all that it needs. */
+/* Where a field needs nothing but a cast, these functions set *sql to the very pointer that is its source's
+ * SQL. Callers compare the pointers, to avoid rebuilding a nested value in which nothing has changed. */
 static enum status project(const struct projector *projector, const struct field *field, struct source source,
                            const char **sql, struct error *err);
 
@@ -40,65 +41,71 @@ static bool is_integer(const struct parquet_node *node, enum parquet_physical ph
     return node->physical == physical && (parquet_is_opaque(node) || node->meaning == MEANS_INTEGER);
 }
 
+static const char *as_stored_if(bool is_exact)
+{
+    return is_exact ? "" : NULL;
+}
+
+static const char *timestamp_conversion(const struct type *type, const struct parquet_node *node)
+{
+    bool zoned = type->kind == TYPE_TIMESTAMPTZ;
+    bool in_micros_or_millis = node->meaning == MEANS_TIMESTAMP && !node->in_nanos;
+
+    if (node->meaning == MEANS_DATE)
+        return as_stored_if(!zoned);
+    if (node->physical != PARQUET_INT96 && !in_micros_or_millis)
+        return NULL;
+    if (node->in_utc == zoned)
+        return "";
+    /* A cast between the two would go through a calendar. */
+    return zoned ? "epoch_us().make_timestamptz" : "epoch_us().make_timestamp";
+}
+
 /* The function that turns the stored values into the type's: "" for none, and NULL where none is exact. */
 static const char *conversion(const struct type *type, const struct parquet_node *node)
 {
-    bool plain = parquet_is_opaque(node) || node->meaning == MEANS_UUID,
-         zoned = type->kind == TYPE_TIMESTAMPTZ;
+    bool is_raw = parquet_is_opaque(node) || node->meaning == MEANS_UUID;
+    bool is_bytes = node->physical == PARQUET_BYTE_ARRAY || node->physical == PARQUET_FIXED;
+    bool is_float = node->physical == PARQUET_FLOAT || node->meaning == MEANS_FLOAT16;
+    bool is_in_nanos = node->meaning == MEANS_TIMESTAMP && node->in_nanos;
 
     switch (type->kind) {
     case TYPE_BOOLEAN:
-        return node->physical == PARQUET_BOOLEAN ? "" : NULL;
+        return as_stored_if(node->physical == PARQUET_BOOLEAN);
     case TYPE_INT:
+        return as_stored_if(is_integer(node, PARQUET_INT32));
     case TYPE_LONG:
-        return is_integer(node, PARQUET_INT32) || (type->kind == TYPE_LONG && is_integer(node, PARQUET_INT64))
-                   ? ""
-                   : NULL;
+        return as_stored_if(is_integer(node, PARQUET_INT32) || is_integer(node, PARQUET_INT64));
     case TYPE_FLOAT:
+        return as_stored_if(is_float);
     case TYPE_DOUBLE:
-        return node->physical == PARQUET_FLOAT || node->meaning == MEANS_FLOAT16 ||
-                       (type->kind == TYPE_DOUBLE && node->physical == PARQUET_DOUBLE)
-                   ? ""
-                   : NULL;
+        return as_stored_if(is_float || node->physical == PARQUET_DOUBLE);
     case TYPE_DATE:
-        return node->meaning == MEANS_DATE ? "" : NULL;
+        return as_stored_if(node->meaning == MEANS_DATE);
     case TYPE_TIME:
-        return node->meaning == MEANS_TIME && !node->in_nanos ? "" : NULL;
+        return as_stored_if(node->meaning == MEANS_TIME && !node->in_nanos);
     case TYPE_TIMESTAMP:
     case TYPE_TIMESTAMPTZ:
-        if (node->meaning == MEANS_DATE)
-            return zoned ? NULL : "";
-        if (node->physical != PARQUET_INT96 && (node->meaning != MEANS_TIMESTAMP || node->in_nanos))
-            return NULL;
-        if (node->in_utc == zoned)
-            return "";
-        /* A cast between the two would go through a calendar. */
-        return zoned ? "epoch_us().make_timestamptz" : "epoch_us().make_timestamp";
+        return timestamp_conversion(type, node);
     case TYPE_TIMESTAMP_NS:
+        return as_stored_if(is_in_nanos || node->meaning == MEANS_DATE);
     case TYPE_TIMESTAMPTZ_NS: /* the scan hides a stored zone from DuckDB */
-        return (node->meaning == MEANS_TIMESTAMP && node->in_nanos) ||
-                       (node->meaning == MEANS_DATE && type->kind == TYPE_TIMESTAMP_NS)
-                   ? ""
-                   : NULL;
+        return as_stored_if(is_in_nanos);
     case TYPE_DECIMAL:
-        return node->meaning == MEANS_DECIMAL && node->scale == type->scale &&
-                       node->precision <= type->precision
-                   ? ""
-                   : NULL;
+        return as_stored_if(node->meaning == MEANS_DECIMAL && node->scale == type->scale &&
+                            node->precision <= type->precision);
     case TYPE_STRING:
-        return node->physical != PARQUET_BYTE_ARRAY ? NULL
-               : node->meaning == MEANS_TEXT        ? ""
-               : plain                              ? "decode"
-                                                    : NULL;
+        if (node->physical != PARQUET_BYTE_ARRAY)
+            return NULL;
+        return is_raw ? "decode" : as_stored_if(node->meaning == MEANS_TEXT);
     case TYPE_BINARY:
-        return node->physical != PARQUET_BYTE_ARRAY && node->physical != PARQUET_FIXED ? NULL
-               : plain                                                                 ? ""
-               : node->meaning == MEANS_TEXT                                           ? "encode"
-                                                                                       : NULL;
-    case TYPE_FIXED: /* DuckDB writes one as a byte array, and such a file is read again to be cut */
-        return (node->physical == PARQUET_FIXED || node->physical == PARQUET_BYTE_ARRAY) && plain ? "" : NULL;
+        if (!is_bytes)
+            return NULL;
+        return node->meaning == MEANS_TEXT ? "encode" : as_stored_if(is_raw);
+    case TYPE_FIXED: /* DuckDB writes one as a byte array, and such a file is read again to be split */
+        return as_stored_if(is_bytes && is_raw);
     case TYPE_UUID:
-        return node->physical == PARQUET_FIXED && node->length == 16 && plain ? "" : NULL;
+        return as_stored_if(node->physical == PARQUET_FIXED && node->length == UUID_SIZE && is_raw);
     default:
         return NULL;
     }
@@ -156,8 +163,9 @@ static const char *child_sql(const struct projector *projector, struct source gr
 /* Positions give ids only at the top level, so Java finds no member of a struct, and reads it as null. */
 static bool is_lost_by_position(const struct projector *projector, const struct type *type)
 {
-    return projector->by_position && (type->kind == TYPE_STRUCT ||
-                                      (type->kind == TYPE_LIST && type->fields[0].type.kind == TYPE_STRUCT));
+    bool is_list_of_structs = type->kind == TYPE_LIST && type->fields[0].type.kind == TYPE_STRUCT;
+
+    return projector->by_position && (type->kind == TYPE_STRUCT || is_list_of_structs);
 }
 
 /* One field of a struct or of the row. `group.node` is NULL for a struct that the file lacks. *same is
@@ -168,11 +176,12 @@ static enum status project_member(const struct projector *projector, const struc
     const struct parquet_node *child = group_child_by_id(group.node, field);
     struct value value;
     bool in_partition = !child && partition_value(projector, field, &value);
+    /* For a primitive the partition's value comes before the name mapping. A struct may have other members.
+     */
+    bool is_constant = in_partition && !type_is_nested(&field->type);
 
     projector->notes->uses_partition |= in_partition;
-
-    if (!child && (!in_partition || type_is_nested(&field->type)) &&
-        !is_lost_by_position(projector, &field->type))
+    if (!child && !is_constant && !is_lost_by_position(projector, &field->type))
         child = group_child_by_name(group.node, group.mapping, field);
     if (!child || !group.node) {
         *same = false;
@@ -197,8 +206,11 @@ static enum status project_member(const struct projector *projector, const struc
 static enum status check_ids(const struct projector *projector, const struct parquet_node *group,
                              struct error *err)
 {
-    for (size_t i = 0;
-         group && (!projector->name_mapping || projector->by_position) && i < group->child_count; i++) {
+    bool has_table_mapping = projector->name_mapping && !projector->by_position;
+
+    if (!group || has_table_mapping)
+        return STATUS_OK;
+    for (size_t i = 0; i < group->child_count; i++) {
         if (group->children[i].field_id == PARQUET_NO_ID)
             return error_set(err, STATUS_UNSUPPORTED,
                              "its column %s has no field id, and the table has no " NAME_MAPPING_PROPERTY,
@@ -227,10 +239,11 @@ static enum status project_struct(const struct projector *projector, const struc
     }
     if (!source.node)
         *sql = arena_printf(arena, "struct_pack(%s)", buffer_text(members));
+    else if (same)
+        *sql = source.sql;
     else
-        *sql = same ? source.sql
-                    : arena_printf(arena, "CASE WHEN %s IS NULL THEN NULL ELSE struct_pack(%s) END",
-                                   source.sql, buffer_text(members));
+        *sql = arena_printf(arena, "CASE WHEN %s IS NULL THEN NULL ELSE struct_pack(%s) END", source.sql,
+                            buffer_text(members));
     return STATUS_OK;
 }
 
@@ -245,17 +258,18 @@ static void note_loss(const struct projector *projector, const struct field *fie
 static const struct parquet_node *repeated_child(const struct parquet_node *node,
                                                  enum parquet_meaning meaning)
 {
-    return node->meaning == meaning && node->child_count == 1 && node->children[0].repeated
-               ? &node->children[0]
-               : NULL;
+    if (node->meaning != meaning || node->child_count != 1)
+        return NULL;
+    return node->children[0].repeated ? &node->children[0] : NULL;
 }
 
 /* A list's element, or a map's key or value. */
 static enum status project_item(const struct projector *projector, const struct field *field,
                                 struct source source, const char **sql, struct error *err)
 {
-    if (source.node->field_id != field->id &&
-        (source.node->field_id != PARQUET_NO_ID || !projector->name_mapping))
+    bool is_mapped = source.node->field_id == PARQUET_NO_ID && projector->name_mapping;
+
+    if (source.node->field_id != field->id && !is_mapped)
         return error_set(err, STATUS_UNSUPPORTED, "its column %s does not have field id %d", field->full_name,
                          field->id);
     return project(projector, field, source, sql, err);
@@ -274,9 +288,10 @@ static enum status project_list(const struct projector *projector, const struct 
     if (source.node->is_disputed)
         note_loss(projector, field, "is a two-level list within a list or map, on which readers disagree");
     TRY(project_item(projector, element, inner(source, element, node->children, variable), &item, err));
-    *sql = item == variable
-               ? source.sql
-               : arena_printf(arena, "list_transform(%s, lambda %s: %s)", source.sql, variable, item);
+    if (item == variable)
+        *sql = source.sql;
+    else
+        *sql = arena_printf(arena, "list_transform(%s, lambda %s: %s)", source.sql, variable, item);
     return STATUS_OK;
 }
 
@@ -297,11 +312,13 @@ static enum status project_map(const struct projector *projector, const struct f
         TRY(project_item(projector, part, inner(source, part, &entry->children[i], stored), &parts[i], err));
         same &= parts[i] == stored;
     }
-    *sql = same ? source.sql
-                : arena_printf(arena,
-                               "map_from_entries(list_transform(map_entries(%s), lambda item%d: "
-                               "struct_pack(key := %s, value := %s)))",
-                               source.sql, field->id, parts[0], parts[1]);
+    if (same)
+        *sql = source.sql;
+    else
+        *sql = arena_printf(arena,
+                            "map_from_entries(list_transform(map_entries(%s), lambda item%d: "
+                            "struct_pack(key := %s, value := %s)))",
+                            source.sql, field->id, parts[0], parts[1]);
     return STATUS_OK;
 }
 
@@ -349,10 +366,10 @@ static enum status project_primitive(const struct projector *projector, const st
     if (!function || source.node->physical == PARQUET_GROUP)
         return mismatch(field, err);
     unsigned flaws = projector->flaws[source.node->leaf];
+    bool wants_bytes = field->type.kind == TYPE_FIXED || field->type.kind == TYPE_BINARY;
+    bool duckdb_converts = source.node->meaning == MEANS_FLOAT16 || source.node->meaning == MEANS_UUID;
 
-    projector->notes->reads_bytes[source.node->leaf] |=
-        (field->type.kind == TYPE_FIXED || field->type.kind == TYPE_BINARY) &&
-        (source.node->meaning == MEANS_FLOAT16 || source.node->meaning == MEANS_UUID);
+    projector->notes->reads_bytes[source.node->leaf] |= wants_bytes && duckdb_converts;
     if (flaws & FLAW_RANGE) {
         note_loss(projector, field, OUT_OF_RANGE);
         *sql = refusal(projector, field);
@@ -361,8 +378,8 @@ static enum status project_primitive(const struct projector *projector, const st
     if (flaws & FLAW_NANOSECONDS)
         note_loss(projector, field, "holds nanoseconds, and the table's type has only microseconds");
     *sql = convert(projector, field, source.node, source.sql, function);
-    /* The value stays. But DuckDB derives no statistics for a volatile expression, and pushes no condition
-     * through one. */
+    /* This wrapper never changes the value. But DuckDB derives no statistics for a volatile expression, and
+     * pushes no condition through one. */
     if (flaws & FLAW_STATISTICS)
         *sql = arena_printf(projector->columns->arena,
                             "coalesce(%s, CASE WHEN random() < 0 THEN error('') END)", *sql);

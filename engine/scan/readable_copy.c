@@ -2,8 +2,6 @@
 
 #include "base/files.h"
 #include "base/random.h"
-#include "engine/scan/column_flaws.h"
-#include "formats/parquet/transcode.h"
 
 #include <unistd.h>
 
@@ -12,7 +10,7 @@ static bool needs_transcoding(const struct original *original, const struct parq
     if (node->is_irregular)
         return true;
     if (node->physical != PARQUET_GROUP)
-        return original->reads_bytes[node->leaf] || original->flaws[node->leaf] & FLAW_ENCODING;
+        return original->reads_bytes[node->leaf] || original->actions[node->leaf] == ACTION_RECODE;
     for (size_t i = 0; i < node->child_count; i++) {
         if (needs_transcoding(original, &node->children[i]))
             return true;
@@ -30,25 +28,11 @@ static void hide_annotations(const struct original *original, struct parquet_nod
         hide_annotations(original, &node->children[i]);
 }
 
-/* The scan clears FLAW_ENCODING for a column that is not in use. DuckDB could not read its pages anyway. */
-static const enum column_action *choose_actions(const struct original *original)
-{
-    const uint8_t *stored_flaws = column_flaws_in_footer(original->arena, original->footer);
-    enum column_action *actions =
-        ARENA_ARRAY(original->arena, enum column_action, original->footer->leaf_count);
-
-    for (size_t i = 0; i < original->footer->leaf_count; i++) {
-        if (stored_flaws[i] & FLAW_ENCODING)
-            actions[i] = original->flaws[i] & FLAW_ENCODING ? ACTION_RECODE : ACTION_OMIT;
-    }
-    return actions;
-}
-
 static enum status transcode(struct readable_copies *copies, const struct original *original,
                              const char *from, const char *to, struct error *err)
 {
     struct parquet_footer *footer = original->footer;
-    struct transcoding transcoding = {from, footer, choose_actions(original), to, copies->cancel, INT64_MAX};
+    struct transcoding transcoding = {from, footer, original->actions, to, copies->cancel, INT64_MAX};
     int64_t size = 0;
 
     if (copies->max_bytes > 0)
@@ -70,14 +54,17 @@ static void remove_copy(void *path)
     unlink(path);
 }
 
-/* DuckDB cuts nanoseconds in UTC to microseconds, so in any copy they have no zone. */
+/* DuckDB cuts timestamps in nanoseconds to microseconds if they are in UTC. So a file with those needs a copy
+ * too, in which they have no zone. */
 enum status readable_copy_make(struct readable_copies *copies, const struct original *original,
                                const char **path, struct error *err)
 {
     bool transcodes = needs_transcoding(original, &original->footer->root);
     const char *from = *path;
 
-    if (!copies || (!transcodes && !parquet_has_nanos_in_utc(original->footer)))
+    if (!copies)
+        return STATUS_OK;
+    if (!transcodes && !parquet_has_nanos_in_utc(original->footer))
         return STATUS_OK;
     char *copy = arena_printf(copies->arena, "%s/copy-%s.parquet", copies->folder, random_uuid().text);
 

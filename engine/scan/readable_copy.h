@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/cancel.h"
-#include "formats/parquet/footer.h"
+#include "formats/parquet/transcode.h"
 
 struct readable_copies {
     struct arena *arena; /* they are removed with it */
@@ -18,10 +18,12 @@ struct readable_copies {
 struct original {
     struct arena *arena;           /* the footer's */
     struct parquet_footer *footer; /* its tree may be changed into the copy's */
-    const uint8_t *flaws;          /* by leaf, as in column_flaws.h */
-    const bool *reads_bytes;       /* by leaf, as in projection.h */
+    const enum column_action
+        *actions;            /* by leaf; one that is to be omitted does not itself call for a copy */
+    const bool *reads_bytes; /* by leaf, as in projection.h */
 };
 
-/* If the file at *path needs a copy, makes it and sets *path to that. With NULL for `copies`, none does. */
+/* If the file at *path needs a copy, makes it and sets *path to that. With NULL for `copies` it does nothing.
+ */
 enum status readable_copy_make(struct readable_copies *copies, const struct original *original,
                                const char **path, struct error *err) MUST_CHECK;

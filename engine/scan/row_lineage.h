@@ -9,6 +9,12 @@ enum {
     ID_LAST_UPDATED_SEQUENCE_NUMBER = 2147483539,
 };
 
+/* The `numbering` of those columns in a Parquet layout. The splice fills their gaps by it. */
+enum {
+    NUMBERING_ROW_ID = 1,
+    NUMBERING_SEQUENCE_NUMBER = 2,
+};
+
 /* The schema with those two columns at its end. */
 const struct schema *lineage_schema(struct arena *arena, const struct schema *schema);
 

@@ -13,6 +13,7 @@ enum {
     VALUE_OVERHEAD_BYTES = 16
 };
 
+/* How the files that are alike are read. One SELECT serves all of them. */
 struct layout {
     size_t number; /* in order of first use */
     const char *select_list;
@@ -149,9 +150,11 @@ static bool is_first_column(const struct scan_input *input, int64_t id)
     return row->field_count > 0 && row->fields[0].id == id;
 }
 
+/* Sets the projector's flaws. `actions` gets what a readable copy must do with each leaf that DuckDB cannot
+ * decode. */
 static enum status find_flaws(const struct scan_input *input, struct projector *projector,
                               struct arena *scratch, const char *path, struct parquet_footer *footer,
-                              struct error *err)
+                              enum column_action *actions, struct error *err)
 {
     uint8_t *flaws = column_flaws_in_footer(scratch, footer);
 
@@ -162,10 +165,14 @@ static enum status find_flaws(const struct scan_input *input, struct projector *
             int64_t id = column_id_of(projector, &footer->root, i);
 
             TRY(is_column_used(input, id, &used, err));
-            if (!used && !is_first_column(input, id))
+            bool is_read = used || is_first_column(input, id);
+
+            if (flaws[i] & FLAW_ENCODING)
+                actions[i] = is_read ? ACTION_RECODE : ACTION_OMIT;
+            if (!is_read)
                 flaws[i] &= (uint8_t)~FLAW_ENCODING;
         }
-        if (used && flaws[i] & FLAW_UNCHECKED)
+        if (used && (flaws[i] & FLAW_UNCHECKED))
             TRY(column_flaws_in_pages(scratch, projector->uri, path, footer, i, &flaws[i], err));
         flaws[i] &= (uint8_t)~FLAW_UNCHECKED;
         if (input->hides_real_bounds && parquet_is_real(footer->leaves[i]))
@@ -193,8 +200,10 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
         TRY(parquet_check_pages(file->path, &footer, err));
         input_encodings_add(scan->columns->arena, &scan->encodings, projector.name_mapping, &footer);
     }
+    enum column_action *actions = ARENA_ARRAY(scratch, enum column_action, footer.leaf_count);
+
     projector.uri = file->uri;
-    TRY(find_flaws(input, &projector, scratch, file->path, &footer, err));
+    TRY(find_flaws(input, &projector, scratch, file->path, &footer, actions, err));
     for (size_t i = 0; i < footer.row_group_count; i++) {
         const struct parquet_row_group *group = &footer.row_groups[i];
 
@@ -205,7 +214,7 @@ static enum status inspect(struct scan *scan, struct projector projector, struct
         }
     }
     TRY(find_layout(scan, input, projector, scratch, &footer, layouts, &file->layout, err));
-    struct original original = {scratch, &footer, projector.flaws, file->layout->reads_bytes};
+    struct original original = {scratch, &footer, actions, file->layout->reads_bytes};
 
     return readable_copy_make(input->copies, &original, &file->path, err);
 }
@@ -246,17 +255,19 @@ static enum status fetch(struct scan *scan, const struct scan_input *input, stru
     }
     if (input->fetched)
         return STATUS_OK;
-    enum status status =
-        input->folder ? storage_fetch(input->table->storage, transfers, input->count, &failed, err)
-                      : storage_locate(input->table->storage, arena, transfers, input->count, &failed, err);
+    enum status status;
 
+    if (input->folder)
+        status = storage_fetch(input->table->storage, transfers, input->count, &failed, err);
+    else
+        status = storage_locate(input->table->storage, arena, transfers, input->count, &failed, err);
     for (size_t i = 0; status == STATUS_OK && !input->folder && i < input->count; i++) {
         if (find_in_place(arena, transfers[i].path, &scan->files[i], err) != STATUS_OK)
             return scan_blame(scan, scan->files[i].uri, err);
     }
-    return status == STATUS_NOT_FOUND || status == STATUS_UNSUPPORTED
-               ? scan_blame(scan, input->files[failed].path, err)
-               : status;
+    if (status == STATUS_NOT_FOUND || status == STATUS_UNSUPPORTED)
+        return scan_blame(scan, input->files[failed].path, err);
+    return status;
 }
 
 static int by_layout(const void *left, const void *right)
@@ -301,7 +312,10 @@ enum status scan_open(struct scan *scan, const struct scan_input *input, struct 
         enum status status = inspect(scan, projector, &scratch, layouts, input, &scan->files[i], err);
         arena_release(&scratch);
         TRY(cancel_check(input->cancel, err));
-        if (status == STATUS_UNAVAILABLE || (input->copies && input->copies->is_full))
+        bool scratch_is_full = input->copies && input->copies->is_full;
+
+        /* Neither of these is the file's fault. */
+        if (status == STATUS_UNAVAILABLE || scratch_is_full)
             return error_wrap(err, "file %s", files[i].path);
         if (status != STATUS_OK)
             return scan_blame(scan, files[i].path, err);
@@ -330,8 +344,8 @@ static int64_t rows_within(const struct scan_file *file, int64_t first, int64_t 
     return MAX(MIN(end, file->first_row + file->row_count) - MAX(first, file->first_row), 0);
 }
 
-/* Adds a SELECT for one file that the range cuts, or for a run of whole files of one layout. Returns the file
- * after. */
+/* Adds a SELECT for one file that the range covers only in part, or for a run of whole files of one layout.
+ * Returns the next file. */
 static const struct scan_file *add_select(const struct scan *scan, const struct scan_file *start,
                                           int64_t first, int64_t end, struct buffer *sql)
 {
@@ -344,9 +358,11 @@ static const struct scan_file *add_select(const struct scan *scan, const struct 
         return next;
     }
     strings_add(scan->columns->arena, &paths, start->path);
-    while (whole && next < scan->files + scan->file_count && next->layout == start->layout &&
-           rows_within(next, first, end) == next->row_count)
-        strings_add(scan->columns->arena, &paths, (next++)->path);
+    for (; whole && next < scan->files + scan->file_count; next++) {
+        if (next->layout != start->layout || rows_within(next, first, end) != next->row_count)
+            break;
+        strings_add(scan->columns->arena, &paths, next->path);
+    }
     buffer_printf(sql, "%sSELECT %s", sql->size ? " UNION ALL " : "", start->layout->select_list);
     if (scan->keys) {
         for (const struct scan_file *file = start; file < next; file++)
@@ -371,11 +387,16 @@ const char *scan_sql(const struct scan *scan, int64_t first, int64_t end)
     const struct type *row = &scan->columns->schema->root;
     struct buffer *sql = buffer_in(scan->columns->arena);
 
-    for (const struct scan_file *file = scan->files; file < scan->files + scan->file_count;)
-        file = rows_within(file, first, end) > 0 ? add_select(scan, file, first, end, sql) : file + 1;
+    for (const struct scan_file *file = scan->files; file < scan->files + scan->file_count;) {
+        if (rows_within(file, first, end) > 0)
+            file = add_select(scan, file, first, end, sql);
+        else
+            file++;
+    }
+    bool starts_with_empty_file = scan->file_count > 0 && scan->files->layout && scan->files->row_count == 0;
+
     /* Files with no rows still give the columns that a join needs. */
-    if (sql->size == 0 && scan->keys && scan->file_count > 0 && scan->files->layout &&
-        scan->files->row_count == 0)
+    if (sql->size == 0 && scan->keys && starts_with_empty_file)
         add_select(scan, scan->files, first, end, sql);
     if (sql->size > 0)
         return buffer_text(sql);

@@ -1,4 +1,17 @@
-/* The scan builder: data files and other rows in, SQL for any range of their rows out. */
+/* Builds the SQL that reads data files, and rows of the log after them, in the table's current schema. The
+ * rows are numbered from 0 across all files, and any range of them can be selected. A scan does not change
+ * once it is open and has its rows, and lives in the arena of its columns.
+ *
+ * DuckDB's Parquet reader has faults, which a scan works around (see column_flaws.h and readable_copy.h):
+ *
+ *   It believes every footer's bounds, and misreads some bloom filters.
+ *       Each footer is judged first. Such a column is wrapped in a volatile expression, through which no
+ *       statistics or conditions pass.
+ *   It changes some values silently, such as a far INT96.
+ *       The column's pages are read and checked, unless sound bounds rule that out.
+ *   It lacks Hadoop's LZ4 and some encodings, and misreads some older forms of schema.
+ *       Such a file is transcoded to scratch, page by page and with the same row positions. Columns that
+ *       DuckDB can decode are copied as they are. The others are left out unless they are in use. */
 #pragma once
 
 #include "base/cancel.h"
@@ -9,7 +22,7 @@
 #include "evaluator/left_alone.h"
 #include "formats/iceberg/manifest.h"
 
-/* With keys, a stored row also has these: its file's place in the input, and its position in the file. */
+/* With keys, a stored row also has these: its file's index in the input, and its position in the file. */
 #define FILE_INDEX INTERNAL_NAME "place\""
 #define ROW_POSITION INTERNAL_NAME "position\""
 
@@ -19,7 +32,7 @@ struct scan_file {
     const char *uri;
     const char *path;
     const struct layout *layout; /* NULL for the rows of a source */
-    size_t source;               /* or a file's place in the input */
+    size_t source;               /* the index of that source, or of the file in the input */
     int64_t first_row;           /* in the scan */
     int64_t row_count;
     int64_t stored_bytes; /* of its pages */
@@ -80,14 +93,14 @@ const char *scan_fetched_path(const struct scan_input *input, size_t index);
 /* Checks each file against its manifest entry and its own footer. */
 enum status scan_open(struct scan *scan, const struct scan_input *input, struct error *err) MUST_CHECK;
 
-/* Puts rows that are in no file after the files' rows: those of a source that duck_set_row_sources() has. No
- * range may cut them. */
+/* Adds the rows of a source from duck_set_row_sources() after the files' rows. A range must take all of them
+ * or none. */
 void scan_add_rows(struct scan *scan, size_t source, int64_t row_count);
 
 /* A SELECT for the rows from `first` up to `end`. */
 const char *scan_sql(const struct scan *scan, int64_t first, int64_t end);
 
-/* How many of the rows, which are the first, are in files. */
+/* How many of the rows are in files. Those come first. */
 int64_t scan_file_rows(const struct scan *scan);
 
 /* The stored bytes of those rows, taking a file's rows to be of one size. */
@@ -99,7 +112,8 @@ static inline double scan_row_bytes(const struct scan *scan)
     return MAX(scan->memory_bytes / (double)MAX(scan->row_count, 1), 1);
 }
 
-/* The end of the range from `first` that has about so many stored bytes, and one row at least. */
+/* Where a range that begins at `first` must end to have about `bytes` of stored data, and one row at least.
+ */
 int64_t scan_end_after(const struct scan *scan, int64_t first, double bytes);
 
 /* Names the file in the error, and as the culprit. */

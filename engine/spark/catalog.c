@@ -16,7 +16,8 @@ struct renaming {
     const char *from, *to;
 };
 
-/* Spelled alike on both sides. One that ends in a dot stands for all that begin with it. */
+/* Sinter and Java spell these properties alike. A key that ends in a dot stands for all that begin with it.
+ */
 static const char *const storage_keys[] = {"s3.", "client.", "http-client.", "warehouse", NULL};
 static const char *const rest_keys[] = {"uri",
                                         "prefix",
@@ -82,12 +83,16 @@ static void put_unless_set(struct json *java, const char *key, const char *value
         json_put_text(java, key, value);
 }
 
+static bool key_matches(const char *key, const char *listed)
+{
+    return text_ends_with(listed, ".") ? text_starts_with(key, listed) : text_equal(key, listed);
+}
+
 static void copy(struct json *java, const struct json *properties, const char *const *keys)
 {
     for (; *keys; keys++) {
         for (struct json_member member = {0}; json_next(properties, &member);) {
-            if (text_ends_with(*keys, ".") ? text_starts_with(member.key, *keys)
-                                           : text_equal(member.key, *keys))
+            if (key_matches(member.key, *keys))
                 put_unless_set(java, member.key, text_of(properties, member.key));
         }
     }
@@ -110,11 +115,12 @@ static void add_encryption(struct arena *arena, struct json *java)
         if (strcasecmp(text_of(java, "s3.sse.type"), kinds[i].from) == 0)
             json_put_text(java, "s3.sse.type", kinds[i].to);
     }
-    if (text_of(java, "s3.sse.key") && text_of(java, "s3.sse.type") &&
-        strcasecmp(text_of(java, "s3.sse.type"), "custom") == 0)
-        put_unless_set(
-            java, "s3.sse.md5",
-            digest_base64(arena, digest_md5(arena, digest_from_base64(arena, text_of(java, "s3.sse.key")))));
+    const char *key = text_of(java, "s3.sse.key"), *type = text_of(java, "s3.sse.type");
+
+    /* Java wants a customer's key together with its MD5. */
+    if (key && type && strcasecmp(type, "custom") == 0)
+        put_unless_set(java, "s3.sse.md5",
+                       digest_base64(arena, digest_md5(arena, digest_from_base64(arena, key))));
 }
 
 static void add_storage(struct arena *arena, struct json *java, const struct json *properties)
@@ -192,7 +198,8 @@ static enum status add_postgres(struct arena *arena, struct json *java, const st
                 err, STATUS_UNSUPPORTED,
                 "Spark cannot reach PostgreSQL through a Unix socket; give the catalog a JDBC URL "
                 "in spark.uri");
-        port = ports ? strsep(&ports, ",") : port;
+        if (ports)
+            port = strsep(&ports, ",");
         buffer_add_text(uri, uri->size ? "," : "jdbc:postgresql://");
         buffer_printf(uri, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, *port ? port : "5432");
     }
@@ -204,7 +211,8 @@ static enum status add_postgres(struct arena *arena, struct json *java, const st
 
 static void add_sqlite(struct arena *arena, struct json *java, const char *path, bool embedded)
 {
-    path = embedded ? path : arena_strndup(arena, path, strcspn(path, "?"));
+    if (!embedded)
+        path = arena_strndup(arena, path, strcspn(path, "?"));
     /* Only in the form of a URI can a path hold a question mark. */
     json_put_text(java, "uri",
                   arena_printf(arena, "jdbc:sqlite:file:%s?mode=rw", url_encode(arena, path, "/")));

@@ -2,6 +2,9 @@
 
 Both files are in the run's folder. Names and values reach Iceberg as arguments, and never as SQL. The outcome goes to
 report.json. This has to run on any Python that Spark supports.
+
+It calls the RewriteDataFiles action, since the SQL procedure cannot put the job's id in a snapshot's summary. The
+program and its modules are embedded in Sinter's binary, and written to the folder for each run.
 """
 
 from __future__ import annotations
@@ -19,10 +22,12 @@ from py4j.java_gateway import JavaObject
 from pyspark.sql import SparkSession
 
 FOLDER = Path(__file__).resolve().parent
-# Older runtimes give some rewritten rows new ids or sequence numbers.
+# The first Iceberg releases that are safe. Older ones give some rewritten rows new ids or sequence numbers.
 KEEPS_LINEAGE = (1, 12)
 # Older ones skip the equality deletes that miss a pass's filter, though a file of another spec may reach beyond it.
 KEEPS_DELETES = (1, 9)
+MAX_CAUSES = 20
+MAX_LINE_LENGTH = 500
 JDBC_DRIVERS = {"jdbc:sqlite:": "org.sqlite.JDBC", "jdbc:postgresql:": "org.postgresql.Driver"}
 CONFLICT = "Cannot commit rewrite because of a ValidationException or CommitFailedException"
 # What Iceberg's readers raise for a file that is missing or damaged.
@@ -47,8 +52,8 @@ def describe(problem: Exception) -> str:
     java = getattr(problem, "java_exception", None) or getattr(problem, "_origin", None)
     lines: list[str] = []
     try:
-        while java is not None and len(lines) < 20:
-            lines.append(java.toString().splitlines()[0][:500])
+        while java is not None and len(lines) < MAX_CAUSES:
+            lines.append(java.toString().splitlines()[0][:MAX_LINE_LENGTH])
             java = java.getCause()
     except Exception:  # The JVM may be gone.
         pass

@@ -1,8 +1,8 @@
 """Finds the imported files whose stored values Iceberg's rewrite would lose. For driver.py.
 
-Iceberg's readers take a file's columns by field id or, if it has none at all, by the table's name mapping, or else by
-position. What they do not find, a rewrite drops. They also cut an INT96 timestamp to microseconds, and misread a far
-one.
+Iceberg's readers find a file's columns by field id. If the file has no ids at all, they use the table's name mapping,
+or else the columns' positions. A rewrite drops every column that they do not find. They also cut an INT96 timestamp to
+microseconds, and misread a far one.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from parquet_footer import read_footer, read_tail
 from py4j.java_gateway import JavaObject, JVMView
 
 MAPPING = "schema.name-mapping.default"
@@ -108,19 +109,12 @@ class Inspector:
         self.columns: dict[str, Column] = {}  # by the text of a file's schema
         self.verdicts: dict[str, Verdict] = {}
 
-    def tail(self, stream: JavaObject, file_size: int, size: int) -> bytes:
-        stream.seek(max(file_size - size, 0))
-        return bytes(self.jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
-
     def read_parquet(self, stream: JavaObject, size: int) -> Column | None:
         """None for a file that does not end with a footer."""
-        end = self.tail(stream, size, 8)
-        footer_bytes = int.from_bytes(end[:4], "little")
-        if end[4:] != b"PAR1" or not 0 < footer_bytes < size - 8:
+        footer = read_footer(self.jvm, stream, size, skip_row_groups=True)
+        if footer is None:
             return None
-        stream.seek(size - 8 - footer_bytes)
         parquet = self.shaded.parquet.format
-        footer = parquet.Util.readFileMetaData(self.jvm.java.io.BufferedInputStream(stream), True)  # no row groups
         schema = parquet.converter.ParquetMetadataConverter().fromParquetMetadata(footer).getFileMetaData().getSchema()
         text = schema.toString()
         if text not in self.columns:
@@ -128,9 +122,11 @@ class Inspector:
         return self.columns[text]
 
     def read_orc(self, stream: JavaObject, size: int) -> Column:
-        end = self.tail(stream, size, ORC_MAX_POSTSCRIPT_BYTES)
+        end = read_tail(self.jvm, stream, size, ORC_MAX_POSTSCRIPT_BYTES)
         postscript = self.shaded.orc.OrcProto.PostScript.parseFrom(end[-1 - end[-1] : -1])
-        tail = self.tail(stream, size, 1 + end[-1] + postscript.getFooterLength() + postscript.getMetadataLength())
+        tail = read_tail(
+            self.jvm, stream, size, 1 + end[-1] + postscript.getFooterLength() + postscript.getMetadataLength()
+        )
         schema = self.shaded.orc.impl.ReaderImpl.extractFileTail(self.jvm.java.nio.ByteBuffer.wrap(tail)).getSchema()
         return orc_column(schema, "")
 
@@ -146,6 +142,7 @@ class Inspector:
         return next((field.fieldId() not in self.ids for field in fields if field is not None), False)
 
     def find_unread(self, stored: Column, wanted: Column, mapping: list[Any], path: str) -> str | None:
+        """Why one of the stored columns would not be read through the mapping, or None if all would."""
         unclaimed = {column.id: column for column in wanted.children}
         for column in stored.children:
             entry = next((entry for entry in mapping if column.name in entry.get("names", [])), None)
@@ -157,7 +154,8 @@ class Inspector:
                     continue
                 return f"{start} spells it {other_case}" if other_case else f"{start} does not name it"
             id_ = entry.get("field-id")
-            if id_ is None or (id_ <= self.last_id and id_ not in self.ids):
+            was_dropped = id_ is not None and id_ <= self.last_id and id_ not in self.ids
+            if id_ is None or was_dropped:
                 continue
             if id_ not in unclaimed:
                 return f"{start} gives it the id {id_}, under which it is not read"
@@ -172,16 +170,20 @@ class Inspector:
         columns = descendants(root)
         without_id = [column.name for column in columns if column.id is None]
         if self.mapping is None:
-            return None, f"it lacks field ids, and {MAPPING} is not set" if without_id else None
+            doubt = f"it lacks field ids, and {MAPPING} is not set" if without_id else None
+            return None, doubt
         has_int96 = any(column.is_int96 for column in columns)
         doubt = "it has INT96 timestamps, which Spark may not keep exactly" if has_int96 else None
         if len(without_id) == len(columns):
             return self.find_unread(root, self.root, self.mapping, ""), doubt
-        return f"its column {without_id[0]} has no field id, and others have one" if without_id else None, doubt
+        loss = f"its column {without_id[0]} has no field id, and others have one" if without_id else None
+        return loss, doubt
 
     def judge(self, file: JavaObject) -> Verdict:
         path, format_ = str(file.path()), file.format().name()
-        if self.mapping is None and (format_ != "PARQUET" or WRITERS_NAME.match(path.rpartition("/")[2])):
+        may_be_imported_parquet = format_ == "PARQUET" and not WRITERS_NAME.match(path.rpartition("/")[2])
+        # Opening every file would be slow. Without a mapping, only one that Iceberg did not write can lack field ids.
+        if self.mapping is None and not may_be_imported_parquet:
             return Verdict(path, format_ == "PARQUET", None, None)
         if path not in self.verdicts:
             read = {"PARQUET": self.read_parquet, "ORC": self.read_orc, "AVRO": self.read_avro}[format_]
@@ -200,6 +202,7 @@ class Inspector:
 
 
 def any_of(filters: list[str]) -> str:
+    """Joins them in a balanced tree, since Java parses and evaluates it by recursion."""
     if len(filters) == 1:
         return filters[0]
     half = len(filters) // 2

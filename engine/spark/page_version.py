@@ -2,6 +2,7 @@
 
 Java's writer cannot be told a column's encoding. It has a page version for the whole file, and with `v2` each type gets
 the encoding below wherever it has no dictionary. So `v2` is chosen only if that gives no column a new encoding.
+That is judged from up to eight of the inputs, of which one at least must have deltas.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import functools
 from itertools import islice
 from typing import NamedTuple
 
+from parquet_footer import read_footer
 from py4j.java_gateway import JavaGateway, JavaObject, JVMView
 
 PAGE_VERSION = "write.parquet.page-version"
@@ -23,11 +25,14 @@ V2_ENCODINGS = {
     "BINARY": "DELTA_BYTE_ARRAY",
     "FIXED_LEN_BYTE_ARRAY": "DELTA_BYTE_ARRAY",
 }
+DEFAULT_ROW_GROUP_BYTES = 128 * 2**20
+DEFAULT_DICTIONARY_BYTES = 2 * 2**20
 MAX_LISTED_FILES = 2000
 SAMPLED_FILES = 4  # of the largest, and as many from all over the list
 
 # The rewrite takes no options for its writer, and a change of the table's properties would be seen by every engine.
-# This view only reaches the executors as a copy of its properties. Commits go through the real table's operations.
+# So the driver compiles this subclass, which shows further properties. The executors get only a copy of those, and
+# commits go through the real table's operations.
 TABLE_VIEW = """
 public class TableView extends org.apache.iceberg.BaseTable {
     public final java.util.Map overrides = new java.util.HashMap();
@@ -78,13 +83,6 @@ def dictionary_share(parquet: JavaObject, stream: JavaObject, column: JavaObject
     return int(parquet.Util.readPageHeader(stream).getUncompressed_page_size()) / group_bytes
 
 
-def read_footer(jvm: JVMView, stream: JavaObject, size: int) -> JavaObject:
-    parquet = jvm.org.apache.iceberg.shaded.org.apache.parquet.format
-    stream.seek(size - 8)
-    stream.seek(size - 8 - int.from_bytes(jvm.org.apache.commons.io.IOUtils.toByteArray(stream)[:4], "little"))
-    return parquet.Util.readFileMetaData(jvm.java.io.BufferedInputStream(stream))
-
-
 def has_deltas(footer: JavaObject) -> bool:
     """By the text of the row group, which takes one call to the JVM however many columns there are."""
     return any(encoding in group.toString() for group in islice(footer.getRow_groups(), 1) for encoding in DELTAS)
@@ -117,8 +115,8 @@ def sample_chunks(jvm: JVMView, table: JavaObject, where: JavaObject) -> list[di
             contextlib.suppress(Exception),
             contextlib.closing(table.io().newInputFile(file.path()).newStream()) as stream,
         ):
-            footer = read_footer(jvm, stream, file.fileSizeInBytes())
-            if has_deltas(footer):
+            footer = read_footer(jvm, stream, file.fileSizeInBytes(), skip_row_groups=False)
+            if footer is not None and has_deltas(footer):
                 samples.append(read_chunks(jvm, stream, footer))
     return samples
 
@@ -126,9 +124,10 @@ def sample_chunks(jvm: JVMView, table: JavaObject, where: JavaObject) -> list[di
 def max_dictionary_share(table: JavaObject) -> float:
     """Up to this, a dictionary fits in an output's row group even if no two inputs share a value."""
     properties, summary = table.properties(), table.currentSnapshot().summary() or {}
-    group_bytes = int(properties.get("write.parquet.row-group-size-bytes") or 128 * 2**20)
+    group_bytes = int(properties.get("write.parquet.row-group-size-bytes") or DEFAULT_ROW_GROUP_BYTES)
     table_bytes = int(summary.get("total-files-size") or group_bytes)
-    return int(properties.get("write.parquet.dict-size-bytes") or 2 * 2**20) / max(min(group_bytes, table_bytes), 1)
+    dictionary_bytes = int(properties.get("write.parquet.dict-size-bytes") or DEFAULT_DICTIONARY_BYTES)
+    return dictionary_bytes / max(min(group_bytes, table_bytes), 1)
 
 
 def suits_v2(encoding: str, chunks: list[Chunk], max_share: float) -> bool:

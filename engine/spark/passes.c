@@ -10,7 +10,7 @@ enum {
     CONCURRENT_GROUPS = 16,
 };
 
-/* Which of a partition's files are rewritten. Each takes in those before it. */
+/* Which of a partition's files are rewritten. Each value includes the files of those before it. */
 enum selection {
     SELECT_NONE,
     SELECT_SMALL,
@@ -74,14 +74,21 @@ static const char *check_deletes(struct arena *arena, const struct schema *schem
     return NULL;
 }
 
-/* Java would write those partition values so that other readers cannot read them, or as nulls. */
+/* Java would write the values of such a partition field as nulls, or so that other readers cannot read them.
+ */
+static bool is_changed_by_java(const struct partition_field *field)
+{
+    if (field->is_opaque)
+        return true;
+    return field->transform.kind == TRANSFORM_IDENTITY && field->type->kind == TYPE_FIXED;
+}
+
 static const char *check_specs(struct arena *arena, const struct table *table)
 {
     for (const struct partition_spec *spec = table->specs; spec < table->specs + table->spec_count; spec++) {
         for (const struct partition_field *field = spec->fields; field < spec->fields + spec->field_count;
              field++) {
-            if (field->is_opaque ||
-                (field->transform.kind == TRANSFORM_IDENTITY && field->type->kind == TYPE_FIXED))
+            if (is_changed_by_java(field))
                 return arena_printf(arena, "Spark does not keep the values of partition field %s as they are",
                                     field->name);
         }
@@ -133,8 +140,11 @@ static void add_predicate(struct buffer *out, const struct partition_field *fiel
 {
     bool transformed = field->transform.kind != TRANSFORM_IDENTITY;
     bool nan = !value->is_null && value_form(field->type) == FORM_REAL && isnan(value->real);
+    const char *operation = nan ? "is-nan" : "eq";
 
-    buffer_printf(out, "{\"type\":\"%s\",\"term\":", value->is_null ? "is-null" : nan ? "is-nan" : "eq");
+    if (value->is_null)
+        operation = "is-null";
+    buffer_printf(out, "{\"type\":\"%s\",\"term\":", operation);
     if (transformed) {
         buffer_add_text(out, "{\"type\":\"transform\",\"transform\":");
         text_add_json(out, bytes_of_text(field->transform.name));
@@ -172,6 +182,7 @@ static void add_partition(struct buffer *out, const struct table *table, struct 
         buffer_add_text(out, "}");
 }
 
+/* Joins the partitions' filters in a balanced tree, since Java parses and evaluates it by recursion. */
 static void add_partitions(struct buffer *out, const struct table *table, const struct chosen *chosen,
                            size_t count)
 {
@@ -217,6 +228,17 @@ static void add_pass(struct arena *arena, const struct configured_table *configu
         json_put_digits(options, "delete-file-threshold", 1);
 }
 
+static enum selection selection_for_rewrite(const struct group *group, struct spark_scope scope,
+                                            bool only_small)
+{
+    if (scope.every_file)
+        return SELECT_ALL;
+    if (only_small)
+        return SELECT_SMALL;
+    return group->deletes.count > 0 ? SELECT_DELETES : SELECT_ALL;
+}
+
+/* Widens a partition's selection so that it takes the group's files too. */
 static void widen(struct chosen *chosen, const struct configured_table *configured, const struct group *group,
                   struct spark_scope scope)
 {
@@ -233,10 +255,7 @@ static void widen(struct chosen *chosen, const struct configured_table *configur
     if (group->kind == GROUP_MERGE_DELETES && (scope.requested || spark_foreign_file(group)))
         selection = SELECT_DELETES;
     else if (group->kind == GROUP_REWRITE)
-        selection = scope.every_file           ? SELECT_ALL
-                    : only_small               ? SELECT_SMALL
-                    : group->deletes.count > 0 ? SELECT_DELETES
-                                               : SELECT_ALL;
+        selection = selection_for_rewrite(group, scope, only_small);
     chosen->selection = MAX(chosen->selection, selection);
 }
 
@@ -263,7 +282,9 @@ struct spark_passes spark_passes_of(struct arena *arena, const struct configured
         for (size_t i = 0; i < count; i++) {
             if (all[i].selection == selection)
                 pass[size++] = all[i];
-            if (size == PASS_PARTITIONS || (size > 0 && i + 1 == count)) {
+            bool is_last_pass = size > 0 && i + 1 == count;
+
+            if (size == PASS_PARTITIONS || is_last_pass) {
                 add_pass(arena, configured, pass, size, passes.list);
                 passes.only_merges &= selection == SELECT_SMALL;
                 size = 0;

@@ -1,5 +1,7 @@
-/* A plan in the terms of Iceberg's own rewrite, which takes a filter and thresholds and chooses the files
- * itself. A pass is one call of it, and one commit. Pure. */
+/* Puts a plan in the terms of Iceberg's own rewrite, which takes a filter and thresholds and chooses the
+ * files itself. A pass is one call of it, and one commit, for up to 100 partitions. In those it rewrites the
+ * files up to the size of the largest planned one. Where the plan has deletes to apply it also takes every
+ * file that has some, and for a full or sorting compaction it takes all. Nothing here does I/O. */
 #pragma once
 
 #include "evaluator/plan.h"

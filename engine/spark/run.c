@@ -21,7 +21,7 @@ enum {
 };
 
 /* The build makes these of driver.py and its modules. */
-extern const char spark_driver[], spark_imported_files[], spark_page_version[];
+extern const char spark_driver[], spark_imported_files[], spark_page_version[], spark_parquet_footer[];
 
 static char *path_of(struct arena *arena, const char *folder, const char *name)
 {
@@ -38,9 +38,9 @@ enum spark_phase spark_run_phase(struct arena *arena, const char *folder)
     bool held = flock(lock, LOCK_SH | LOCK_NB) != 0;
 
     close(lock);
-    return held                                               ? SPARK_RUNNING
-           : access(path_of(arena, folder, "log"), F_OK) == 0 ? SPARK_ENDED
-                                                              : SPARK_READY;
+    if (held)
+        return SPARK_RUNNING;
+    return access(path_of(arena, folder, "log"), F_OK) == 0 ? SPARK_ENDED : SPARK_READY;
 }
 
 enum status spark_run_write(struct arena *arena, const char *folder, const char *name, const char *text,
@@ -54,7 +54,9 @@ enum status spark_run_write(struct arena *arena, const char *folder, const char 
     close(file);
     TRY(files_replace_tail(draft, 0, bytes_of_text(text), err));
     TRY(files_sync(draft, err));
-    return rename(draft, path) == 0 ? STATUS_OK : error_from_errno(err, "cannot create %s", path);
+    if (rename(draft, path) != 0)
+        return error_from_errno(err, "cannot create %s", path);
+    return STATUS_OK;
 }
 
 const char *spark_run_text(struct arena *arena, const char *folder, const char *name)
@@ -62,9 +64,9 @@ const char *spark_run_text(struct arena *arena, const char *folder, const char *
     struct bytes content;
     struct error ignored;
 
-    return files_read(arena, path_of(arena, folder, name), MIB, &content, &ignored) == STATUS_OK
-               ? (const char *)content.data
-               : NULL;
+    if (files_read(arena, path_of(arena, folder, name), MIB, &content, &ignored) != STATUS_OK)
+        return NULL;
+    return (const char *)content.data;
 }
 
 const struct json *spark_run_json(struct arena *arena, const char *folder, const char *name)
@@ -73,8 +75,9 @@ const struct json *spark_run_json(struct arena *arena, const char *folder, const
     struct error ignored;
     struct json *json;
 
-    return text && json_parse(arena, bytes_of_text(text), JSON_DEPTH, &json, &ignored) == STATUS_OK ? json
-                                                                                                    : NULL;
+    if (!text || json_parse(arena, bytes_of_text(text), JSON_DEPTH, &json, &ignored) != STATUS_OK)
+        return NULL;
+    return json;
 }
 
 enum status spark_run_prepare(struct arena *arena, const char *folder, const struct spark_config *config,
@@ -91,6 +94,7 @@ enum status spark_run_prepare(struct arena *arena, const char *folder, const str
     TRY(spark_run_write(arena, folder, "driver.py", spark_driver, err));
     TRY(spark_run_write(arena, folder, "imported_files.py", spark_imported_files, err));
     TRY(spark_run_write(arena, folder, "page_version.py", spark_page_version, err));
+    TRY(spark_run_write(arena, folder, "parquet_footer.py", spark_parquet_footer, err));
     TRY(spark_run_write(arena, folder, "job.json", json_print(job), err));
     TRY(spark_run_write(arena, folder, "run.json", json_print(run), err));
     TRY(spark_run_write(arena, folder, "lock", "", err));
@@ -137,12 +141,17 @@ static int spawn(struct arena *arena, const char *folder, int lock, pid_t *super
 enum status spark_run_launch(struct arena *arena, const char *folder, pid_t *supervisor, struct error *err)
 {
     int lock = open(path_of(arena, folder, "lock"), O_RDWR | O_CLOEXEC);
-    int problem = lock < 0 || flock(lock, LOCK_EX) != 0 ? errno : spawn(arena, folder, lock, supervisor);
+    int problem;
 
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        problem = errno;
+    else
+        problem = spawn(arena, folder, lock, supervisor);
     if (lock >= 0)
         close(lock);
-    return problem ? error_set(err, STATUS_UNAVAILABLE, "cannot start a Spark run: %s", strerror(problem))
-                   : STATUS_OK;
+    if (problem)
+        return error_set(err, STATUS_UNAVAILABLE, "cannot start a Spark run: %s", strerror(problem));
+    return STATUS_OK;
 }
 
 const char *spark_run_last_words(struct arena *arena, const char *folder)
@@ -160,6 +169,7 @@ const char *spark_run_last_words(struct arena *arena, const char *folder)
         tail = NULL;
     close(file);
     for (const char *line; (line = strsep(&tail, "\n"));) {
+        /* Indented lines are the frames of a stack trace. */
         if (!*line || *line == '\t' || *line == ' ')
             continue;
         last = line;

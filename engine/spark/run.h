@@ -1,14 +1,21 @@
 /* One run of spark-submit, which outlives Sinter. All that is known of it is in its folder:
  *
- *   run.json, driver.py   the command and its time-out; the program
+ *   run.json, *.py        the command and its time-out; the driver program
  *   job.json              the driver's input, with secrets; gone once it has been read, or the run has ended
  *   lock                  held by the supervisor for as long as that lives
  *   log                   made by the supervisor before it starts the command, which it does only once
  *   hold, stop            ask the driver to end after this pass; ask the supervisor to end the run now
  *   report.json, end.json what the driver has done so far; how the command ended
+ * The supervisor holds the lock from its birth, and creates the log before it starts anything. So the folder
+ * alone tells the run's phase, even after a restart, and no job is submitted twice:
  *
- * Only the supervisor sends signals, and only to its own child. So no process id is stored, and none can be
- * mistaken for another process's after a restart. */
+ *   absent    there is no lock file
+ *   ready     the lock is free, and there is no log
+ *   running   the lock is held
+ *   ended     the lock is free, and there is a log
+ *
+ * Sinter asks for a stop with a file. Only the supervisor sends signals, and only to its own child. So no
+ * process id is stored, and none can be mistaken for another process's after a restart. */
 #pragma once
 
 #include "engine/spark/spark.h"

@@ -45,8 +45,12 @@ static struct bytes find_secret(const char *value)
     for (const char *at = value; *at; at++) {
         const char *start = NULL, *end = NULL;
 
-        if (text_starts_with(at, "://") && (end = memrchr(at + 3, '@', strcspn(at + 3, "/, ")))) {
-            start = memchr(at + 3, ':', (size_t)(end - at - 3));
+        if (text_starts_with(at, "://")) {
+            const char *authority = at + strlen("://");
+
+            end = memrchr(authority, '@', strcspn(authority, "/, "));
+            if (end)
+                start = memchr(authority, ':', (size_t)(end - authority));
         } else if (begins_secret_name(at)) {
             start = at + strcspn(at, "=/,&; ");
             end = *start == '=' ? start + strcspn(start, "&; ") : NULL;
@@ -59,10 +63,11 @@ static struct bytes find_secret(const char *value)
 
 enum status spark_master_check(const char *master, struct error *err)
 {
-    return master && find_secret(master).data ? error_set(err, STATUS_INVALID,
-                                                          "spark.master seems to hold a secret, and would be "
-                                                          "on a command line; put the secret in spark.conf")
-                                              : STATUS_OK;
+    if (!master || !find_secret(master).data)
+        return STATUS_OK;
+    return error_set(err, STATUS_INVALID,
+                     "spark.master seems to hold a secret, and would be "
+                     "on a command line; put the secret in spark.conf");
 }
 
 enum status spark_conf_check(const char *key, const struct json *value, struct error *err)
@@ -103,6 +108,7 @@ struct json *spark_command(struct arena *arena, const struct spark_config *confi
     return command;
 }
 
+/* A very short secret is left alone, since it would match ordinary words all over the text. */
 static const char *without(struct arena *arena, const char *text, const char *secret)
 {
     struct buffer *out = buffer_in(arena);
@@ -125,7 +131,8 @@ const char *spark_redact(struct arena *arena, const char *text, const struct jso
             secret |= strcasestr(member.key, secret_words[i]) != NULL;
         if (!value)
             continue;
-        text = secret ? without(arena, text, value) : text;
+        if (secret)
+            text = without(arena, text, value);
         /* As in "id:secret" and "Bearer secret". */
         if (secret && strpbrk(value, ": "))
             text = without(arena, text, strpbrk(value, ": ") + 1);

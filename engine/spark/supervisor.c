@@ -17,6 +17,7 @@
 enum {
     POLL_MS = 100,
     GRACE_MS = 5000, /* for the driver to take its application off the cluster */
+    EXIT_USAGE = 2,
     EXIT_NOT_RUN = 127,
 };
 
@@ -51,10 +52,14 @@ static bool start(struct supervisor *supervisor, const struct json *words)
 
     for (size_t i = 0; i < json_length(words); i++)
         command[i] = arena_strdup(&supervisor->arena, json_text(json_at(words, i)));
-    if (!command[0] || (supervisor->child = fork()) < 0)
+    if (!command[0])
+        return false;
+    supervisor->child = fork();
+    if (supervisor->child < 0)
         return false;
     if (supervisor->child == 0)
         become_command(command, self);
+    /* The child does this too, so that its group exists whichever process runs first. */
     setpgid(supervisor->child, supervisor->child);
     return true;
 }
@@ -67,7 +72,7 @@ static bool has_exited(const struct supervisor *supervisor)
     return waitid(P_PID, (id_t)supervisor->child, &facts, WEXITED | WNOHANG | WNOWAIT) != 0 || facts.si_pid;
 }
 
-/* True if this process has been told to end. */
+/* Waits for POLL_MS at most. Returns whether this process has been told to end. */
 static bool wait_for_signal(const struct supervisor *supervisor)
 {
     int number = sigtimedwait(&supervisor->signals, NULL, &(struct timespec){0, POLL_MS * 1000000L});
@@ -106,9 +111,9 @@ static const char *finish(struct supervisor *supervisor)
         wait_for_signal(supervisor);
     kill(-supervisor->child, SIGKILL);
     waitpid(supervisor->child, &status, 0);
-    return WIFSIGNALED(status)
-               ? arena_printf(&supervisor->arena, "spark-submit was killed by signal %d", WTERMSIG(status))
-               : arena_printf(&supervisor->arena, "spark-submit exited with status %d", WEXITSTATUS(status));
+    if (WIFSIGNALED(status))
+        return arena_printf(&supervisor->arena, "spark-submit was killed by signal %d", WTERMSIG(status));
+    return arena_printf(&supervisor->arena, "spark-submit exited with status %d", WEXITSTATUS(status));
 }
 
 static enum status supervise(struct supervisor *supervisor, struct error *err)
@@ -132,9 +137,10 @@ static enum status supervise(struct supervisor *supervisor, struct error *err)
     }
     unlink(arena_printf(arena, "%s/job.json", supervisor->folder));
     json_put_text(end, "cut-short", supervisor->cut_short);
-    return access(supervisor->lock_path, F_OK) == 0
-               ? spark_run_write(arena, supervisor->folder, "end.json", json_print(end), err)
-               : STATUS_OK;
+    /* Without the lock file the folder is being removed, and a new file would get in the way of that. */
+    if (access(supervisor->lock_path, F_OK) != 0)
+        return STATUS_OK;
+    return spark_run_write(arena, supervisor->folder, "end.json", json_print(end), err);
 }
 
 int spark_supervisor_main(char **arguments)
@@ -144,7 +150,7 @@ int spark_supervisor_main(char **arguments)
 
     if (!supervisor.folder || fcntl(SPARK_SUPERVISOR_LOCK, F_SETFD, FD_CLOEXEC) != 0) {
         log_error("only Sinter itself runs " SPARK_SUPERVISOR_COMMAND);
-        return 2;
+        return EXIT_USAGE;
     }
     supervisor.stop_path = arena_printf(&supervisor.arena, "%s/stop", supervisor.folder);
     supervisor.lock_path = arena_printf(&supervisor.arena, "%s/lock", supervisor.folder);

@@ -1,5 +1,6 @@
-/* The process that starts one spark-submit, ends it when asked or when its time is up, and writes down how it
- * ended, whether or not Sinter is running. run.h describes its folder. */
+/* A process of Sinter's own binary that starts one spark-submit, ends it when asked or when its time is up,
+ * and writes down how it ended. It outlives the service, so a run goes on through a restart. run.h describes
+ * its folder. */
 #pragma once
 
 /* The hidden command: `sinter spark-supervisor FOLDER`. */
