@@ -66,17 +66,10 @@ static enum status decode(struct check *check, struct scan *scan, struct error *
 
     if (status == STATUS_OK || status == STATUS_OVERLOADED)
         return STATUS_OK;
-    bool is_disks_fault = strstr(err->message, "IO Error: Could not read from file") ||
-                          strstr(err->message, "IO Error: Cannot open file");
-
-    if (status != STATUS_UNAVAILABLE || is_disks_fault)
+    if (status != STATUS_UNAVAILABLE || err->cause == CAUSE_DUCKDB_UNREADABLE)
         return status;
-    /* DuckDB names its copy in the scratch folder, which means nothing to the reader. */
-    const char *copy = arena_printf(scan->columns->arena, " \"%s\"", scan->files->path);
-    char *named = strstr(err->message, copy);
-
-    if (named)
-        memmove(named, named + strlen(copy), strlen(named + strlen(copy)) + 1);
+    /* DuckDB names the copy in the scratch folder, and the reader needs the table's file. */
+    duck_error_omit_file(err, scan->files->path);
     return scan_blame(scan, scan->files->uri, err);
 }
 

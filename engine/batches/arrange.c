@@ -157,7 +157,7 @@ static int by_key(const void *left, const void *right, void *keys)
     const struct keyed_row *a = left, *b = right;
 
     if (a->partition != b->partition)
-        return a->partition < b->partition ? -1 : 1;
+        return COMPARE(a->partition, b->partition);
     int order = bytes_compare(bytes_of((char *)keys + a->key_start, a->key_size),
                               bytes_of((char *)keys + b->key_start, b->key_size));
 
@@ -165,8 +165,8 @@ static int by_key(const void *left, const void *right, void *keys)
         return order;
     /* Rows with equal keys stay in the order in which they were posted. */
     if (a->ref.batch != b->ref.batch)
-        return a->ref.batch < b->ref.batch ? -1 : 1;
-    return a->ref.row < b->ref.row ? -1 : 1;
+        return COMPARE(a->ref.batch, b->ref.batch);
+    return COMPARE(a->ref.row, b->ref.row);
 }
 
 static enum status sort_rows(struct arrangement *arrangement, const struct batch_column *batches,

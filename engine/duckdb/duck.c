@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <math.h>
 
 enum {
@@ -52,6 +53,30 @@ static int shown_length(const char *problem, bool with_hints)
     return (int)MIN(length, MAX_PROBLEM_BYTES);
 }
 
+static bool tells_of_unreadable_file(const char *problem)
+{
+    return strstr(problem, "IO Error: Could not read from file") ||
+           strstr(problem, "IO Error: Cannot open file");
+}
+
+/* Only DuckDB's text tells a damaged file or a failing disk from a mistake in the SQL. No other file reads
+ * it. */
+static enum error_cause cause_of(const char *problem, bool for_users)
+{
+    /* A user can put any words in an error's text, but cannot choose its beginning. */
+    if (!for_users && strstr(problem, NEGATIVE_ZERO))
+        return CAUSE_DUCKDB_NEGATIVE_ZERO;
+    if (!for_users && tells_of_unreadable_file(problem))
+        return CAUSE_DUCKDB_UNREADABLE;
+    if (text_starts_with(problem, "IO Error"))
+        return strstr(problem, strerror(EFBIG)) ? CAUSE_DUCKDB_FILE_LIMIT : CAUSE_DUCKDB_IO;
+    if (text_starts_with(problem, "Invalid Input Error") && strstr(problem, OUT_OF_RANGE))
+        return CAUSE_DUCKDB_OUT_OF_RANGE;
+    if (text_starts_with(problem, "Invalid Error")) /* from the Parquet reader's Thrift library */
+        return CAUSE_DUCKDB_DAMAGED_FILE;
+    return CAUSE_DUCKDB;
+}
+
 enum status duck_failure(const struct duck *duck, const char *problem, struct error *err)
 {
     const char *prefix = duck->for_users ? "" : "DuckDB: ";
@@ -59,7 +84,43 @@ enum status duck_failure(const struct duck *duck, const char *problem, struct er
 
     if (text_starts_with(problem, "Out of Memory"))
         status = STATUS_OVERLOADED;
-    return error_set(err, status, "%s%.*s", prefix, shown_length(problem, status == STATUS_INVALID), problem);
+    error_set(err, status, "%s%.*s", prefix, shown_length(problem, status == STATUS_INVALID), problem);
+    /* Only the text that is shown counts. The rest may quote the statement, which can contain any words. */
+    err->cause = cause_of(err->message + strlen(prefix), duck->for_users);
+    return status;
+}
+
+bool duck_caused(const struct error *err)
+{
+    switch (err->cause) {
+    case CAUSE_DUCKDB:
+    case CAUSE_DUCKDB_IO:
+    case CAUSE_DUCKDB_UNREADABLE:
+    case CAUSE_DUCKDB_FILE_LIMIT:
+    case CAUSE_DUCKDB_DAMAGED_FILE:
+    case CAUSE_DUCKDB_OUT_OF_RANGE:
+    case CAUSE_DUCKDB_NEGATIVE_ZERO:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool duck_error_names_file(const struct error *err, const char *path)
+{
+    return strstr(err->message, path) != NULL;
+}
+
+void duck_error_omit_file(struct error *err, const char *path)
+{
+    struct buffer quoted = {0};
+
+    buffer_printf(&quoted, " \"%s\"", path);
+    char *found = strstr(err->message, buffer_text(&quoted));
+
+    if (found)
+        memmove(found, found + quoted.size, strlen(found + quoted.size) + 1);
+    buffer_free(&quoted);
 }
 
 /* The caller destroys the result, whatever the status. */

@@ -18,6 +18,11 @@ enum {
     DUCK_INT64_DIGITS = 18,
 };
 
+/* Sinter's SQL raises errors with these texts, and gets them back as CAUSE_DUCKDB_OUT_OF_RANGE and
+ * CAUSE_DUCKDB_NEGATIVE_ZERO. */
+#define OUT_OF_RANGE "holds a value outside the range that can be read exactly"
+#define NEGATIVE_ZERO "a negative zero"
+
 struct duck;
 
 struct duck_options {
@@ -37,13 +42,22 @@ void duck_close(struct duck *duck);
 
 /* Runs a statement. `numbers` gets the first row's first `count` values, which must be BIGINT or DOUBLE; a
  * NULL is NaN. STATUS_OVERLOADED is a lack of memory. Any other failure is STATUS_UNAVAILABLE, or in users'
- * SQL STATUS_INVALID. */
+ * SQL STATUS_INVALID. A failure in DuckDB has one of the CAUSE_DUCKDB causes. */
 enum status duck_run(struct duck *duck, const char *sql, double *numbers, size_t count,
                      struct error *err) MUST_CHECK;
 
 /* Likewise, for a statement whose first value is text. */
 enum status duck_run_for_text(struct duck *duck, struct arena *arena, const char *sql, const char **text,
                               struct error *err) MUST_CHECK;
+
+/* Whether the error has any of those causes. */
+bool duck_caused(const struct error *err);
+
+/* Whether DuckDB's text in such a failure names the file. */
+bool duck_error_names_file(const struct error *err, const char *path);
+
+/* Takes the file's quoted name out of that text, where it would mean nothing to a reader. */
+void duck_error_omit_file(struct error *err, const char *path);
 
 /* Add a string literal, and a quoted identifier. */
 void sql_add_text(struct buffer *sql, const char *text);

@@ -17,8 +17,6 @@
 
 #include <unistd.h>
 
-#define NEGATIVE_ZERO "a negative zero"
-
 enum {
     MAX_ROW_GROUP_ROWS = 1 << 20,
     ROW_GROUPS_IN_MEMORY = 4,    /* for each thread */
@@ -121,7 +119,7 @@ static enum status run_copy(struct rewrite *rewrite, const struct copy *copy, st
     for (;;) {
         duck_reset_row_counts(engine->duck);
         enum status status = duck_run(engine->duck, copy_sql(rewrite, copy), NULL, 0, err);
-        bool met_negative_zero = status == STATUS_UNAVAILABLE && strstr(err->message, NEGATIVE_ZERO);
+        bool met_negative_zero = status == STATUS_UNAVAILABLE && err->cause == CAUSE_DUCKDB_NEGATIVE_ZERO;
         bool lacks_dictionary_memory = status == STATUS_OVERLOADED && has_large_dictionaries(rewrite);
 
         if (!engine->without_dictionaries && (met_negative_zero || lacks_dictionary_memory)) {

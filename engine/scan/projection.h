@@ -9,9 +9,6 @@
 #include "formats/iceberg/table.h"
 #include "formats/parquet/footer.h"
 
-/* In the message of a statement that meets a value which DuckDB would read as another. */
-#define OUT_OF_RANGE "holds a value outside the range that can be read exactly"
-
 struct projection_notes {
     bool uses_partition; /* the SQL has one of the partition's values */
     const char *loss;    /* unless NULL, why the SQL does not give all that a column stores */

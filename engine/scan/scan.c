@@ -275,8 +275,8 @@ static int by_layout(const void *left, const void *right)
     const struct scan_file *a = left, *b = right;
 
     if (a->layout != b->layout)
-        return a->layout->number < b->layout->number ? -1 : 1;
-    return a->source < b->source ? -1 : 1;
+        return COMPARE(a->layout->number, b->layout->number);
+    return COMPARE(a->source, b->source);
 }
 
 static enum status refuse_lossy_files(struct scan *scan, struct error *err)

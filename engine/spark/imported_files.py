@@ -182,7 +182,7 @@ class Inspector:
     def judge(self, file: JavaObject) -> Verdict:
         path, format_ = str(file.path()), file.format().name()
         may_be_imported_parquet = format_ == "PARQUET" and not WRITERS_NAME.match(path.rpartition("/")[2])
-        # Opening every file would be slow. Without a mapping, only one that Iceberg did not write can lack field ids.
+        # Opening every file would be slow. Without a mapping, those named by Iceberg's writers are trusted.
         if self.mapping is None and not may_be_imported_parquet:
             return Verdict(path, format_ == "PARQUET", None, None)
         if path not in self.verdicts:
