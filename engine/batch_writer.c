@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "engine/batches/row_parquet.h"
 
 /* A failed write may leave a little, and other files come and go. */
 #define FULL_DISK_FREE_BYTES (4 * MIB)

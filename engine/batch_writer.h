@@ -14,7 +14,8 @@
 #pragma once
 
 #include "base/budget.h"
-#include "engine/batches/row_parquet.h"
+#include "engine/batches/staged_files.h"
+#include "evaluator/configured_table.h"
 #include "wal/wal.h"
 
 struct batch_task {

@@ -4,15 +4,7 @@
 #include "base/cancel.h"
 #include "engine/batches/arrange.h"
 #include "engine/batches/row_memory.h"
-
-/* Files that lie in a scratch folder, and their entries. */
-struct staged_files {
-    struct arena *arena; /* of the entries */
-    const char *folder;
-    const char *name; /* begins each file's name in the table, and is used for nothing else */
-    struct data_file *items;
-    size_t count;
-};
+#include "engine/batches/staged_files.h"
 
 const char *staged_file_path(struct arena *arena, const struct staged_files *files, size_t index);
 
