@@ -31,7 +31,7 @@ def launch():
 
 
 class Tab:
-    """A page on a server's dashboard. At its close it fails on any script error, breach of policy or stray request."""
+    """A page on a server's dashboard. Closing it fails after a script error, a policy breach or a request elsewhere."""
 
     def __init__(self, browser, server, **options):
         self._server = server

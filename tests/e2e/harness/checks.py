@@ -58,8 +58,8 @@ def compact_around(server, table, point, interfere, **request):
 def assert_no_unreferenced(table):
     """A job may tidy up just after it has ended, so this allows it some time."""
     with suppress(TimeoutError):
-        wait_until(lambda: not files.strays(table), seconds=20)
-    assert files.strays(table) == set()
+        wait_until(lambda: not files.unreferenced(table), seconds=20)
+    assert files.unreferenced(table) == set()
 
 
 @contextmanager

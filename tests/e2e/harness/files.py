@@ -81,7 +81,7 @@ def on_disk(table):
     return {path for path in local(table.location()).rglob("*") if path.is_file()}
 
 
-def strays(table):
+def unreferenced(table):
     """Files that no snapshot reaches. Metadata files are left out: their names do not say who wrote them."""
     lists = {snapshot.manifest_list for snapshot in table.refresh().snapshots()}
     listed = {record["manifest_path"] for location in lists for record in read_avro(location).records}

@@ -95,7 +95,7 @@ class LocalSite:
     def files(self, table):
         return set(self.sizes(table))
 
-    def plant(self, table, name, content=b"stray"):
+    def plant(self, table, name, content=b"extra"):
         self.write(f"{table.location()}/{name}", content)
         return plain(f"{table.location()}/{name}")
 

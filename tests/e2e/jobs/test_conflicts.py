@@ -46,7 +46,7 @@ def test_an_append_does_not_conflict(unstarted, catalog, point):
     outputs = set()
 
     def append():
-        outputs.update(path for path in files.strays(table) if path.suffix == ".parquet")
+        outputs.update(path for path in files.unreferenced(table) if path.suffix == ".parquet")
         tables.append(table, tables.simple_rows([6]))
 
     job = compact_around(unstarted, table, point, append)
