@@ -1,6 +1,8 @@
 """Fixtures. SINTER_BIN names the program under test; the default is the build with ASan and UBSan."""
 
+import gc
 import os
+import shutil
 import time
 from contextlib import ExitStack, closing
 
@@ -23,15 +25,49 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_SHARED_CREDENTIALS_FILE=
 os.environ.update(TZ="UTC")
 time.tzset()
 
+# PyIceberg makes so many small objects that Python's default, a collection after every 700, takes a fifth of the time.
+gc.set_threshold(20_000)
+
+# Each xdist worker that gets a test marked `spark` starts and warms up JVMs of its own, so only this many get any.
+JVM_WORKERS = 2
+HAS_FAILED = pytest.StashKey[bool]()
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    mark_by_fixtures(items)
+    group_by_shared_servers(items)
+
+
+def mark_by_fixtures(items):
     """Marks whatever uses a JVM or the S3 server, so that no test can forget to."""
     for item in items:
         if {"spark_jvm", "rest_server"} & set(item.fixturenames):
             item.add_marker(pytest.mark.spark)
         if "s3_server" in item.fixturenames:
             item.add_marker(pytest.mark.s3)
+
+
+def group_by_shared_servers(items):
+    """xdist gives all the tests of a group to one worker, and starts with the largest groups."""
+    for index, item in enumerate(item for item in items if item.get_closest_marker("spark")):
+        item.add_marker(pytest.mark.xdist_group(f"jvm-{index % JVM_WORKERS}"))
+    for item in items:
+        if item.get_closest_marker("browser"):
+            item.add_marker(pytest.mark.xdist_group("browser"))
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not look at it again."""
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        item.stash[HAS_FAILED] = True
+    return report
 
 
 @pytest.fixture
@@ -42,17 +78,27 @@ def small_disk():
 
 
 @pytest.fixture
-def new_sinter(tmp_path_factory, small_disk):
-    """Makes servers that are not started yet, and stops them before their disks go. Their logs are shown on failure."""
+def new_sinter(request, tmp_path_factory, small_disk):
+    """Makes servers that are not started yet, and stops them before their disks go.
+
+    If the test fails, their logs are shown and their files are kept.
+    """
+    directories = []
     with ExitStack() as cleanup:
 
         def make():
-            server = Sinter(tmp_path_factory.mktemp("sinter"))
+            directories.append(tmp_path_factory.mktemp("sinter"))
+            server = Sinter(directories[-1])
             cleanup.callback(server.close)
             cleanup.callback(lambda: print(server.all_logs))
             return server
 
         yield make
+
+    # scripts/test keeps these files in memory, where those of a whole run would not fit.
+    if HAS_FAILED not in request.node.stash:
+        for directory in directories:
+            shutil.rmtree(directory, ignore_errors=True)
 
 
 @pytest.fixture

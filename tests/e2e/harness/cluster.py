@@ -10,11 +10,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from harness.jvm import QUICK_JVM_TEXT
 from harness.spark import JARS
 from harness.waiting import wait_until
-
-# These JVMs live for seconds, so compiling well costs more than it saves.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def spark_home():
@@ -31,9 +29,9 @@ def use_spark(sinter, master, **settings):
     conf = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraClassPath": class_path,
-        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.driver.extraJavaOptions": QUICK_JVM_TEXT,
         "spark.executor.extraClassPath": class_path,
-        "spark.executor.extraJavaOptions": QUICK_JVM,
+        "spark.executor.extraJavaOptions": QUICK_JVM_TEXT,
         "spark.executor.memory": "600m",
         "spark.sql.codegen.wholeStage": "false",
         "spark.ui.enabled": "false",
@@ -63,7 +61,7 @@ class Cluster:
             raise
 
     def _start(self, name, main, *arguments):
-        options = f"{QUICK_JVM} -Dspark.master.rest.enabled=false"
+        options = f"{QUICK_JVM_TEXT} -Dspark.master.rest.enabled=false"
         environment = os.environ | spark_environment() | {"SPARK_DAEMON_JAVA_OPTS": options}
         environment["SPARK_LOCAL_DIRS"] = str(self._directory)
         command = [spark_home() / "bin/spark-class", f"org.apache.spark.deploy.{main}", "--host", "127.0.0.1"]
@@ -112,6 +110,7 @@ class StandIn:
         self._sinter = sinter
         self.directory = sinter.directory / "stand in"
         self.directory.mkdir()
+        (self.directory / "open").touch()
         self.program = self.directory / "spark-submit"
         self.program.write_text(f"#!{sys.executable} -IS\n{Path(__file__).with_name('stand_in.py').read_text()}")
         self.program.chmod(0o755)
@@ -140,7 +139,7 @@ class StandIn:
         (self.directory / "stubborn").touch()
 
     def close(self):
-        (self.directory / "closed").touch()
+        (self.directory / "open").unlink(missing_ok=True)
 
 
 def is_alive(pid):

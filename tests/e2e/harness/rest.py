@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pyiceberg.catalog.rest import RestCatalog
 
+from harness.jvm import QUICK_JVM
 from harness.proxy import answer
 from harness.server import ROOT
 from harness.waiting import DEADLINE_SECONDS, wait_until
@@ -70,7 +71,7 @@ class RestServer:
             **properties,
         }
         source = Path(__file__).with_name("rest-server") / "RestServer.java"
-        command = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", class_path(), source]
+        command = ["java", "-Xmx512m", *QUICK_JVM, "-cp", class_path(), source]
         log = directory / "server.log"
         with log.open("wb") as output:
             arguments = [f"{key}={value}" for key, value in properties.items()]

@@ -27,7 +27,7 @@ def s3_error(status, code, **options):
 
 
 class S3Server:
-    """One for the whole test run. Bucket notifications go to `webhook.upstream`, at /api/v1/events."""
+    """Many tests share one. Bucket notifications go to `webhook.upstream`, at /api/v1/events."""
 
     def __init__(self, directory):
         assert MINIO.exists(), "MinIO is missing: run scripts/bootstrap s3"

@@ -1,10 +1,10 @@
 """Spark with Iceberg's Java runtime: the second independent writer and reader."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
+from harness.jvm import QUICK_JVM_TEXT, compile_java
 from harness.server import ROOT
 from harness.waiting import DEADLINE_SECONDS
 
@@ -12,7 +12,7 @@ JARS = ROOT / ".deps/jars"
 
 
 class Spark:
-    """One JVM for the whole test run."""
+    """One JVM, which many tests share."""
 
     def __init__(self, directory):
         from pyspark.sql import SparkSession  # Only `scripts/bootstrap spark` installs it.
@@ -21,8 +21,7 @@ class Spark:
         assert jars, "Iceberg's runtime is missing: run scripts/bootstrap spark"
         classes = Path(directory, "classes")
         class_path = os.pathsep.join(map(str, [*jars, classes]))
-        source = Path(__file__).with_name("DeltaWriter.java")
-        subprocess.run(["javac", "-proc:none", "-nowarn", "-cp", class_path, "-d", classes, source], check=True)
+        compile_java(Path(__file__).with_name("DeltaWriter.java"), class_path, classes)
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
         settings = {
             "spark.master": "local[2]",
@@ -30,8 +29,8 @@ class Spark:
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": "2g",
             "spark.driver.extraClassPath": class_path,
-            # The queries are many and tiny, so compiling them well costs more than it saves.
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC",
+            "spark.driver.extraJavaOptions": f"{QUICK_JVM_TEXT} -Duser.timezone=UTC",
+            # The queries are many and tiny, so compiling and tuning them costs more than it saves.
             "spark.sql.codegen.wholeStage": "false",
             "spark.sql.adaptive.enabled": "false",
             "spark.sql.shuffle.partitions": "1",

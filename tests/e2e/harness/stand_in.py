@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 here, folder = Path(sys.argv[0]).parent, Path(sys.argv[-1]).parent
+still_open = here / "open"  # The end of the test removes it.
 orders = here / f"{folder.name}.orders"
 if (here / "stubborn").exists():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -16,7 +17,7 @@ if (here / "stubborn").exists():
 child = os.fork()
 while not child:
     time.sleep(0.1)
-    if (here / "closed").exists():
+    if not still_open.exists():
         os._exit(0)
 
 run = {
@@ -33,7 +34,7 @@ draft.rename(here / f"{folder.name}-{os.getpid()}.run")
 
 while not orders.exists():
     time.sleep(0.02)
-    if (here / "closed").exists():
+    if not still_open.exists():
         sys.exit(1)
 ordered = json.loads(orders.read_text())
 print(ordered["prints"], file=sys.stderr)
