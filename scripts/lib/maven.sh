@@ -29,7 +29,9 @@ maven_copy() {
     # shellcheck disable=SC2154 # scripts/bootstrap makes the folder
     staging=$(mktemp -d -p "$downloads")
     # Maven also downloads its own plugin, which --strict-checksums checks against the repository's checksums.
-    mvn --batch-mode --quiet --strict-checksums "$MAVEN_COPIER:$2" "${@:3}" -DoutputDirectory="$staging"
+    # A run is too short for the JVM's optimising compiler to pay.
+    MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" \
+        mvn --batch-mode --quiet --strict-checksums "$MAVEN_COPIER:$2" "${@:3}" -DoutputDirectory="$staging"
     check_maven_files "$staging"
     mkdir -p "$DEPS/$1"
     mv "$staging"/* "$DEPS/$1"

@@ -5,6 +5,16 @@
 # These share .deps/venv, so they must agree on the version of each dependency.
 readonly SHARED_REQUIREMENTS=(bench demo lint setuptools spark test)
 
+# Prefers the distribution's Python if it is new enough. It is built with profile-guided optimisation, which pyenv's
+# is not, and so runs the tests about a quarter faster.
+base_python() {
+    if /usr/bin/python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        echo /usr/bin/python3
+    else
+        echo python3
+    fi
+}
+
 # install_locked ENVIRONMENT NAME [PIP-OPTION...]: does nothing if that lock is installed there already.
 install_locked() {
     local environment=$1 lock=$LOCKS/$2.txt stamp=$1/.installed-$2
@@ -12,7 +22,7 @@ install_locked() {
     ! cmp --silent "$lock" "$stamp" || return 0
     if ! "$environment/bin/python" -m pip --version &>/dev/null; then
         apt_install python3 python3-venv
-        python3 -m venv --clear "$environment"
+        "$(base_python)" -m venv --clear "$environment"
     fi
     say "Installing with pip into .deps/${environment##*/}: $(grep '^[[:alpha:]]' "requirements/$2.in" | paste -sd ' ')"
     "$environment/bin/python" -m pip install --quiet --disable-pip-version-check --require-hashes "${@:3}" -r "$lock"
