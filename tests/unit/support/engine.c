@@ -33,7 +33,8 @@ struct wal_part part_of_rows(const struct table *table, const char *rows, size_t
     struct rows_sink sink = {
         .choose = choose_builder, .context = builder, .total_bytes = built_bytes, .max_bytes = 64 * MIB};
 
-    assert_ok(rows_read(&test_arena, ROWS_JSON, bytes_of_text(double_quoted(rows)), &sink, &test_error));
+    assert_ok(rows_read(&test_arena, ROWS_JSON, bytes_of_text(double_quoted(rows)), &sink,
+                        &(struct rows_report){0}, &test_error));
     builder_encode(builder, directory, data);
     return (struct wal_part){.row_count = (int64_t)builder->row.count,
                              .directory = buffer_bytes(directory),
