@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "engine/duckdb/duck.h"
 #include "engine/input_check.h"
 #include "formats/iceberg/name_mapping.h"
 #include "jobs/compaction/compaction.h"
@@ -130,7 +131,7 @@ static struct group *rest_of(struct arena *arena, const struct group *group, con
 static bool may_be_an_input(const struct rewrite_result *result, const struct error *failure)
 {
     return result->culprit || failure->status == STATUS_UNSUPPORTED ||
-           (failure->status == STATUS_UNAVAILABLE && strstr(failure->message, "DuckDB: "));
+           (failure->status == STATUS_UNAVAILABLE && duck_caused(failure));
 }
 
 /* A file that was blamed, and then could be read by itself. That may have been a passing fault. */
