@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <uuid/uuid.h>
 
 /* Jitter is drawn for every table, so each thread fetches many numbers with one system call. */
 static uint64_t random_bits(void)
@@ -22,12 +23,11 @@ static uint64_t random_bits(void)
 
 struct uuid random_uuid(void)
 {
-    unsigned long long high = (random_bits() & ~0xf000ULL) | 0x4000;
-    unsigned long long low = (random_bits() >> 2) | 1ULL << 63;
+    uuid_t binary;
     struct uuid uuid;
 
-    snprintf(uuid.text, sizeof uuid.text, "%08llx-%04llx-%04llx-%04llx-%012llx", high >> 32,
-             (high >> 16) & 0xffff, high & 0xffff, low >> 48, low & 0xffffffffffff);
+    uuid_generate_random(binary);
+    uuid_unparse_lower(binary, uuid.text);
     return uuid;
 }
 

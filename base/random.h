@@ -7,6 +7,7 @@ struct uuid {
     char text[37];
 };
 
+/* Version 4, in lower case. Each costs a few system calls. */
 struct uuid random_uuid(void);
 
 /* From 0 to bound - 1. */

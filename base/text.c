@@ -3,6 +3,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <unistr.h>
+#include <uuid/uuid.h>
+
+enum {
+    MAX_UTF8_BYTES = 4,
+    FIRST_NON_ASCII = 0x80,
+};
 
 bool text_equal(const char *a, const char *b)
 {
@@ -120,38 +127,30 @@ const char *text_nearest(const char *word, const char *const *candidates)
 
 size_t utf8_decode(struct bytes text, uint32_t *code_point)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-
     if (text.size == 0)
         return 0;
-    uint8_t lead = text.data[0];
-    *code_point = lead;
-    if (lead < 0x80)
+    if (text.data[0] < FIRST_NON_ASCII) {
+        *code_point = text.data[0];
         return 1;
-
-    size_t size = 2 + (size_t)(lead >= 0xe0) + (size_t)(lead >= 0xf0);
-    if (lead < 0xc0 || lead > 0xf4 || size > text.size)
-        return 0;
-    uint32_t value = lead & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((text.data[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (text.data[i] & 0x3fU);
     }
-    *code_point = value;
-    return value < least[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff) ? 0 : size;
+    int size = u8_mbtoucr(code_point, text.data, text.size);
+
+    if (size > 0)
+        return (size_t)size;
+    *code_point = text.data[0];
+    return 0;
 }
 
 void utf8_append(struct buffer *out, uint32_t code_point)
 {
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int extra = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    uint8_t encoded[MAX_UTF8_BYTES];
+    int size = u8_uctomb(encoded, code_point, MAX_UTF8_BYTES);
 
-    buffer_add_byte(out, (uint8_t)(leads[extra] | code_point >> (6 * extra)));
-    while (extra-- > 0)
-        buffer_add_byte(out, (uint8_t)(0x80 | ((code_point >> (6 * extra)) & 0x3f)));
+    if (size > 0)
+        buffer_add(out, encoded, (size_t)size);
 }
 
+/* Tests the top bits of 32 bytes at a time. */
 size_t text_ascii_length(struct bytes text)
 {
     size_t at = 0;
@@ -161,27 +160,25 @@ size_t text_ascii_length(struct bytes text)
         if ((words[0] | words[1] | words[2] | words[3]) & UINT64_C(0x8080808080808080))
             break;
     }
-    while (at < text.size && text.data[at] < 0x80)
+    while (at < text.size && text.data[at] < FIRST_NON_ASCII)
         at++;
     return at;
 }
 
-static size_t valid_length(struct bytes text)
-{
-    size_t at = 0;
-    uint32_t code_point;
-
-    for (size_t step = 1; at < text.size && step; at += step) {
-        struct bytes rest = bytes_of(text.data + at, text.size - at);
-
-        step = rest.data[0] < 0x80 ? text_ascii_length(rest) : utf8_decode(rest, &code_point);
-    }
-    return at;
-}
-
+/* u8_check() takes one byte at a time, so it gets only the runs between ASCII. No valid character crosses
+ * the end of such a run. */
 bool utf8_is_valid(struct bytes text)
 {
-    return valid_length(text) == text.size;
+    for (size_t at = text_ascii_length(text); at < text.size;) {
+        size_t end = at;
+
+        while (end < text.size && text.data[end] >= FIRST_NON_ASCII)
+            end++;
+        if (u8_check(text.data + at, end - at))
+            return false;
+        at = end + text_ascii_length(bytes_of(text.data + end, text.size - end));
+    }
+    return true;
 }
 
 struct bytes utf8_prefix(struct bytes text, size_t count)
@@ -196,13 +193,15 @@ struct bytes utf8_prefix(struct bytes text, size_t count)
 void utf8_append_repaired(struct buffer *out, struct bytes text)
 {
     for (;;) {
-        size_t valid = valid_length(text);
+        size_t valid = text_ascii_length(text);
+        const uint8_t *invalid = valid < text.size ? u8_check(text.data + valid, text.size - valid) : NULL;
 
+        valid = invalid ? (size_t)(invalid - text.data) : text.size;
         buffer_add(out, text.data, valid);
-        if (valid == text.size)
+        if (!invalid)
             return;
-        utf8_append(out, 0xfffd);
-        text = bytes_of(text.data + valid + 1, text.size - valid - 1);
+        utf8_append(out, UNICODE_REPLACEMENT);
+        text = bytes_of(invalid + 1, text.size - valid - 1);
     }
 }
 
@@ -269,10 +268,7 @@ void text_add_json(struct buffer *out, struct bytes text)
 
 bool text_is_uuid(const char *text)
 {
-    static const char shape[] = "00000000-0000-0000-0000-000000000000";
-    bool fits = text && strlen(text) == strlen(shape);
+    uuid_t parsed;
 
-    for (size_t i = 0; fits && shape[i]; i++)
-        fits = shape[i] == '-' ? text[i] == '-' : text_hex_digit(text[i]) >= 0;
-    return fits;
+    return text && uuid_parse(text, parsed) == 0;
 }

@@ -47,9 +47,15 @@ bool text_has_utf16_bom(struct bytes text);
 /* Appends UTF-8 text as a JSON string. */
 void text_add_json(struct buffer *out, struct bytes text);
 
-/* Reads one code point and returns its length in bytes: 0 at the end or where the bytes are not UTF-8. */
+#define UNICODE_REPLACEMENT 0xfffd
+
+/* Reads one code point and returns its length in bytes. That is 0 at the end, and also where the bytes are
+ * not UTF-8; *code_point is then the first of them. */
 size_t utf8_decode(struct bytes text, uint32_t *code_point);
+
+/* Appends nothing for a surrogate, or for a number beyond Unicode. */
 void utf8_append(struct buffer *out, uint32_t code_point);
+
 bool utf8_is_valid(struct bytes text);
 
 /* How many bytes come before the first that is not ASCII. */
