@@ -1,11 +1,10 @@
-/* A session is a libcurl handle with the one connection that it keeps. A call takes an idle session of its
- * origin, or makes one, and has it to itself until the reply is whole. */
 #include "base/http_client.h"
 
 #include "base/arena_meter.h"
 #include "base/clock.h"
 #include "base/cutoff.h"
-#include "base/list.h"
+#include "base/files.h"
+#include "base/http_sessions.h"
 #include "base/peer.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -18,21 +17,9 @@
 #include <unistd.h>
 
 enum {
-    MAX_IDLE_SESSIONS = 160,
-    MAX_IDLE_MS = 60 * SECOND_MS,
     MAX_HEADER_BYTES = 256 * KIB,
     TRANSFER_BUFFER_BYTES = 128 * KIB,
 };
-
-struct session {
-    struct link link;
-    char *origin;
-    CURLM *multi;
-    CURL *easy;
-    int64_t idle_since_ms;
-};
-
-#define SESSION_OF(member) CONTAINER_OF(member, struct session, link)
 
 /* One call in progress. */
 struct progress {
@@ -50,77 +37,6 @@ struct progress {
     struct error *err;
     char problem[CURL_ERROR_SIZE];
 };
-
-static pthread_mutex_t idle_mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct list idle_sessions; /* the longest idle first */
-
-static void start_libcurl(void)
-{
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        abort();
-}
-
-static struct session *take_session(const char *origin)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct link *link;
-
-    pthread_once(&once, start_libcurl);
-    pthread_mutex_lock(&idle_mutex);
-    for (link = idle_sessions.last; link; link = link->previous) {
-        if (text_equal(SESSION_OF(link)->origin, origin)) {
-            list_remove(link);
-            break;
-        }
-    }
-    pthread_mutex_unlock(&idle_mutex);
-    if (link)
-        return SESSION_OF(link);
-
-    struct session *session = memory_zeroed(sizeof *session);
-    session->origin = memory_strdup(origin);
-    session->multi = curl_multi_init();
-    session->easy = curl_easy_init();
-    if (!session->multi || !session->easy)
-        abort();
-    curl_multi_setopt(session->multi, CURLMOPT_MAXCONNECTS, 1L);
-    return session;
-}
-
-/* Whether there are too many idle sessions, or one has been idle too long. Needs the lock. */
-static bool has_surplus(int64_t now_ms)
-{
-    if (!idle_sessions.first)
-        return false;
-    return idle_sessions.count > MAX_IDLE_SESSIONS ||
-           now_ms - SESSION_OF(idle_sessions.first)->idle_since_ms > MAX_IDLE_MS;
-}
-
-static void close_session(struct session *session)
-{
-    curl_easy_cleanup(session->easy);
-    curl_multi_cleanup(session->multi);
-    free(session->origin);
-    free(session);
-}
-
-static void return_session(struct session *session)
-{
-    struct list surplus = {0};
-    int64_t now_ms = clock_now_ms();
-
-    curl_easy_reset(session->easy);
-    session->idle_since_ms = now_ms;
-    pthread_mutex_lock(&idle_mutex);
-    list_append(&idle_sessions, &session->link);
-    while (has_surplus(now_ms))
-        list_append(&surplus, idle_sessions.first);
-    pthread_mutex_unlock(&idle_mutex);
-    for (struct link *link = surplus.first, *next; link; link = next) {
-        next = link->next;
-        close_session(SESSION_OF(link));
-    }
-}
 
 static int64_t body_size(const struct http_call *call)
 {
@@ -408,7 +324,7 @@ enum status http_send(struct arena *arena, const struct http_call *call, struct 
     *reply = (struct http_reply){.body = bytes_of("", 0)};
     TRY(url_parse(arena, call->url, &url, err));
 
-    struct session *session = take_session(url.origin);
+    struct http_session *session = http_session_take(url.origin);
     progress.easy = session->easy;
     progress.body = buffer_in(arena);
     set_options(&progress, &url);
@@ -425,9 +341,9 @@ enum status http_send(struct arena *arena, const struct http_call *call, struct 
     }
     /* After a failure it has no connection to keep, but libcurl's own descriptors. */
     if (status == STATUS_OK)
-        return_session(session);
+        http_session_return(session);
     else
-        close_session(session);
+        http_session_close(session);
     arena_trim_reserve(arena);
     if (status != STATUS_OK)
         return status == STATUS_CANCELLED ? status : error_wrap(err, "%s", url.origin);

@@ -1,20 +1,10 @@
 #include "catalog-client/backend.h"
 
 #include "base/fault.h"
-#include "base/map.h"
 #include "base/metrics.h"
 #include "base/text.h"
 
 static const struct catalog_backend *const backends[] = {&rest_backend, &sql_backend};
-
-uint64_t catalog_version_of(const char *metadata_location)
-{
-    struct arena arena = {0};
-    uint64_t hash = hash_bytes(bytes_of_text(storage_canonical(&arena, metadata_location)), 0);
-
-    arena_release(&arena);
-    return hash == NO_VERSION ? 1 : hash;
-}
 
 static enum status open_with(const struct catalog_backend *backend, const char *name,
                              const struct json *properties, bool create, struct catalog **out,
@@ -153,10 +143,4 @@ enum status catalog_list_tables(struct catalog *catalog, struct arena *arena, co
     metrics_add(COUNT_CATALOG_LISTS, 1);
     *page = (struct catalog_page){0};
     return catalog->backend->list_tables(catalog, arena, namespace, after, limit, page, err);
-}
-
-const char *table_name_text(struct arena *arena, struct table_name name)
-{
-    return arena_printf(arena, "%s.%s", text_replace(arena, name.namespace, NAMESPACE_SEPARATOR, '.'),
-                        name.table);
 }

@@ -4,19 +4,8 @@
  * STATUS_CORRUPT. */
 #pragma once
 
-#include "base/log.h"
+#include "catalog-client/table_name.h"
 #include "formats/iceberg/table.h"
-
-#define NAMESPACE_SEPARATOR '\x1f'
-
-struct table_name {
-    const char *namespace; /* levels joined by NAMESPACE_SEPARATOR */
-    const char *table;
-};
-
-/* A version stands for one metadata file of a table. It may be stored, and is never NO_VERSION. */
-#define NO_VERSION UINT64_C(0)
-uint64_t catalog_version_of(const char *metadata_location);
 
 struct catalog_entry {
     struct table_name name;
@@ -87,12 +76,3 @@ enum status catalog_list_namespaces(struct catalog *catalog, struct arena *arena
 enum status catalog_list_tables(struct catalog *catalog, struct arena *arena, const char *namespace,
                                 const struct table_name *after, size_t limit, struct catalog_page *page,
                                 struct error *err) MUST_CHECK;
-
-/* For LOG_SCOPE. `job` may be NULL. */
-static inline struct log_scope table_log_scope(const char *catalog, struct table_name name, const char *job)
-{
-    return (struct log_scope){catalog, name.namespace, name.table, job};
-}
-
-/* "sales.orders", for people. */
-const char *table_name_text(struct arena *arena, struct table_name name);

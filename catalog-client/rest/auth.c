@@ -3,12 +3,10 @@
 #include "base/aws/partition.h"
 #include "base/aws/properties.h"
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "catalog-client/rest/headers.h"
 #include "catalog-client/rest/oauth.h"
-
-#include <strings.h>
 
 struct rest_auth {
     const char *fixed;      /* an Authorization header, or NULL */
@@ -16,17 +14,6 @@ struct rest_auth {
     struct aws_source *aws; /* NULL unless requests are signed */
     struct sigv4_scope scope;
 };
-
-void rest_add_headers(struct arena *arena, const struct json *properties, struct http_call *call)
-{
-    static const char prefix[] = "header.";
-
-    for (struct json_member member = {0}; json_next(properties, &member);) {
-        if (text_starts_with(member.key, prefix) && json_text(member.value) &&
-            !http_header(&call->headers, member.key + strlen(prefix)))
-            http_add_header(arena, call, member.key + strlen(prefix), json_text(member.value));
-    }
-}
 
 static const char *either(const struct json *properties, const char *key, const char *other_key)
 {
@@ -72,8 +59,7 @@ static enum status read_password(struct arena *arena, const struct json *propert
     if (!user || !password)
         return error_set(err, STATUS_INVALID,
                          "auth.type basic needs auth.basic.username and auth.basic.password");
-    auth->fixed = arena_printf(
-        arena, "Basic %s", digest_base64(arena, bytes_of_text(arena_printf(arena, "%s:%s", user, password))));
+    auth->fixed = rest_basic_authorization(arena, user, password);
     return STATUS_OK;
 }
 
@@ -110,11 +96,7 @@ enum status rest_auth_apply(struct rest_auth *auth, struct arena *arena, const c
     if (!proof->authorization)
         proof->authorization = http_header(&given, "Authorization");
 
-    call->headers = (struct strings){0};
-    for (size_t i = 0; i < given.count; i += 2) {
-        if (strcasecmp(given.items[i], "Authorization") != 0)
-            http_add_header(arena, call, given.items[i], given.items[i + 1]);
-    }
+    call->headers = rest_without_header(arena, &given, "Authorization");
     /* The signature takes the header, and Iceberg's clients move what it held to this one. */
     if (proof->authorization)
         http_add_header(arena, call, auth->aws ? "Original-Authorization" : "Authorization",

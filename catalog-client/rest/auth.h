@@ -27,6 +27,3 @@ enum status rest_auth_apply(struct rest_auth *auth, struct arena *arena, const c
 
 /* Reports that the catalog refused the proof with this code. Returns whether another may be had. */
 bool rest_auth_reject(struct rest_auth *auth, const struct rest_proof *proof, int code);
-
-/* Adds the `header.*` properties. */
-void rest_add_headers(struct arena *arena, const struct json *properties, struct http_call *call);

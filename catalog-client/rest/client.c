@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "catalog-client/rest/headers.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -43,7 +44,7 @@ enum status rest_client_new(const char *name, const struct json *properties, str
     struct json *copy = json_new_object(&client->arena);
 
     rest_merge(copy, properties);
-    client->catalog = (struct catalog){.backend = &rest_backend, .outage = OUTAGE_INIT};
+    client->catalog = (struct catalog){.outage = OUTAGE_INIT};
     client->users = 1;
     client->name = arena_strdup(&client->arena, name);
     client->properties = copy;

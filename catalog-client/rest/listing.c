@@ -173,7 +173,7 @@ static enum status pass_over(struct survey *survey, const char *namespace, struc
     if (err->status != STATUS_UNAVAILABLE || blocking_is_interrupted())
         return err->status;
     error_wrap(err, "namespace %s", text_replace(survey->arena, namespace, NAMESPACE_SEPARATOR, '.'));
-    if (catalog_is_down(&survey->client->catalog) &&
+    if (outage_is_on(&survey->client->catalog.outage) &&
         (++survey->unanswered > MAX_UNANSWERED ||
          rest_client_config(survey->client, true, &config, err) != STATUS_OK))
         return err->status;

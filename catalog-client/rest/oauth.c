@@ -1,10 +1,9 @@
 #include "catalog-client/rest/oauth.h"
 
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "catalog-client/rest/auth.h"
+#include "catalog-client/rest/headers.h"
 
 #include <stdlib.h>
 
@@ -63,8 +62,7 @@ static enum status read_section(struct arena *arena, struct oauth *oauth, struct
     if (!id || !secret || !oauth->url)
         return error_set(err, STATUS_INVALID,
                          "auth.type oauth2 needs client_id, client_secret and token_url under auth.oauth2");
-    oauth->authorization = arena_printf(
-        arena, "Basic %s", digest_base64(arena, bytes_of_text(arena_printf(arena, "%s:%s", id, secret))));
+    oauth->authorization = rest_basic_authorization(arena, id, secret);
     add_optional(form, "scope", json_get_text(oauth->properties, "auth.oauth2.scope"));
     return STATUS_OK;
 }

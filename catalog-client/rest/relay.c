@@ -4,8 +4,7 @@
 #include "base/text.h"
 #include "base/url.h"
 #include "catalog-client/rest/client.h"
-
-#include <strings.h>
+#include "catalog-client/rest/headers.h"
 
 /* Without the user and password that a URL can hold, which libcurl would send. */
 static enum status find_base(struct rest_client *client, struct arena *arena, enum relay_base base,
@@ -25,17 +24,6 @@ static enum status find_base(struct rest_client *client, struct arena *arena, en
     return STATUS_OK;
 }
 
-static struct strings without_header(struct arena *arena, const struct strings *headers, const char *name)
-{
-    struct http_call rest = {0};
-
-    for (size_t i = 0; i < headers->count; i += 2) {
-        if (strcasecmp(headers->items[i], name) != 0)
-            http_add_header(arena, &rest, headers->items[i], headers->items[i + 1]);
-    }
-    return rest.headers;
-}
-
 /* Only a read is repeated: Polaris has made a table by the time that it refuses to vend credentials for it.
  */
 static enum status send_call(struct arena *arena, struct http_call *call, struct http_reply *reply,
@@ -45,7 +33,7 @@ static enum status send_call(struct arena *arena, struct http_call *call, struct
     if (call->send_once || !rest_may_refuse_vending(reply->code) ||
         !http_header(&call->headers, DELEGATION_HEADER))
         return STATUS_OK;
-    call->headers = without_header(arena, &call->headers, DELEGATION_HEADER);
+    call->headers = rest_without_header(arena, &call->headers, DELEGATION_HEADER);
     return http_send(arena, call, reply, err);
 }
 

@@ -24,6 +24,7 @@ static enum status rest_open(const char *name, const struct json *properties, bo
 
     (void)create;
     TRY(rest_client_new(name, properties, &client, err));
+    client->catalog.backend = &rest_backend;
     *out = &client->catalog;
     return STATUS_OK;
 }
