@@ -24,7 +24,7 @@
 enum {
     ALIGNMENT = alignof(max_align_t),
     FIRST_BLOCK_BYTES = 1000,
-    LARGEST_BLOCK_BYTES = 64 * 1000,
+    MAX_BLOCK_BYTES = 64 * 1000,
     UNCOUNTED_BYTES = 16 * KIB, /* so that small work never takes the budget's lock */
 };
 
@@ -149,17 +149,18 @@ size_t arena_footprint(const struct arena *arena)
 
 static void *take_from_new_block(struct arena *arena, size_t size)
 {
-    size_t usual =
-        arena->blocks ? MIN(arena->blocks->usual_size * 2, LARGEST_BLOCK_BYTES) : FIRST_BLOCK_BYTES;
+    size_t usual = arena->blocks ? MIN(arena->blocks->usual_size * 2, MAX_BLOCK_BYTES) : FIRST_BLOCK_BYTES;
+    /* A large allocation gets a block of its own, so that the rest of the current block stays in use. */
     bool by_itself = size > usual / 2;
-    struct arena_block *block = memory_resize(NULL, sizeof *block + (by_itself ? size : usual));
+    size_t block_size = by_itself ? size : usual;
+    struct arena_block *block = memory_resize(NULL, sizeof *block + block_size);
 
-    arena_charge(arena, by_itself ? size : usual);
+    arena_charge(arena, block_size);
     block->meter = meter_of(arena);
     block->older = arena->blocks;
     block->usual_size = usual;
     arena->blocks = block;
-    ASAN_POISON_MEMORY_REGION(block->data, by_itself ? size : usual);
+    ASAN_POISON_MEMORY_REGION(block->data, block_size);
     if (!by_itself) {
         arena->next = block->data + size;
         arena->left = usual - size;
@@ -247,4 +248,15 @@ bool strings_contain(const struct strings *list, const char *text)
             return true;
     }
     return false;
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+    if (list->count > 0)
+        qsort(list->items, list->count, sizeof *list->items, compare_strings);
 }

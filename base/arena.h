@@ -46,3 +46,6 @@ struct strings {
 
 void strings_add(struct arena *arena, struct strings *list, const char *text);
 bool strings_contain(const struct strings *list, const char *text);
+
+/* In the order of strcmp(). */
+void strings_sort(struct strings *list);

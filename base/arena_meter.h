@@ -1,6 +1,9 @@
-/* Counting an arena against memory-limit. Allocating cannot fail, so whoever is about to allocate much asks
- * first. What a metered arena takes without asking is charged, and the next to ask answers for it.
- * reservation.h tells who waits and who is refused. An arena's first few kilobytes cost nothing. */
+/* Counting an arena against memory-limit.
+ *
+ * Allocating cannot fail, so code that is about to allocate much reserves the room first: reading a file or a
+ * reply, decompressing, parsing and copying all do. Whatever else a metered arena allocates is charged
+ * without asking. If that overdraws the budget, the next reservation waits or fails; reservation.h says
+ * which. An arena's first 16 KiB are not counted. */
 #pragma once
 
 #include "base/arena.h"

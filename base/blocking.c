@@ -6,7 +6,7 @@
 
 enum {
     MIN_FAILING_WAIT_US = 1000 * 1000, /* a shorter one may be for a healthy peer */
-    SHORT_WAIT_MS = 3,
+    SHORT_WAIT_MS = 3,                 /* a wait that ends sooner does not count as blocked */
 };
 
 static _Thread_local struct blocking *current;
@@ -78,12 +78,13 @@ enum status blocking_check(int64_t since_us, struct error *err)
 {
     if (!current)
         return STATUS_OK;
-    if (current->is_crowded && clock_steady_us() - since_us >= MIN_FAILING_WAIT_US &&
-        current->is_crowded(current))
+    bool is_long_wait = clock_steady_us() - since_us >= MIN_FAILING_WAIT_US;
+
+    if (is_long_wait && current->is_saturated && current->is_saturated(current))
         current->interrupted = true;
-    return current->interrupted
-               ? error_set(err, STATUS_UNAVAILABLE, "no answer has come, and other work needs the place")
-               : STATUS_OK;
+    if (current->interrupted)
+        return error_set(err, STATUS_UNAVAILABLE, "no answer has come, and other work needs the place");
+    return STATUS_OK;
 }
 
 enum status blocking_sleep(struct cancel *cancel, int64_t duration_ms, int64_t since_us, struct error *err)
@@ -103,9 +104,9 @@ enum status blocking_sleep(struct cancel *cancel, int64_t duration_ms, int64_t s
 
 void blocking_lock(pthread_mutex_t *mutex)
 {
-    int64_t until_ms = clock_now_ms() + SHORT_WAIT_MS;
+    struct timespec until = clock_timespec(clock_now_ms() + SHORT_WAIT_MS);
 
-    if (pthread_mutex_timedlock(mutex, &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) == 0)
+    if (pthread_mutex_timedlock(mutex, &until) == 0)
         return;
     blocking_begin();
     pthread_mutex_lock(mutex);
@@ -119,7 +120,8 @@ enum status blocking_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int
         clock_wait(condition, mutex, clock_now_ms() + SHORT_WAIT_MS);
         return STATUS_OK;
     }
-    /* The owner's lock may come before this one. A signal that is missed meanwhile costs one more wait. */
+    /* Beginning or ending a wait takes the owner's lock, which may come before this mutex. So the mutex is
+     * released around both. A signal that is missed meanwhile costs one more wait. */
     pthread_mutex_unlock(mutex);
     blocking_begin();
     pthread_mutex_lock(mutex);

@@ -1,9 +1,14 @@
-/* Tells the owner of a thread that the thread is blocked on something outside the process, such as a storage
- * that does not answer. The owner then lets other work take its place.
+/* Tells the owner of a thread, such as a pool, that the thread is blocked on something outside the process.
+ * The owner then lets other work take its place.
  *
- * The owner attaches a `struct blocking` to the thread. Threads that help with the same work attach the same
- * one, and the work is blocked while more of them wait than have a call under way that is on time. On a
- * thread without one, all this does nothing. */
+ * The owner attaches a `struct blocking` to the thread, and threads that help with the same work attach the
+ * same one. On a thread without one, all of this does nothing.
+ *
+ * The work is blocked while it has more waits than calls that are on time. A wait is an overdue call
+ * (base/peer.h), a sleep before a retry, or a wait for other work that may be blocked. Once the work is
+ * interrupted, its waits fail until the owner clears the flag.
+ *
+ * `mutex` guards the two counts, and comes before the owner's lock. */
 #pragma once
 
 #include "base/cancel.h"
@@ -16,7 +21,7 @@ struct blocking {
     void (*changed)(struct blocking *blocking, bool blocked);
 
     /* Unless NULL, whether the owner has too many threads blocked. A long wait then fails. */
-    bool (*is_crowded)(struct blocking *blocking);
+    bool (*is_saturated)(struct blocking *blocking);
 
     pthread_mutex_t mutex;
     int waits;
@@ -52,10 +57,10 @@ void blocking_count(int waits, int timely_calls);
  * `since_us` is the steady time from which what it waits for has not responded. */
 enum status blocking_check(int64_t since_us, struct error *err) MUST_CHECK;
 
-/* Whether a check has failed, or will. */
+/* Whether this thread's work has been interrupted, so that blocking_check() fails. */
 bool blocking_is_interrupted(void);
 
-/* As cutoff_sleep(), as a wait. */
+/* Like cutoff_sleep(), and counts as a wait. */
 enum status blocking_sleep(struct cancel *cancel, int64_t duration_ms, int64_t since_us,
                            struct error *err) MUST_CHECK;
 

@@ -30,7 +30,7 @@ static _Atomic int64_t reserved_for_work, reserved_for_work_and_metadata;
 static _Atomic int64_t freed_bytes;
 static _Atomic int64_t limit = 2 * GIB;
 static _Atomic int64_t reserved[BUDGET_USE_COUNT];
-static atomic_bool being_served[BUDGET_USE_COUNT];
+static atomic_bool being_served[BUDGET_USE_COUNT]; /* a caller of budget_reserve() is first in line */
 
 void budget_set_limit(int64_t bytes)
 {
@@ -135,7 +135,8 @@ static enum status wait_for_room(enum budget_use use, int64_t bytes, struct canc
         bool other_work_leaves_room =
             reserved[use] == 0 && reserved_for_work + bytes <= part_of_limit(WORK_THIRTY_SECONDS);
 
-        kept_by_metadata_ms += other_work_leaves_room ? POLL_MS : 0;
+        if (other_work_leaves_room)
+            kept_by_metadata_ms += POLL_MS;
         if (kept_by_metadata_ms > BUDGET_MAX_WAIT_MS)
             return error_set(
                 err, STATUS_UNAVAILABLE,

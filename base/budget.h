@@ -1,4 +1,25 @@
-/* The process-wide memory budget. Whatever can grow large reserves from it first. Any thread may call. */
+/* The process-wide memory budget. Whatever can grow large reserves from it first. Any thread may call.
+ *
+ * The server and its query workers together stay within 1.25 times memory-limit. Each use has a fixed share
+ * of the limit, so that none can starve another.
+ *
+ *   use       32nds  holds
+ *   cache       3    manifest summaries, and the metadata of tables that are appended to or queried
+ *   requests    3    request bodies, and rows on their way to the log
+ *   wal         2    the log's index and idempotency keys
+ *   jobs       16    compactions, split among the workers
+ *   flushes     6    flushes, each by its need
+ *   queries    12    queries, split among the query workers
+ *   metadata   15    metadata files, manifests and footers being read; JSON trees; plans and housekeeping's
+ *                    lists; replies until their clients have them; idle query workers
+ *
+ * The last four can wait for memory, so their shares overlap. Jobs, flushes and queries together get 24, and
+ * with metadata 27. What lies between the limit and 1.25 times the limit is for connections, threads and
+ * memory that was just freed. Only the records of known tables and Spark's drivers are not counted.
+ *
+ * There is no lock. Each sum is an atomic counter, and a reservation that does not fit one of its sums is
+ * taken off the others again. Only budget_charge() and budget_try_reserve_beyond() take a sum past its bound.
+ */
 #pragma once
 
 #include "base/cancel.h"
@@ -22,9 +43,7 @@ int64_t budget_limit(void);
 int64_t budget_reserved(enum budget_use use);
 const char *budget_use_name(enum budget_use use);
 
-/* The most that one use may hold, so that none can starve the others. Jobs, flushes and queries can wait, and
- * so their shares overlap: together they get three quarters of the limit. Metadata has a little of its own,
- * and borrows what they leave. */
+/* The most that one use may hold. */
 int64_t budget_share(enum budget_use use);
 
 /* The limit under which a use has that share. */
@@ -49,6 +68,7 @@ void budget_charge(enum budget_use use, int64_t bytes);
 void budget_release(enum budget_use use, int64_t bytes);
 
 /* The allocator keeps what one thread frees where other threads cannot use it. So whoever frees much notes
- * that, and whoever is about to take much has it returned to the system first, once there is enough of it. */
+ * that, and whoever is about to take much has it returned to the system first, once a 16th of the limit has
+ * been freed. */
 void budget_note_freed_memory(int64_t bytes);
 void budget_return_freed_memory(void);

@@ -28,6 +28,7 @@ static int days_before_month(int months_since_march)
 
 struct date calendar_date(int64_t days)
 {
+    /* Starts from a year and a month that are not too early, and steps back. */
     int64_t year = floor_divide((days + DAYS_BEFORE_1970) * 400, DAYS_IN_400_YEARS) + 1;
     int months = 11;
 
@@ -48,28 +49,30 @@ static bool take(const char **text, char expected)
     return true;
 }
 
-static bool take_number(const char **text, int digits, int most, int *value)
+static bool take_number(const char **text, int digits, int max, int *value)
 {
     for (*value = 0; digits > 0; digits--, ++*text) {
         if (!isdigit((unsigned char)**text))
             return false;
         *value = *value * 10 + (**text - '0');
     }
-    return *value <= most;
+    return *value <= max;
 }
 
 static bool take_date(const char **text, int64_t *days)
 {
     int year, month, day;
 
-    if (!take_number(text, 4, 9999, &year) || !take(text, '-') || !take_number(text, 2, 12, &month) ||
-        !take(text, '-') || !take_number(text, 2, 31, &day))
+    if (!take_number(text, 4, 9999, &year) || !take(text, '-'))
+        return false;
+    if (!take_number(text, 2, 12, &month) || !take(text, '-') || !take_number(text, 2, 31, &day))
         return false;
 
     *days = first_of_march(year - (month < 3)) + days_before_month((month + 9) % 12) + day - 1;
     return calendar_date(*days).month == month; /* 30 February comes back as a day in March */
 }
 
+/* Digits beyond the nanosecond must be zeros. */
 static bool take_fraction(const char **text, int64_t *nanos)
 {
     if (!isdigit((unsigned char)**text))
@@ -102,9 +105,13 @@ static bool take_offset(const char **text, int64_t *micros)
 
     if (**text == '\0' || take(text, 'Z') || take(text, 'z'))
         return true;
-    if ((!take(text, '+') && !take(text, '-')) || !take_number(text, 2, 23, &hours))
+    bool has_sign = take(text, '+') || take(text, '-');
+
+    if (!has_sign || !take_number(text, 2, 23, &hours))
         return false;
-    if ((take(text, ':') || **text) && !take_number(text, 2, 59, &minutes))
+    bool has_minutes = take(text, ':') || **text;
+
+    if (has_minutes && !take_number(text, 2, 59, &minutes))
         return false;
     *micros = SECOND_US * sign * (hours * 60 + minutes) * 60;
     return true;
@@ -131,8 +138,9 @@ static bool parse_instant(const char *text, int64_t *micros, int64_t *nanos)
 
     if (!take_date(&text, &days))
         return false;
-    if ((take(&text, 'T') || take(&text, 't') || take(&text, ' ')) &&
-        (!take_time(&text, &time) || !take_offset(&text, &offset)))
+    bool has_time = take(&text, 'T') || take(&text, 't') || take(&text, ' ');
+
+    if (has_time && !(take_time(&text, &time) && take_offset(&text, &offset)))
         return false;
     *micros = days * DAY_US + time / 1000 - offset;
     *nanos = time % 1000;

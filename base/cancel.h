@@ -1,4 +1,5 @@
-/* A token with which one thread asks another to stop. Functions that take a token accept NULL for "never". */
+/* A token with which one thread asks another to stop. A request cannot be taken back. Functions that take a
+ * token accept NULL for "never". The token's mutex guards its members, and is held while `interrupt` runs. */
 #pragma once
 
 #include "base/error.h"

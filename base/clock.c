@@ -30,9 +30,14 @@ int64_t clock_after(int64_t instant_ms, int64_t interval_ms)
     return sum;
 }
 
+struct timespec clock_timespec(int64_t instant_ms)
+{
+    return (struct timespec){.tv_sec = instant_ms / 1000, .tv_nsec = instant_ms % 1000 * 1000000};
+}
+
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t until_ms)
 {
-    struct timespec until = {.tv_sec = until_ms / 1000, .tv_nsec = until_ms % 1000 * 1000000};
+    struct timespec until = clock_timespec(until_ms);
 
     if (until_ms == NEVER)
         pthread_cond_wait(condition, mutex);

@@ -20,6 +20,9 @@ int64_t clock_steady_us(void);
 /* instant + interval, where either may be NEVER. */
 int64_t clock_after(int64_t instant_ms, int64_t interval_ms);
 
+/* An instant in the form that the timed calls of pthreads take. */
+struct timespec clock_timespec(int64_t instant_ms);
+
 /* Waits on a condition variable until it is signalled or the instant, which may be NEVER, has come. */
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t until_ms);
 

@@ -16,6 +16,10 @@ enum {
     DEFLATE_LEVEL = 6,
     MAX_TRUSTED_RATIO = 32,         /* of a size that damaged input may state */
     AT_ONCE_BYTES = 2 * STEP_BYTES, /* twice what Java puts in an Avro block */
+
+    /* zlib takes the kind of header in the same argument as the size of the window. */
+    GZIP_WINDOW_BITS = MAX_WBITS + 16,
+    RAW_WINDOW_BITS = -MAX_WBITS,
 };
 
 enum codec codec_detect(struct bytes input)
@@ -39,9 +43,12 @@ static size_t deflate_compress(enum codec codec, struct bytes input, struct buff
     if (!compressor)
         abort();
     size_t size = libdeflate_gzip_compress_bound(compressor, input.size);
+    uint8_t *room = buffer_reserve(out, size);
 
-    size = (codec == CODEC_GZIP ? libdeflate_gzip_compress : libdeflate_deflate_compress)(
-        compressor, input.data, input.size, buffer_reserve(out, size), size);
+    if (codec == CODEC_GZIP)
+        size = libdeflate_gzip_compress(compressor, input.data, input.size, room, size);
+    else
+        size = libdeflate_deflate_compress(compressor, input.data, input.size, room, size);
     if (size == 0)
         abort();
     libdeflate_free_compressor(compressor);
@@ -95,8 +102,9 @@ static const char too_large[] = "it is too large";
 /* libdeflate is much faster than zlib, but cannot go on when its output is full, nor say what is wrong. */
 static bool inflated_at_once(struct bytes input, struct buffer *out)
 {
-    struct libdeflate_decompressor *decompressor =
-        input.size > 0 && input.size < AT_ONCE_BYTES / 2 ? libdeflate_alloc_decompressor() : NULL;
+    if (input.size == 0 || input.size >= AT_ONCE_BYTES / 2)
+        return false;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
     size_t size;
 
     if (!decompressor)
@@ -113,7 +121,7 @@ static bool inflated_at_once(struct bytes input, struct buffer *out)
 static const char *zlib_decompress(enum codec codec, struct bytes input, size_t limit, struct buffer *out)
 {
     z_stream stream = {.next_in = input.data, .avail_in = (uInt)input.size};
-    int result = inflateInit2(&stream, codec == CODEC_GZIP ? MAX_WBITS + 16 : -MAX_WBITS);
+    int result = inflateInit2(&stream, codec == CODEC_GZIP ? GZIP_WINDOW_BITS : RAW_WINDOW_BITS);
 
     while (result == Z_OK && out->size <= limit) {
         stream.next_out = buffer_reserve(out, STEP_BYTES);
@@ -155,10 +163,11 @@ static const char *snappy_decompress(struct bytes input, size_t limit, struct bu
 
     if (snappy_uncompressed_length(data, input.size, &size) != SNAPPY_OK)
         return "its length is malformed";
-    if (size > limit - out->size)
-        return snappy_validate_compressed_buffer(data, input.size) == SNAPPY_OK
-                   ? too_large
-                   : "its length is not plausible";
+    if (size > limit - out->size) {
+        bool is_sound = snappy_validate_compressed_buffer(data, input.size) == SNAPPY_OK;
+
+        return is_sound ? too_large : "its length is not plausible";
+    }
     if (snappy_uncompress(data, input.size, (char *)buffer_reserve(out, size), &size) != SNAPPY_OK)
         return "it is not valid snappy";
     buffer_resize(out, out->size + size);
@@ -200,6 +209,7 @@ enum status codec_decompress_in(struct arena *arena, enum codec codec, struct by
 {
     size_t counted = out->capacity, probable = probable_size(codec, input);
 
+    /* The size is unknown, so this starts again with twice the room until the output fits. */
     for (size_t bound = MAX(probable, MAX(counted, AT_ONCE_BYTES));; bound *= 2) {
         bound = MIN(bound, max_bytes);
         if (bound > counted)

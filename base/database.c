@@ -13,7 +13,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* A locked database is waited for 10 seconds, or half a second once the process is stopping. */
 enum {
+    BUSY_PAUSE_US = 500,
     BUSY_TRIES_WHEN_STOPPING = 1000,
     BUSY_TRIES = 20000,
     BUSY_TRIES_BEFORE_BLOCKED = 4,
@@ -66,7 +68,7 @@ static int wait_while_busy(void *context, int tries)
     (void)context;
     if (is_blocked)
         blocking_begin();
-    usleep(500);
+    usleep(BUSY_PAUSE_US);
     if (is_blocked)
         blocking_end();
     return tries < (cutoff_has_come() ? BUSY_TRIES_WHEN_STOPPING : BUSY_TRIES);
@@ -117,9 +119,10 @@ static enum status copy_pages(struct database *source, struct database *copy, st
 
     database_io_keep_reserve(false);
     sqlite3_backup_finish(backup);
-    return result == SQLITE_DONE ? STATUS_OK
-                                 : error_set(err, STATUS_UNAVAILABLE, "cannot copy %s to %s: %s",
-                                             source->path, copy->path, sqlite3_errstr(result));
+    if (result != SQLITE_DONE)
+        return error_set(err, STATUS_UNAVAILABLE, "cannot copy %s to %s: %s", source->path, copy->path,
+                         sqlite3_errstr(result));
+    return STATUS_OK;
 }
 
 enum status database_copy(const char *from, const char *to, struct error *err)
@@ -143,7 +146,7 @@ enum status database_copy(const char *from, const char *to, struct error *err)
     return status;
 }
 
-/* Ends each use of the connection, and takes the status so far. */
+/* Ends each use of the connection. Returns `status`, unless a sync of the database's folder has failed. */
 static enum status unlock(struct database *database, enum status status, struct error *err)
 {
     if (database_io_take_sync_failure()) {
@@ -156,10 +159,11 @@ static enum status unlock(struct database *database, enum status status, struct 
 
 enum status database_script(struct database *database, const char *sql, struct error *err)
 {
+    enum status status = STATUS_OK;
+
     pthread_mutex_lock(&database->mutex);
-    enum status status = sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK
-                             ? STATUS_OK
-                             : failure(database, err);
+    if (sqlite3_exec(database->handle, sql, NULL, NULL, NULL) != SQLITE_OK)
+        status = failure(database, err);
     return unlock(database, status, err);
 }
 
@@ -172,11 +176,13 @@ static sqlite3_stmt *prepare(struct database *database, const char *sql)
 {
     sqlite3_stmt *statement = map_get(database->statements, bytes_of_text(sql));
 
-    if (!statement && sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement,
-                                         NULL) == SQLITE_OK) {
-        arena_defer(&database->arena, finalize, statement);
-        map_put(&database->arena, database->statements, bytes_of_text(sql), statement);
-    }
+    if (statement)
+        return statement;
+    if (sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) !=
+        SQLITE_OK)
+        return NULL;
+    arena_defer(&database->arena, finalize, statement);
+    map_put(&database->arena, database->statements, bytes_of_text(sql), statement);
     return statement;
 }
 
@@ -211,12 +217,13 @@ enum status database_query(struct database *database, const char *sql, const str
 {
     pthread_mutex_lock(&database->mutex);
     struct row row = {prepare(database, sql)};
-    enum status status =
-        row.statement ? step_all(database, &row, args, visit, context, err) : failure(database, err);
-    if (row.statement) {
-        sqlite3_reset(row.statement);
-        sqlite3_clear_bindings(row.statement); /* they borrow from the caller */
-    }
+
+    if (!row.statement)
+        return unlock(database, failure(database, err), err);
+    enum status status = step_all(database, &row, args, visit, context, err);
+
+    sqlite3_reset(row.statement);
+    sqlite3_clear_bindings(row.statement); /* they borrow from the caller */
     return unlock(database, status, err);
 }
 

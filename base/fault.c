@@ -9,6 +9,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+enum {
+    GATE_POLL_US = 2000
+};
+
 struct rule {
     const char *point;
     const char *action;
@@ -21,6 +25,7 @@ static struct arena rule_arena;
 static struct rule *rule_list;
 static size_t rule_count;
 
+/* Ends the text at a separator, which may be NULL, and returns what follows it. */
 static char *cut_at(char *at)
 {
     if (at)
@@ -42,7 +47,9 @@ static bool parse_rule(char *text, struct rule *rule)
     rule->point = text;
     rule->action = action;
     rule->gate = cut_at(strchr(action, ':'));
-    return rule->gate ? text_equal(action, "wait") : text_equal(action, "fail") || text_equal(action, "kill");
+    if (rule->gate)
+        return text_equal(action, "wait");
+    return text_equal(action, "fail") || text_equal(action, "kill");
 }
 
 enum status fault_configure(const char *rules, struct error *err)
@@ -73,7 +80,7 @@ static void wait_for(const char *gate)
     if (file >= 0)
         close(file);
     while (access(gate, F_OK) != 0)
-        usleep(2000);
+        usleep(GATE_POLL_US);
 }
 
 enum status fault_point(const char *name, struct error *err)

@@ -14,7 +14,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+/* The size of a disk that states none. Sums of a few such sizes do not overflow. */
 #define VAST_BYTES (INT64_MAX / 4)
+
+#define MAX_OPEN_FOLDERS 16
 
 /* Hashes of the folders whose names are known to be durable. One that is pushed out is only synced again. */
 static _Atomic uint64_t durable_folders[1 << 15];
@@ -57,9 +60,11 @@ enum status files_read(struct arena *arena, const char *path, int64_t max_bytes,
     enum status status;
 
     TRY(files_open(path, &file, &size, err));
-    if (size > max_bytes) {
+    if (size > max_bytes)
         status = error_too_large(err, "it is larger than", max_bytes);
-    } else if ((status = arena_reserve(arena, (size_t)size + 1, err)) == STATUS_OK) {
+    else
+        status = arena_reserve(arena, (size_t)size + 1, err);
+    if (status == STATUS_OK) {
         void *data = arena_alloc(arena, (size_t)size + 1);
 
         *content = bytes_of(data, (size_t)size);
@@ -124,19 +129,22 @@ enum status files_copy(const char *from, const char *to, struct error *err)
     int file = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool copied = file >= 0 && files_pour(from, file);
 
-    if (!copied)
+    if (!copied) {
         error_from_errno(err, "cannot write %s", to);
+        err->status = STATUS_UNAVAILABLE;
+    }
     if (file >= 0)
         close(file);
-    return copied ? STATUS_OK : (err->status = STATUS_UNAVAILABLE);
+    return copied ? STATUS_OK : err->status;
 }
 
 enum status files_sync(const char *path, struct error *err)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    enum status status =
-        file >= 0 && fsync(file) == 0 ? STATUS_OK : error_from_errno(err, "cannot flush %s to disk", path);
+    enum status status = STATUS_OK;
 
+    if (file < 0 || fsync(file) != 0)
+        status = error_from_errno(err, "cannot flush %s to disk", path);
     if (file >= 0)
         close(file);
     return status;
@@ -198,9 +206,11 @@ static enum status make_folder(struct arena *arena, const char *path, struct err
 {
     struct stat facts;
 
-    if (stat(path, &facts) == 0)
-        return S_ISDIR(facts.st_mode) ? STATUS_OK
-                                      : error_set(err, STATUS_UNAVAILABLE, "%s is not a folder", path);
+    if (stat(path, &facts) == 0) {
+        if (!S_ISDIR(facts.st_mode))
+            return error_set(err, STATUS_UNAVAILABLE, "%s is not a folder", path);
+        return STATUS_OK;
+    }
 
     bool missing = errno == ENOENT;
     const char *parent = files_parent(arena, path);
@@ -213,8 +223,8 @@ static enum status make_folder(struct arena *arena, const char *path, struct err
     return STATUS_OK;
 }
 
-/* Syncs the parents up to the first that is known to be durable. Above one that this process cannot write to,
- * it has made no folder. */
+/* Syncs the parents up to the first that is known to be durable. It also stops at a parent that this process
+ * cannot write to, since the process cannot have made a folder there. */
 static enum status make_durable(struct arena *arena, const char *path, struct error *err)
 {
     struct stat facts;
@@ -265,7 +275,7 @@ static int remove_one(const char *path, const struct stat *facts, int kind, stru
 
 enum status files_remove_folder(const char *path, struct error *err)
 {
-    if (nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+    if (nftw(path, remove_one, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
         return error_from_errno(err, "cannot remove %s", path);
     return STATUS_OK;
 }

@@ -38,7 +38,7 @@ enum status files_make_folder_unsynced(const char *path, struct error *err) MUST
 /* Removes a folder and all in it, following no link. A missing folder is not an error. */
 enum status files_remove_folder(const char *path, struct error *err) MUST_CHECK;
 
-/* Of the disk that has this path, as far as this process may use it. One that does not tell seems vast. */
+/* The space that this process may use on the disk that has a path. A disk that states none counts as vast. */
 struct disk_space {
     int64_t total_bytes;
     int64_t free_bytes;

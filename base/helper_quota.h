@@ -1,5 +1,8 @@
-/* Bounds the threads that help with one kind of work, across the process. Work that is blocked
- * (base/blocking.h) cannot take all helpers from the rest. Any thread may call. */
+/* Bounds the threads that help with one kind of work, across the process. Any thread may call.
+ *
+ * Blocked work (base/blocking.h) never gives its helpers back. So that it cannot starve the rest, other work
+ * then gets helpers beyond the maximum: an eighth of the maximum each, and up to three times it in all.
+ * The quota's mutex also guards its shares. */
 #pragma once
 
 #include "base/blocking.h"

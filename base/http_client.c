@@ -11,7 +11,6 @@
 #include "base/url.h"
 
 #include <curl/curl.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -19,10 +18,15 @@
 enum {
     MAX_HEADER_BYTES = 256 * KIB,
     TRANSFER_BUFFER_BYTES = 128 * KIB,
+    DEFAULT_MAX_REPLY_BYTES = 16 * MIB,
+    MIN_ERROR_REPLY_BYTES = 64 * KIB,
+    DEFAULT_CONNECT_TIMEOUT_MS = 10 * SECOND_MS,
+    DEFAULT_STALL_TIMEOUT_MS = MINUTE_MS,
+    MAX_RETRY_AFTER_SECONDS = 3600,
 };
 
 /* One call in progress. */
-struct progress {
+struct transfer {
     struct arena *arena;
     const struct http_call *call;
     struct http_reply *reply;
@@ -43,59 +47,61 @@ static int64_t body_size(const struct http_call *call)
     return call->body_file ? call->body_file->size : (int64_t)call->body.size;
 }
 
-static void note_movement(struct progress *progress, size_t bytes)
+static void note_progress(struct transfer *transfer, size_t bytes)
 {
-    progress->moved_us = clock_steady_us();
-    peer_call_moved(&progress->peer_call, bytes);
+    transfer->moved_us = clock_steady_us();
+    peer_call_moved(&transfer->peer_call, bytes);
 }
 
 /* libcurl calls this with a connection in hand, each time that it is about to send the request. */
 static int before_send(void *context, char *remote, char *local, int remote_port, int local_port)
 {
-    struct progress *progress = context;
+    struct transfer *transfer = context;
 
     (void)remote, (void)local, (void)remote_port, (void)local_port;
-    if (progress->call->send_once && progress->reply->sends > 0) {
-        progress->failed = true;
-        error_set(progress->err, STATUS_UNAVAILABLE, "the connection was closed without a reply");
+    if (transfer->call->send_once && transfer->reply->sends > 0) {
+        transfer->failed = true;
+        error_set(transfer->err, STATUS_UNAVAILABLE, "the connection was closed without a reply");
         return CURL_PREREQFUNC_ABORT;
     }
-    progress->reply->sends++;
-    progress->moved_us = clock_steady_us();
+    transfer->reply->sends++;
+    transfer->moved_us = clock_steady_us();
     return CURL_PREREQFUNC_OK;
 }
 
-static size_t give_body(char *data, size_t size, size_t count, void *context)
+static size_t read_request_body(char *data, size_t size, size_t count, void *context)
 {
-    struct progress *progress = context;
-    const struct file_part *part = progress->call->body_file;
-    ssize_t step = MIN((int64_t)(size * count), body_size(progress->call) - progress->sent_bytes);
+    struct transfer *transfer = context;
+    const struct file_part *part = transfer->call->body_file;
+    ssize_t step = MIN((int64_t)(size * count), body_size(transfer->call) - transfer->sent_bytes);
 
     if (step > 0 && !part) {
-        memcpy(data, progress->call->body.data + progress->sent_bytes, (size_t)step);
-    } else if (step > 0 &&
-               (step = pread(part->file, data, (size_t)step, part->offset + progress->sent_bytes)) <= 0) {
-        progress->failed = true;
-        error_set(progress->err, STATUS_UNAVAILABLE, "cannot read the file that is being sent");
-        return CURL_READFUNC_ABORT;
+        memcpy(data, transfer->call->body.data + transfer->sent_bytes, (size_t)step);
+    } else if (step > 0) {
+        step = pread(part->file, data, (size_t)step, part->offset + transfer->sent_bytes);
+        if (step <= 0) {
+            transfer->failed = true;
+            error_set(transfer->err, STATUS_UNAVAILABLE, "cannot read the file that is being sent");
+            return CURL_READFUNC_ABORT;
+        }
     }
-    progress->sent_bytes += step;
-    note_movement(progress, (size_t)step);
+    transfer->sent_bytes += step;
+    note_progress(transfer, (size_t)step);
     return (size_t)step;
 }
 
 static int rewind_body(void *context, curl_off_t offset, int whence)
 {
-    struct progress *progress = context;
+    struct transfer *transfer = context;
 
-    progress->sent_bytes = offset;
+    transfer->sent_bytes = offset;
     return whence == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
 }
 
-static size_t refuse_size(struct progress *progress, int64_t max_bytes)
+static size_t refuse_size(struct transfer *transfer, int64_t max_bytes)
 {
-    progress->failed = true;
-    error_too_large(progress->err, "the reply is larger than", max_bytes);
+    transfer->failed = true;
+    error_too_large(transfer->err, "the reply is larger than", max_bytes);
     return 0;
 }
 
@@ -103,7 +109,7 @@ void http_add_header_line(struct arena *arena, struct strings *headers, struct b
 {
     const uint8_t *colon = memchr(line.data, ':', line.size);
 
-    if (line.size > 5 && memcmp(line.data, "HTTP/", 5) == 0) {
+    if (bytes_start_with(line, "HTTP/")) {
         *headers = (struct strings){0}; /* those so far were of an interim reply */
     } else if (colon) {
         size_t name_size = (size_t)(colon - line.data);
@@ -114,82 +120,78 @@ void http_add_header_line(struct arena *arena, struct strings *headers, struct b
     }
 }
 
-static size_t take_header(char *data, size_t size, size_t count, void *context)
+static size_t receive_header(char *data, size_t size, size_t count, void *context)
 {
-    struct progress *progress = context;
+    struct transfer *transfer = context;
 
     size *= count;
-    note_movement(progress, size);
-    if ((progress->header_bytes += size) > MAX_HEADER_BYTES)
-        return refuse_size(progress, MAX_HEADER_BYTES);
-    http_add_header_line(progress->arena, &progress->reply->headers, bytes_of(data, size));
+    note_progress(transfer, size);
+    transfer->header_bytes += size;
+    if (transfer->header_bytes > MAX_HEADER_BYTES)
+        return refuse_size(transfer, MAX_HEADER_BYTES);
+    http_add_header_line(transfer->arena, &transfer->reply->headers, bytes_of(data, size));
     return size;
 }
 
-static size_t store_in_file(struct progress *progress, const char *data, size_t size)
+static size_t store_in_file(struct transfer *transfer, const char *data, size_t size)
 {
-    const struct file_part *part = progress->call->reply_file;
-    int64_t *stored = &progress->reply->file_bytes;
+    const struct file_part *part = transfer->call->reply_file;
+    int64_t *stored = &transfer->reply->file_bytes;
 
     if ((int64_t)size > part->size - *stored)
-        return refuse_size(progress, part->size);
-    for (size_t done = 0; done < size;) {
-        ssize_t step = pwrite(part->file, data + done, size - done, part->offset + *stored);
-
-        if (step < 0 && errno != EINTR) {
-            progress->failed = true;
-            error_from_errno(progress->err, "cannot store the reply");
-            return 0;
-        }
-        done += (size_t)MAX(step, 0);
-        *stored += MAX(step, 0);
+        return refuse_size(transfer, part->size);
+    if (!files_write_at(part->file, part->offset + *stored, bytes_of(data, size))) {
+        transfer->failed = true;
+        error_from_errno(transfer->err, "cannot store the reply");
+        return 0;
     }
+    *stored += (int64_t)size;
     return size;
 }
 
-/* A compressed or chunked body does not tell its size. */
-static enum status reserve_body(struct progress *progress, size_t size, int64_t max_bytes)
+/* Reserves the stated size. A compressed or chunked body states none that helps, so its room doubles. */
+static enum status reserve_body(struct transfer *transfer, size_t size, int64_t max_bytes)
 {
-    int64_t needed = (int64_t)(progress->body->size + size);
+    int64_t needed = (int64_t)(transfer->body->size + size);
     curl_off_t stated = 0;
 
-    if (needed <= (int64_t)progress->reserved_bytes)
+    if (needed <= (int64_t)transfer->reserved_bytes)
         return STATUS_OK;
-    curl_easy_getinfo(progress->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &stated);
-    progress->reserved_bytes = (size_t)MIN(stated >= needed ? stated : needed * 2, max_bytes);
+    curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &stated);
+    transfer->reserved_bytes = (size_t)MIN(stated >= needed ? stated : needed * 2, max_bytes);
     enum status status =
-        arena_reserve(progress->arena, progress->reserved_bytes - progress->body->size, progress->err);
+        arena_reserve(transfer->arena, transfer->reserved_bytes - transfer->body->size, transfer->err);
 
-    note_movement(progress, 0); /* a wait for memory is no stall */
+    note_progress(transfer, 0); /* a wait for memory is no stall */
     return status;
 }
 
-static size_t take_body(char *data, size_t size, size_t count, void *context)
+static size_t receive_body(char *data, size_t size, size_t count, void *context)
 {
-    struct progress *progress = context;
-    const struct http_call *call = progress->call;
-    int64_t max_bytes = call->max_reply_bytes ? call->max_reply_bytes : 16 * MIB;
+    struct transfer *transfer = context;
+    const struct http_call *call = transfer->call;
+    int64_t max_bytes = call->max_reply_bytes ? call->max_reply_bytes : DEFAULT_MAX_REPLY_BYTES;
     long code = 0;
 
     size *= count;
-    note_movement(progress, size);
-    curl_easy_getinfo(progress->easy, CURLINFO_RESPONSE_CODE, &code);
-    if (call->reply_file && code / 100 == 2)
-        return store_in_file(progress, data, size);
+    note_progress(transfer, size);
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &code);
+    if (call->reply_file && http_is_success((int)code))
+        return store_in_file(transfer, data, size);
     /* A small bound on the content must not hide the reason for a refusal. */
-    if (code / 100 != 2)
-        max_bytes = MAX(max_bytes, 64 * KIB);
-    if ((int64_t)(progress->body->size + size) > max_bytes)
-        return refuse_size(progress, max_bytes);
-    if (reserve_body(progress, size, max_bytes) != STATUS_OK) {
+    if (!http_is_success((int)code))
+        max_bytes = MAX(max_bytes, MIN_ERROR_REPLY_BYTES);
+    if ((int64_t)(transfer->body->size + size) > max_bytes)
+        return refuse_size(transfer, max_bytes);
+    if (reserve_body(transfer, size, max_bytes) != STATUS_OK) {
         /* Callers take STATUS_UNAVAILABLE for the server's fault. */
-        if (progress->err->status == STATUS_UNAVAILABLE)
-            progress->err->status = STATUS_OVERLOADED;
-        progress->failed = true;
+        if (transfer->err->status == STATUS_UNAVAILABLE)
+            transfer->err->status = STATUS_OVERLOADED;
+        transfer->failed = true;
         return 0;
     }
-    arena_charge(progress->arena, size);
-    buffer_add(progress->body, data, size);
+    arena_charge(transfer->arena, size);
+    buffer_add(transfer->body, data, size);
     return size;
 }
 
@@ -198,9 +200,9 @@ static void free_header_lines(void *lines)
     curl_slist_free_all(lines);
 }
 
-static enum status set_headers(struct progress *progress, struct error *err)
+static enum status set_headers(struct transfer *transfer, struct error *err)
 {
-    const struct strings *headers = &progress->call->headers;
+    const struct strings *headers = &transfer->call->headers;
 
     for (size_t i = 0; i + 1 < headers->count; i += 2) {
         if (!*headers->items[i] || strpbrk(headers->items[i], "\r\n:; "))
@@ -213,32 +215,33 @@ static enum status set_headers(struct progress *progress, struct error *err)
     for (size_t i = 0; i + 1 < headers->count; i += 2) {
         const char *value = headers->items[i + 1];
 
+        /* To libcurl, "Name:" removes a header and "Name;" sends an empty one. */
         lines = curl_slist_append(
-            lines, arena_printf(progress->arena, "%s%s%s", headers->items[i], *value ? ": " : ";", value));
+            lines, arena_printf(transfer->arena, "%s%s%s", headers->items[i], *value ? ": " : ";", value));
     }
-    arena_defer(progress->arena, free_header_lines, lines);
-    curl_easy_setopt(progress->easy, CURLOPT_HTTPHEADER, lines);
+    arena_defer(transfer->arena, free_header_lines, lines);
+    curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, lines);
     return STATUS_OK;
 }
 
-static void set_method(struct progress *progress)
+static void set_method(struct transfer *transfer)
 {
-    CURL *easy = progress->easy;
-    const char *method = progress->call->method ? progress->call->method : "GET";
+    CURL *easy = transfer->easy;
+    const char *method = transfer->call->method ? transfer->call->method : "GET";
 
-    if (body_size(progress->call) > 0 || text_equal(method, "PUT") || text_equal(method, "POST")) {
+    if (body_size(transfer->call) > 0 || text_equal(method, "PUT") || text_equal(method, "POST")) {
         curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_size(progress->call));
+        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)body_size(transfer->call));
     }
     if (text_equal(method, "HEAD"))
         curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method);
 }
 
-static void set_options(struct progress *progress, const struct url *url)
+static void set_options(struct transfer *transfer, const struct url *url)
 {
-    CURL *easy = progress->easy;
-    const struct http_call *call = progress->call;
+    CURL *easy = transfer->easy;
+    const struct http_call *call = transfer->call;
 
     curl_easy_setopt(easy, CURLOPT_URL, call->url);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -247,10 +250,11 @@ static void set_options(struct progress *progress, const struct url *url)
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER_BYTES);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, progress->problem);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->problem);
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)call->send_once);
-    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-                     (long)(call->connect_timeout_ms ? call->connect_timeout_ms : 10 * SECOND_MS));
+    curl_easy_setopt(
+        easy, CURLOPT_CONNECTTIMEOUT_MS,
+        (long)(call->connect_timeout_ms ? call->connect_timeout_ms : DEFAULT_CONNECT_TIMEOUT_MS));
     if (call->accept_gzip)
         curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
     if (call->proxy || url_host_is_loopback(url))
@@ -260,64 +264,69 @@ static void set_options(struct progress *progress, const struct url *url)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_send);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, progress);
-    curl_easy_setopt(easy, CURLOPT_READFUNCTION, give_body);
-    curl_easy_setopt(easy, CURLOPT_READDATA, progress);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, read_request_body);
+    curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
-    curl_easy_setopt(easy, CURLOPT_SEEKDATA, progress);
-    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, progress);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, progress);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
 }
 
-static enum status check_time(const struct progress *progress, struct error *err)
+static enum status check_time(const struct transfer *transfer, struct error *err)
 {
-    const struct http_call *call = progress->call;
-    int64_t stall_ms = call->stall_timeout_ms ? call->stall_timeout_ms : MINUTE_MS;
+    const struct http_call *call = transfer->call;
+    int64_t stall_ms = call->stall_timeout_ms ? call->stall_timeout_ms : DEFAULT_STALL_TIMEOUT_MS;
 
     TRY(cancel_check(call->cancel, err));
     TRY(cutoff_check(err));
     if (call->deadline_ms && clock_now_ms() >= call->deadline_ms)
         return error_set(err, STATUS_UNAVAILABLE, "no reply came in time");
-    if (progress->reply->sends > 0 && (clock_steady_us() - progress->moved_us) / 1000 >= stall_ms)
+    if (transfer->reply->sends > 0 && (clock_steady_us() - transfer->moved_us) / 1000 >= stall_ms)
         return error_set(err, STATUS_UNAVAILABLE, "nothing came for %s", units_duration(stall_ms).text);
     return STATUS_OK;
 }
 
-static enum status drive(CURLM *multi, struct progress *progress, struct error *err)
+static enum status result_of(CURLM *multi, const struct transfer *transfer, struct error *err)
 {
-    for (int running = 1, queued, wait_ms;;) {
-        TRY(check_time(progress, err));
+    int queued;
+    const CURLMsg *message = curl_multi_info_read(multi, &queued);
+    CURLcode result = message ? message->data.result : CURLE_FAILED_INIT;
+
+    if (transfer->failed)
+        return err->status;
+    if (result == CURLE_OK)
+        return STATUS_OK;
+    /* libcurl's details about a proxy may quote its URL, with its password. */
+    bool is_about_proxy = result == CURLE_COULDNT_RESOLVE_PROXY || strstr(transfer->problem, "proxy");
+    bool shows_details = *transfer->problem && !is_about_proxy;
+
+    return error_set(err, STATUS_UNAVAILABLE, "%s",
+                     shows_details ? transfer->problem : curl_easy_strerror(result));
+}
+
+static enum status run_transfer(CURLM *multi, struct transfer *transfer, struct error *err)
+{
+    for (int running = 1, wait_ms; running;) {
+        TRY(check_time(transfer, err));
 
         CURLMcode code = curl_multi_perform(multi, &running);
         if (code == CURLM_OK && running) {
-            TRY(peer_call_watch(&progress->peer_call, &wait_ms, err));
+            TRY(peer_call_watch(&transfer->peer_call, &wait_ms, err));
             code = curl_multi_poll(multi, NULL, 0, wait_ms, NULL);
         }
         if (code != CURLM_OK)
             return error_set(err, STATUS_UNAVAILABLE, "%s", curl_multi_strerror(code));
-        if (running)
-            continue;
-
-        const CURLMsg *message = curl_multi_info_read(multi, &queued);
-        CURLcode result = message ? message->data.result : CURLE_FAILED_INIT;
-        if (progress->failed)
-            return err->status;
-        if (result == CURLE_OK)
-            return STATUS_OK;
-        /* Details about a proxy may quote its URL, with its password. */
-        bool plain = !*progress->problem || result == CURLE_COULDNT_RESOLVE_PROXY ||
-                     strstr(progress->problem, "proxy");
-        return error_set(err, STATUS_UNAVAILABLE, "%s",
-                         plain ? curl_easy_strerror(result) : progress->problem);
     }
+    return result_of(multi, transfer, err);
 }
 
 enum status http_send(struct arena *arena, const struct http_call *call, struct http_reply *reply,
                       struct error *err)
 {
-    struct progress progress = {.arena = arena, .call = call, .reply = reply, .err = err};
+    struct transfer transfer = {.arena = arena, .call = call, .reply = reply, .err = err};
     struct url url;
     long code = 0;
 
@@ -325,30 +334,33 @@ enum status http_send(struct arena *arena, const struct http_call *call, struct 
     TRY(url_parse(arena, call->url, &url, err));
 
     struct http_session *session = http_session_take(url.origin);
-    progress.easy = session->easy;
-    progress.body = buffer_in(arena);
-    set_options(&progress, &url);
-    set_method(&progress);
-    enum status status = set_headers(&progress, err);
+    transfer.easy = session->easy;
+    transfer.body = buffer_in(arena);
+    set_options(&transfer, &url);
+    set_method(&transfer);
+    enum status status = set_headers(&transfer, err);
     if (status == STATUS_OK) {
         curl_multi_add_handle(session->multi, session->easy);
-        peer_call_begin(&progress.peer_call, call->peer ? call->peer : url.origin, call->table);
-        status = drive(session->multi, &progress, err);
+        peer_call_begin(&transfer.peer_call, call->peer ? call->peer : url.origin, call->table);
+        status = run_transfer(session->multi, &transfer, err);
         curl_easy_getinfo(session->easy, CURLINFO_RESPONSE_CODE, &code);
-        peer_call_end(&progress.peer_call,
-                      (status == STATUS_OK || status == STATUS_OVERLOADED) && !http_is_unable((int)code));
+        /* STATUS_OVERLOADED means that Sinter had no memory for the reply. */
+        bool has_replied = status == STATUS_OK || status == STATUS_OVERLOADED;
+
+        peer_call_end(&transfer.peer_call, has_replied && !http_is_unable((int)code));
         curl_multi_remove_handle(session->multi, session->easy);
     }
-    /* After a failure it has no connection to keep, but libcurl's own descriptors. */
+    /* A session that has failed has no connection left, and would only hold libcurl's own descriptors. */
     if (status == STATUS_OK)
         http_session_return(session);
     else
         http_session_close(session);
     arena_trim_reserve(arena);
-    if (status != STATUS_OK)
-        return status == STATUS_CANCELLED ? status : error_wrap(err, "%s", url.origin);
+    if (status == STATUS_CANCELLED)
+        return status;
+    TRY_IN(status, "%s", url.origin);
     reply->code = (int)code;
-    reply->body = bytes_of(buffer_text(progress.body), progress.body->size);
+    reply->body = bytes_of(buffer_text(transfer.body), transfer.body->size);
     return STATUS_OK;
 }
 
@@ -377,5 +389,7 @@ int64_t http_retry_after_ms(const struct http_reply *reply)
     const char *text = http_header(&reply->headers, "Retry-After");
     int64_t seconds = 0;
 
-    return text && text_to_int64(text, &seconds) ? CLAMP(seconds, 0, 3600) * SECOND_MS : 0;
+    if (!text || !text_to_int64(text, &seconds))
+        return 0;
+    return CLAMP(seconds, 0, MAX_RETRY_AFTER_SECONDS) * SECOND_MS;
 }

@@ -65,6 +65,11 @@ void http_add_header_line(struct arena *arena, struct strings *headers, struct b
 /* The value of the first header of that name, in any letter case, or NULL. */
 const char *http_header(const struct strings *headers, const char *name);
 
+static inline bool http_is_success(int code)
+{
+    return code / 100 == 2;
+}
+
 /* Whether the code says that the server as a whole cannot serve now. A 500 may be about one request. */
 bool http_is_unable(int code);
 

@@ -53,8 +53,9 @@ const char *json_scalar_text(const struct json *value)
 {
     enum json_kind kind = json_kind(value);
 
-    return kind == JSON_BOOLEAN || kind == JSON_INTEGER || kind == JSON_NUMBER ? text_of(value)
-                                                                               : json_text(value);
+    if (kind == JSON_BOOLEAN || kind == JSON_INTEGER || kind == JSON_NUMBER)
+        return text_of(value);
+    return json_text(value);
 }
 
 bool json_int64(const struct json *value, int64_t *out)
@@ -128,6 +129,8 @@ bool json_equal(const struct json *a, const struct json *b)
         return objects_equal(a, b);
     if (a->kind == JSON_ARRAY)
         return arrays_equal(a, b);
-    return bytes_equal(json_scalar_bytes(a), json_scalar_bytes(b)) ||
-           (a->kind == JSON_NUMBER && strtod(text_of(a), NULL) == strtod(text_of(b), NULL));
+    if (bytes_equal(json_scalar_bytes(a), json_scalar_bytes(b)))
+        return true;
+    /* 1.5 and 1.50 are the same number. */
+    return a->kind == JSON_NUMBER && strtod(text_of(a), NULL) == strtod(text_of(b), NULL);
 }

@@ -1,7 +1,11 @@
-/* JSON documents. A root belongs to the arena that made it, and every other value to its parent. Readers
- * accept NULL, which stands for both a missing value and JSON's null, so lookups can be chained. Threads may
- * share a document for reading, but not for json_print(). A value that is replaced or removed keeps its
- * memory until the root is released. */
+/* JSON documents. The trees are Sinter's own because their memory must be counted while they grow: json-c
+ * cannot stop a parse, and takes 7 to 250 times the size of the text. A tree here takes about twice that
+ * size.
+ *
+ * A root belongs to the arena that made it, and every other value to its parent. A value that is replaced or
+ * removed keeps its memory until the root is released. Readers accept NULL, which stands for both a missing
+ * value and JSON's null, so lookups can be chained. Threads may share a document for reading, but not for
+ * json_print(). */
 #pragma once
 
 #include "base/arena.h"
@@ -21,9 +25,9 @@ enum json_kind {
 #define JSON_MIN_METERED_BYTES (16 * KIB)
 
 /* Parses exactly one value, after an optional byte order mark. Malformed text, nesting beyond `max_depth`
- * and integers that do not fit 64 bits are STATUS_INVALID, with a message that quotes nothing. A text of the
- * size above has the arena metered, and so may wait for memory or be STATUS_UNAVAILABLE; see arena_meter.h.
- */
+ * and integers that do not fit 64 bits are STATUS_INVALID, with a message that quotes nothing. A text of
+ * JSON_MIN_METERED_BYTES or more makes the arena a metered one (arena_meter.h), so the call may wait for
+ * memory or fail with STATUS_UNAVAILABLE. */
 enum status json_parse(struct arena *arena, struct bytes text, int max_depth, struct json **out,
                        struct error *err) MUST_CHECK;
 

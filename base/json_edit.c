@@ -101,9 +101,10 @@ void json_put_digits(struct json *parent, const char *key, int64_t value)
 
 void json_put_double(struct json *parent, const char *key, double value)
 {
+    bool is_whole = fabs(value) < 0x1p63 && value == trunc(value);
     char text[40];
 
-    snprintf(text, sizeof text, fabs(value) < 0x1p63 && value == trunc(value) ? "%.1f" : "%.6g", value);
+    snprintf(text, sizeof text, is_whole ? "%.1f" : "%.6g", value);
     put_scalar(parent, key, JSON_NUMBER, isfinite(value) ? text : NULL);
 }
 

@@ -22,6 +22,8 @@ static size_t count_members(const struct json *value)
     return count;
 }
 
+/* The tree keeps one member for each name, while the text has a colon for each time that a name is written.
+ */
 enum status json_check_no_repeats(struct bytes text, const struct json *body, struct error *err)
 {
     size_t colons = 0;
@@ -31,8 +33,9 @@ enum status json_check_no_repeats(struct bytes text, const struct json *body, st
         quoted ^= text.data[i] == '"';
         colons += !quoted && text.data[i] == ':';
     }
-    return colons == count_members(body) ? STATUS_OK
-                                         : error_set(err, STATUS_INVALID, "the body has a field twice");
+    if (colons != count_members(body))
+        return error_set(err, STATUS_INVALID, "the body has a field twice");
+    return STATUS_OK;
 }
 
 enum status json_read_bool(const struct json *body, const char *key, bool *value, struct error *err)
@@ -40,6 +43,7 @@ enum status json_read_bool(const struct json *body, const char *key, bool *value
     const struct json *member = json_get(body, key);
     bool given = false;
 
+    /* json_get() does not tell a null from a missing member, and a null is refused. */
     for (struct json_member each = {0}; json_next(body, &each);)
         given |= text_equal(each.key, key);
     if (given && json_kind(member) != JSON_BOOLEAN)

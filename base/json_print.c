@@ -20,10 +20,11 @@ static void add_escape(struct printer *out, uint8_t byte)
     static const char meanings[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
     const char *meaning = memchr(meanings, byte, sizeof meanings - 1);
     char escape[8];
-    int size = meaning ? snprintf(escape, sizeof escape, "\\%c", letters[meaning - meanings])
-                       : snprintf(escape, sizeof escape, "\\u%04x", byte);
-
-    add(out, escape, (size_t)size);
+    if (meaning)
+        snprintf(escape, sizeof escape, "\\%c", letters[meaning - meanings]);
+    else
+        snprintf(escape, sizeof escape, "\\u%04x", byte);
+    add(out, escape, strlen(escape));
 }
 
 static void add_string(struct printer *out, struct bytes text)
@@ -48,7 +49,8 @@ static void add_array(struct printer *out, const struct json *array)
 {
     add(out, "[", 1);
     for (size_t i = 0; i < array->size; i++) {
-        add(out, ",", i > 0);
+        if (i > 0)
+            add(out, ",", 1);
         add_value(out, json_container_of(array)->items[i]);
     }
     add(out, "]", 1);

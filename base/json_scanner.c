@@ -4,7 +4,15 @@
 
 enum {
     MAX_DEPTH = 256,
-    MAX_QUOTED_BYTES = 20
+    MAX_QUOTED_BYTES = 20,
+
+    /* In an escape, a code point beyond 16 bits is a high surrogate and then a low one, with ten bits each.
+     */
+    FIRST_HIGH_SURROGATE = 0xd800,
+    FIRST_LOW_SURROGATE = 0xdc00,
+    LAST_SURROGATE = 0xdfff,
+    SURROGATE_BITS = 10,
+    FIRST_PAIRED_CODE_POINT = 0x10000,
 };
 
 enum status scanner_expected(struct json_scanner *in, const char *what, struct error *err)
@@ -44,11 +52,30 @@ static bool take_unit(struct json_scanner *in, uint32_t *unit)
     return true;
 }
 
+/* Replaces a surrogate by the code point that it makes with the next escape. */
+static enum status complete_surrogate_pair(struct json_scanner *in, uint32_t *unit, struct error *err)
+{
+    const uint8_t *after_first = in->at;
+    uint32_t low = 0;
+    bool has_second = *unit < FIRST_LOW_SURROGATE && take_unit(in, &low);
+
+    if (has_second && low >= FIRST_LOW_SURROGATE && low <= LAST_SURROGATE) {
+        *unit = FIRST_PAIRED_CODE_POINT + ((*unit - FIRST_HIGH_SURROGATE) << SURROGATE_BITS) +
+                (low - FIRST_LOW_SURROGATE);
+        return STATUS_OK;
+    }
+    if (!in->repairs_surrogates)
+        return error_set(err, STATUS_INVALID, "a string has half of a surrogate pair, which is not UTF-8");
+    in->at = after_first;
+    *unit = UNICODE_REPLACEMENT;
+    return STATUS_OK;
+}
+
 static enum status add_escape(struct json_scanner *in, struct error *err)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const char *letter = in->end - in->at > 1 ? memchr(letters, in->at[1], sizeof letters - 1) : NULL;
-    uint32_t unit, low = 0;
+    uint32_t unit;
 
     if (letter) {
         buffer_add_byte(in->unescaped, (uint8_t)meanings[letter - letters]);
@@ -57,17 +84,8 @@ static enum status add_escape(struct json_scanner *in, struct error *err)
     }
     if (!take_unit(in, &unit))
         return error_set(err, STATUS_INVALID, "malformed JSON: a string has a broken escape");
-    if (unit >= 0xd800 && unit <= 0xdfff) {
-        const uint8_t *after_first = in->at;
-        bool is_pair = unit < 0xdc00 && take_unit(in, &low) && low >= 0xdc00 && low <= 0xdfff;
-
-        if (!is_pair && !in->repairs_surrogates)
-            return error_set(err, STATUS_INVALID,
-                             "a string has half of a surrogate pair, which is not UTF-8");
-        if (!is_pair)
-            in->at = after_first;
-        unit = is_pair ? 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00) : 0xfffd;
-    }
+    if (unit >= FIRST_HIGH_SURROGATE && unit <= LAST_SURROGATE)
+        TRY(complete_surrogate_pair(in, &unit, err));
     utf8_append(in->unescaped, unit);
     return STATUS_OK;
 }
@@ -103,7 +121,7 @@ static enum status take_string(struct json_scanner *in, struct bytes *text, stru
     return STATUS_OK;
 }
 
-static bool take_byte(struct json_scanner *in, uint8_t one, uint8_t other)
+static bool take_either(struct json_scanner *in, uint8_t one, uint8_t other)
 {
     bool found = in->at < in->end && (*in->at == one || *in->at == other);
 
@@ -123,15 +141,31 @@ static bool take_digits(struct json_scanner *in)
 
 static bool take_number(struct json_scanner *in)
 {
-    take_byte(in, '-', '-');
-    if (!take_byte(in, '0', '0') && !take_digits(in))
+    take_either(in, '-', '-');
+    if (!take_either(in, '0', '0') && !take_digits(in))
         return take_word(in, "Infinity");
-    if (take_byte(in, '.', '.') && !take_digits(in))
+    if (take_either(in, '.', '.') && !take_digits(in))
         return false;
-    if (!take_byte(in, 'e', 'E'))
+    if (!take_either(in, 'e', 'E'))
         return true;
-    take_byte(in, '+', '-');
+    take_either(in, '+', '-');
     return take_digits(in);
+}
+
+static bool take_unquoted(struct json_scanner *in, int first)
+{
+    switch (first) {
+    case 'n':
+        return take_word(in, "null");
+    case 't':
+        return take_word(in, "true");
+    case 'f':
+        return take_word(in, "false");
+    case 'N':
+        return take_word(in, "NaN");
+    default:
+        return take_number(in);
+    }
 }
 
 enum status scanner_scalar(struct json_scanner *in, struct bytes *text, struct error *err)
@@ -143,11 +177,7 @@ enum status scanner_scalar(struct json_scanner *in, struct bytes *text, struct e
         in->at++;
         return take_string(in, text, err);
     }
-    if (first == 'n'   ? take_word(in, "null")
-        : first == 't' ? take_word(in, "true")
-        : first == 'f' ? take_word(in, "false")
-        : first == 'N' ? take_word(in, "NaN")
-                       : take_number(in)) {
+    if (take_unquoted(in, first)) {
         *text = first == 'n' ? bytes_of(NULL, 0) : bytes_of(start, (size_t)(in->at - start));
         return STATUS_OK;
     }

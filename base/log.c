@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <strings.h>
 
+enum {
+    MAX_MESSAGE_BYTES = 4096,
+    ASCII_DELETE = 0x7f,
+};
+
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static const char *const format_names[] = {"text", "json"};
 static _Atomic enum log_level min_level = LOG_INFO;
@@ -25,9 +30,9 @@ bool log_parse_level(const char *name, enum log_level *level)
     return false;
 }
 
-void log_set_level(enum log_level least)
+void log_set_level(enum log_level level)
 {
-    min_level = least;
+    min_level = level;
 }
 
 bool log_parse_format(const char *name, enum log_format *format)
@@ -81,11 +86,12 @@ static void add_text(struct arena *arena, struct buffer *line, const struct entr
     buffer_printf(plain, "%s %-7s ", entry->time, entry->level);
     if (scope->table)
         buffer_printf(plain, "%s.%s.%s: ", scope->catalog, scope->namespace, scope->table);
+    /* Only for the reader's sake: a message that begins with its job does not get it twice. */
     if (scope->job && !text_starts_with(entry->message, arena_printf(arena, "job %s", scope->job)))
         buffer_printf(plain, "job %s: ", scope->job);
     buffer_add_text(plain, entry->message);
     for (const uint8_t *at = plain->data; *at; at++) {
-        if (*at < 0x20 || *at == 0x7f)
+        if (*at < ' ' || *at == ASCII_DELETE)
             buffer_printf(line, "\\x%02x", *at);
         else
             buffer_add_byte(line, *at);
@@ -118,7 +124,7 @@ static void add_json(struct arena *arena, struct buffer *line, const struct entr
 
 void log_write(enum log_level level, const char *format, ...)
 {
-    char message[4096];
+    char message[MAX_MESSAGE_BYTES];
     struct arena arena = {0};
     va_list args;
 
@@ -134,7 +140,10 @@ void log_write(enum log_level level, const char *format, ...)
 
     if (current.namespace)
         entry.scope.namespace = text_replace(&arena, current.namespace, '\x1f', '.');
-    (line_format == LOG_JSON ? add_json : add_text)(&arena, line, &entry);
+    if (line_format == LOG_JSON)
+        add_json(&arena, line, &entry);
+    else
+        add_text(&arena, line, &entry);
     buffer_add_byte(line, '\n');
     fwrite(line->data, 1, line->size, stderr);
     arena_release(&arena);

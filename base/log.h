@@ -1,5 +1,5 @@
 /* One line on standard error for each message, as text or as JSON. Control characters are escaped, so that a
- * name cannot forge a line. Any thread may call. */
+ * name cannot forge a line. A message is cut after 4 KiB. Any thread may call. */
 #pragma once
 
 #include "base/error.h"
@@ -19,7 +19,7 @@ enum log_format {
 };
 
 bool log_parse_level(const char *name, enum log_level *level);
-void log_set_level(enum log_level least);
+void log_set_level(enum log_level level);
 bool log_parse_format(const char *name, enum log_format *format);
 void log_set_format(enum log_format format);
 const char *log_format_name(void);

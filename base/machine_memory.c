@@ -46,8 +46,9 @@ static int64_t physical_bytes(struct arena *arena, const char *root)
     struct strings lines = read_lines(arena, arena_printf(arena, "%s/proc/meminfo", root));
 
     for (size_t i = 0; i < lines.count; i++) {
-        int64_t kib =
-            text_starts_with(lines.items[i], key) ? strtoll(lines.items[i] + strlen(key), NULL, 10) : 0;
+        if (!text_starts_with(lines.items[i], key))
+            continue;
+        int64_t kib = strtoll(lines.items[i] + strlen(key), NULL, 10);
 
         if (kib > 0 && kib < INT64_MAX / KIB)
             return kib * KIB;
@@ -80,8 +81,12 @@ static const char *unescaped(struct arena *arena, const char *path)
     while (*path) {
         bool is_escape = *path == '\\' && strspn(path + 1, "01234567") >= 3;
 
-        *out++ = is_escape ? (char)strtol(arena_strndup(arena, path + 1, 3), NULL, 8) : *path;
-        path += is_escape ? 4 : 1;
+        if (is_escape) {
+            *out++ = (char)strtol(arena_strndup(arena, path + 1, 3), NULL, 8);
+            path += strlen("\\040");
+        } else {
+            *out++ = *path++;
+        }
     }
     *out = '\0';
     return plain;
@@ -96,11 +101,11 @@ static const char *below_mount(const char *group, const char *mounted_group)
     return is_within && !text_starts_with(group, "/..") ? group + size : "";
 }
 
-/* "max" is no number, and so no limit. */
+/* The lowest limit of the group and those above it. "max" is no number, and so no limit. */
 static int64_t min_limit(struct arena *arena, const char *mount_point, const char *group, const char *file)
 {
     char *path = arena_strdup(arena, group);
-    int64_t least = INT64_MAX;
+    int64_t min_bytes = INT64_MAX;
 
     for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
         int64_t bytes;
@@ -109,9 +114,9 @@ static int64_t min_limit(struct arena *arena, const char *mount_point, const cha
         struct strings lines = read_lines(arena, arena_printf(arena, "%s%s/%s", mount_point, path, file));
 
         if (lines.count > 0 && text_to_int64(lines.items[0], &bytes) && bytes > 0)
-            least = MIN(least, bytes);
+            min_bytes = MIN(min_bytes, bytes);
     }
-    return least;
+    return min_bytes;
 }
 
 /* A line is "ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS"; see proc(5). */
@@ -124,8 +129,9 @@ static int64_t limit_in_mount(struct arena *arena, const char *root, const char 
     if (place.count < 5 || kind.count < 3)
         return INT64_MAX;
     bool is_v2 = text_equal(kind.items[0], "cgroup2");
+    bool is_v1_memory = text_equal(kind.items[0], "cgroup") && names_memory(arena, kind.items[2]);
 
-    if (!is_v2 && !(text_equal(kind.items[0], "cgroup") && names_memory(arena, kind.items[2])))
+    if (!is_v2 && !is_v1_memory)
         return INT64_MAX;
     const char *mount_point = arena_printf(arena, "%s%s", root, unescaped(arena, place.items[4]));
     const char *group = below_mount(own_group(arena, root, is_v2), unescaped(arena, place.items[3]));

@@ -39,9 +39,11 @@ void memory_replace_text(char **slot, const char *text)
 
 void memory_tune(void)
 {
-    /* Left alone, glibc raises this up to 64 MB, and malloc_trim spares the ends of threads' heaps. */
+    /* Left alone, glibc raises this threshold up to 64 MB. That much would stay at the end of each thread's
+     * heap, where malloc_trim() does not reach. */
     mallopt(M_TRIM_THRESHOLD, (int)MIB);
-    /* Setting that pins this at 128 KB, where every larger block would cost two system calls. */
+    /* Setting the first threshold pins this one at 128 KB, and every larger block would cost two system
+     * calls. */
     mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
 }
 

@@ -27,6 +27,7 @@ char *memory_strdup(const char *text) NEVER_NULL;
 void memory_replace_text(char **slot, const char *text);
 
 /* glibc keeps freed pages, in up to eight heaps for each core, so a process grows to the sum of every heap's
- * busiest moment. A long-lived one calls the first of these at its start, and the second now and then. */
+ * busiest moment. The server therefore sets glibc's trim and mmap thresholds at its start, whatever the
+ * environment says, and gives freed memory back to the system now and then. */
 void memory_tune(void);
 void memory_give_back(void);

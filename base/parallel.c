@@ -15,8 +15,8 @@ struct loop {
     void *context;
     size_t count;
     atomic_size_t next;
-    pthread_mutex_t mutex;
-    size_t failed; /* `count` for none */
+    pthread_mutex_t mutex; /* for `failed` and `err` */
+    size_t failed;         /* `count` for none */
     struct error *err;
     struct log_scope scope;
     struct blocking *blocking;
@@ -48,15 +48,14 @@ static void *take_steps(void *argument)
 enum status parallel_run(size_t count, size_t width, parallel_step *step, void *context, size_t *failed,
                          struct error *err)
 {
-    struct loop loop = {step,
-                        context,
-                        count,
-                        0,
-                        PTHREAD_MUTEX_INITIALIZER,
-                        count,
-                        err,
-                        log_current_scope(),
-                        blocking_current()};
+    struct loop loop = {.step = step,
+                        .context = context,
+                        .count = count,
+                        .mutex = PTHREAD_MUTEX_INITIALIZER,
+                        .failed = count,
+                        .err = err,
+                        .scope = log_current_scope(),
+                        .blocking = blocking_current()};
     pthread_t helpers[MAX_HELPERS];
     struct helper_share share = {0};
     size_t helper_count = 0;

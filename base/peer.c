@@ -94,6 +94,7 @@ void peer_call_begin(struct peer_call *call, const char *name, uint64_t table)
     struct peer *peer = find_or_add(name);
     bool was_idle = peer->call_count == 0 && now_us - peer->called_us > SILENT_US;
 
+    /* A failure from before a long pause says nothing about the peer now. */
     if (!peer->unanswered_since_us || (was_idle && !peer->silent))
         peer->unanswered_since_us = now_us;
     list_remove(&peer->idle);
@@ -142,11 +143,15 @@ static void set_overdue(struct peer_call *call, bool overdue)
     else
         list_remove(&call->link);
     pthread_mutex_unlock(&mutex);
-    blocking_count(overdue ? 1 : -1, overdue ? -1 : 1);
+    if (overdue)
+        blocking_count(1, -1);
+    else
+        blocking_count(-1, 1);
 }
 
-/* `heard_us` is when this caller last had a sign of life. Returns since when it has been kept waiting: by a
- * peer that answers nobody, from before its start. */
+/* Marks the peer as silent if it now is. `heard_us` is when this caller last received a byte. Returns since
+ * when the caller counts as waiting: the call's start, or earlier if the peer had stopped answering before
+ * that. */
 static int64_t note_silence(const struct peer_call *call, int64_t heard_us, int64_t now_us)
 {
     struct peer *peer = call->peer;
@@ -166,11 +171,13 @@ static enum status check_overdue(const struct peer_call *call, int64_t now_us, s
 {
     int64_t since_us = note_silence(call, call->moved_us, now_us);
     int64_t quiet_since_us = call->bytes > 0 ? call->moved_us : since_us;
-    /* A catalog may well take seconds over a commit, and a storage does not over a request for a file. */
+    /* Only calls to a storage name a table. A catalog may take seconds over a commit, so it gets longer. */
     int64_t max_quiet_us = call->table ? MAX_QUIET_WITH_MEMORY_US : SILENT_US;
 
+    bool is_quiet = now_us - quiet_since_us >= max_quiet_us;
+
     /* What the caller has parsed so far would stay in memory until the call timed out. */
-    if (now_us - quiet_since_us >= max_quiet_us && blocking_current() && reservation_holds_up_others())
+    if (is_quiet && blocking_current() && reservation_holds_up_others())
         blocking_interrupt(blocking_current());
     return blocking_check(since_us, err);
 }
@@ -181,8 +188,12 @@ enum status peer_call_watch(struct peer_call *call, int *wait_ms, struct error *
     int64_t left_us = call->allowed_us - latency_us(call, now_us);
 
     set_overdue(call, left_us <= 0);
-    *wait_ms = call->overdue ? CUTOFF_CHECK_MS : (int)MIN((left_us + 999) / 1000, CUTOFF_CHECK_MS);
-    return call->overdue ? check_overdue(call, now_us, err) : STATUS_OK;
+    if (call->overdue) {
+        *wait_ms = CUTOFF_CHECK_MS;
+        return check_overdue(call, now_us, err);
+    }
+    *wait_ms = (int)MIN((left_us + 999) / 1000, CUTOFF_CHECK_MS);
+    return STATUS_OK;
 }
 
 static void note_answer(struct peer *peer, const struct peer_call *call, int64_t now_us)
@@ -195,6 +206,7 @@ static void note_answer(struct peer *peer, const struct peer_call *call, int64_t
     peer->answered_us = now_us;
     peer->unanswered_since_us = 0;
     peer->unanswered_calls = 0;
+    /* The peer does answer about this table, so its other overdue calls must not trip the breaker. */
     for (struct link *link = peer->overdue.first; link && call->table; link = link->next) {
         struct peer_call *other = CONTAINER_OF(link, struct peer_call, link);
 
@@ -217,7 +229,10 @@ void peer_call_end(struct peer_call *call, bool answered)
     if (--peer->call_count == 0)
         list_append(&idle_peers, &peer->idle);
     pthread_mutex_unlock(&mutex);
-    blocking_count(call->overdue ? -1 : 0, call->overdue ? 0 : -1);
+    if (call->overdue)
+        blocking_count(-1, 0);
+    else
+        blocking_count(0, -1);
 }
 
 enum status peer_back_off(const char *name, struct cancel *cancel, int64_t duration_ms,

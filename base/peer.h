@@ -1,8 +1,25 @@
-/* The servers that the process calls, by name: how soon each answers, and which calls wait for it.
+/* The servers and buckets that the process calls, by name: how soon each answers, and which calls wait for
+ * it. Any thread may call.
  *
- * A call is overdue once it has taken clearly longer than that peer's calls do, and its thread then counts as
- * blocked (base/blocking.h). So a healthy peer is called no more widely than the pools' widths allow, and a
- * silent or slow one keeps no other work waiting. Any thread may call. */
+ * A call is on time or overdue. It is overdue after about twice the peer's usual latency, at least 2 ms and
+ * at most 100 ms, plus the time for its bytes at 10 MB/s. The thread of an overdue call counts as blocked
+ * (base/blocking.h), so its pool starts another. Calls to a healthy peer are seldom overdue, so such a peer
+ * gets about as many at a time as the pools are wide.
+ *
+ *   A peer is   when                                          and then
+ *   stalled     a call is overdue, and none has been          new calls are overdue from their start
+ *               answered for 100 ms
+ *   congested   eight calls are overdue and unanswered        refreshes wait on a timer instead of a thread,
+ * and now and then one goes ahead as a probe silent      no byte has come for PEER_SILENT_MS           that
+ * is logged and reported
+ *
+ * An answer ends all three. The circuit breaker is per table, since a bucket may be silent about some keys
+ * only.
+ *
+ * A blocked task may hold parsed metadata while another task waits for memory. Its call then fails after one
+ * second of silence from a storage, or five from a catalog.
+ *
+ * One mutex guards all peers. It is never held during a wait, nor while base/blocking.h is called. */
 #pragma once
 
 #include "base/arena.h"
@@ -27,7 +44,7 @@ struct peer_call {
 /* The name is shown to users. `table` is a hash that tells which table the call is about, or 0. */
 void peer_call_begin(struct peer_call *call, const char *name, uint64_t table);
 
-/* For a call that takes longer than the peer's others: so much more time, unless the peer has stalled. */
+/* Gives more time to a call that takes longer than the peer's others, unless the peer has stalled. */
 void peer_call_allow(struct peer_call *call, int64_t extra_ms);
 
 /* Bytes have been sent or received. A fast transfer is not overdue, however long it takes. */
@@ -50,8 +67,8 @@ enum status peer_admit(const char *name, uint64_t table, struct error *err) MUST
 /* For how long no byte has moved in the overdue calls about the table; -1 if there is none. */
 int64_t peer_stalled_ms(const char *name, uint64_t table);
 
-/* How long work that can wait should stay away, since many calls are overdue and none is answered; or 0. Now
- * and then it gives 0 all the same, and that work is the probe. */
+/* How long work that can wait should be put off because the peer is congested. It is 0 for a healthy peer,
+ * and now and then for a congested one, so that some work goes ahead as a probe. */
 int64_t peer_postponement_ms(const char *name);
 
 bool peer_is_silent(const char *name);

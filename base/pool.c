@@ -10,10 +10,10 @@
 #include <string.h>
 
 enum {
-    URGENT_TURNS = 16,
-    /* A pool may have so many threads blocked. Past three quarters of that it is crowded, and long waits
-     * fail. The least is each pool's own, and the rest comes from what the memory limit allows all pools
-     * together. */
+    MAX_URGENT_IN_A_ROW = 16,
+    THREAD_STACK_BYTES = 8 * MIB,
+
+    /* Each pool may always have the minimum blocked. The rest is shared among all pools. */
     MIN_BLOCKED = 16,
     MAX_BLOCKED = 256,
     MEMORY_LIMIT_PER_BLOCKED = 4 * MIB,
@@ -50,7 +50,7 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
     pthread_t thread;
 
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 8 * MIB);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
     int problem = pthread_create(&thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     if (problem) {
@@ -63,10 +63,9 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
 
 bool thread_join_within(pthread_t thread, int64_t duration_ms, void **result)
 {
-    int64_t until_ms = clock_now_ms() + duration_ms;
+    struct timespec until = clock_timespec(clock_now_ms() + duration_ms);
 
-    return pthread_timedjoin_np(thread, result,
-                                &(struct timespec){until_ms / 1000, until_ms % 1000 * 1000000}) == 0;
+    return pthread_timedjoin_np(thread, result, &until) == 0;
 }
 
 struct ended_thread ended_thread_replace(struct ended_thread *last)
@@ -111,37 +110,37 @@ static size_t max_blocked(const struct pool *pool)
     return (size_t)CLAMP(left, MIN_BLOCKED, MAX_BLOCKED);
 }
 
-static bool is_crowded(const struct pool *pool)
+static bool is_saturated(const struct pool *pool)
 {
     return pool->blocked > max_blocked(pool) / 4 * 3;
 }
 
 /* How many more tasks may start now. */
-static size_t free_places(const struct pool *pool)
+static size_t free_slots(const struct pool *pool)
 {
     size_t counted = pool->busy - MIN(pool->blocked, max_blocked(pool));
 
     return counted < pool->width ? pool->width - counted : 0;
 }
 
-/* How many of the background tasks may start, given a place. */
+/* How many of the background tasks may start, given a free slot. */
 static size_t startable_in_background(const struct pool *pool)
 {
     size_t width = MAX(pool->width - 1, 1);
 
-    if (pool->in_background >= width || is_crowded(pool))
+    if (pool->in_background >= width || is_saturated(pool))
         return 0;
     return MIN(pool->queues[BACKGROUND].count, width - pool->in_background);
 }
 
 static size_t startable(const struct pool *pool)
 {
-    return MIN(pool->queues[URGENT].count + startable_in_background(pool), free_places(pool));
+    return MIN(pool->queues[URGENT].count + startable_in_background(pool), free_slots(pool));
 }
 
 static void *work(void *argument);
 
-/* Sees that a thread comes for the next task, which then does the same. */
+/* Wakes or starts one thread for the next task. That thread calls this again for the task after it. */
 static void wake(struct pool *pool)
 {
     size_t count = startable(pool);
@@ -173,22 +172,22 @@ static void note_blocked(struct blocking *blocking, bool blocked)
     pthread_mutex_unlock(&pool->mutex);
 }
 
-static bool worker_is_crowded(struct blocking *blocking)
+static bool worker_is_saturated(struct blocking *blocking)
 {
     struct pool *pool = CONTAINER_OF(blocking, struct worker, blocking)->pool;
 
     pthread_mutex_lock(&pool->mutex);
-    bool crowded = is_crowded(pool);
+    bool saturated = is_saturated(pool);
     pthread_mutex_unlock(&pool->mutex);
-    return crowded;
+    return saturated;
 }
 
-/* Takes the lock and leaves it held, but releases it meanwhile. */
+/* Needs the lock, and releases it while the task runs. */
 static void run_next(struct worker *worker)
 {
     struct pool *pool = worker->pool;
-    bool background = startable_in_background(pool) > 0 &&
-                      (pool->queues[URGENT].count == 0 || pool->urgent_in_a_row >= URGENT_TURNS);
+    bool urgent_work_yields = pool->queues[URGENT].count == 0 || pool->urgent_in_a_row >= MAX_URGENT_IN_A_ROW;
+    bool background = urgent_work_yields && startable_in_background(pool) > 0;
     struct link *link = list_take_first(&pool->queues[background ? BACKGROUND : URGENT]);
     struct task *task = CONTAINER_OF(link, struct task, link);
 
@@ -210,7 +209,7 @@ static void *work(void *argument)
     struct pool *pool = argument;
     struct worker worker = {.blocking = BLOCKING_INIT(note_blocked), .pool = pool};
 
-    worker.blocking.is_crowded = worker_is_crowded;
+    worker.blocking.is_saturated = worker_is_saturated;
     blocking_attach(pool->fixed ? NULL : &worker.blocking);
     pthread_mutex_lock(&pool->mutex);
     for (;;) {

@@ -1,8 +1,21 @@
-/* A bounded pool of threads for blocking work. Threads start when there is work for them. Tasks are embedded
- * in their owners, so queueing allocates nothing. Any thread may call.
+/* A bounded pool of threads for blocking work. Tasks are embedded in their owners, so queueing allocates
+ * nothing. Any thread may call.
  *
- * A pool runs `width` tasks at a time. One that is blocked (base/blocking.h) does not count, and goes on
- * without waiting for a place. If too many are blocked, those that have waited for a second fail. */
+ * A task is queued, then running, then done. While it runs it may become blocked (base/blocking.h). A pool
+ * runs `width` tasks at a time and does not count the blocked ones: it starts another thread instead. So work
+ * on a sick table, storage or catalog keeps no other work waiting, and nothing has to know beforehand which
+ * peer a task will call. A task that is no longer blocked goes on at once, even if the pool is then over its
+ * width.
+ *
+ * - Threads start when there is work for them, and end when more than `width` are idle.
+ * - A pool has at most 256 blocked threads. Beyond 16 each, all pools share one for each 4 MB of
+ * memory-limit.
+ * - With more than three quarters of those, a pool is saturated. It starts no background task, and the waits
+ *   that have lasted a second fail as unavailable.
+ * - Background tasks leave one thread free for urgent ones, unless the width is 1.
+ *
+ * Each pool has one mutex, which is not held while a task runs. It comes after the mutex of a thread's
+ * `struct blocking`. */
 #pragma once
 
 #include "base/list.h"
@@ -21,7 +34,7 @@ struct task {
 
 enum urgency {
     URGENT,
-    BACKGROUND, /* runs when nothing urgent waits, and now and then regardless; never on the last thread */
+    BACKGROUND, /* runs when nothing urgent waits, and otherwise after every 16 urgent tasks */
 };
 
 struct pool *pool_create(const char *name, size_t width) NEVER_NULL;

@@ -43,7 +43,7 @@ static struct {
     struct list waiters; /* the oldest first */
     struct list growing; /* large tasks that have not ended */
     int64_t small_bytes; /* held by small tasks */
-} ledger = {.mutex = PTHREAD_MUTEX_INITIALIZER, .freed = PTHREAD_COND_INITIALIZER};
+} accounts = {.mutex = PTHREAD_MUTEX_INITIALIZER, .freed = PTHREAD_COND_INITIALIZER};
 
 static _Thread_local struct memory_task *current_task;
 static _Thread_local bool must_not_wait;
@@ -56,12 +56,12 @@ static bool is_small(int64_t bytes)
     return bytes <= MAX(budget_limit() / SMALL_TASKS_PER_LIMIT, MIN_SMALL_TASK_BYTES);
 }
 
-/* Frees a task that has ended and holds nothing. */
+/* `bytes` may be negative. Frees the task if it has ended and now holds nothing. */
 static void add_held(struct memory_task *task, int64_t bytes)
 {
     int64_t before = atomic_fetch_add(&task->held_bytes, bytes), after = before + bytes;
 
-    ledger.small_bytes += (is_small(after) ? after : 0) - (is_small(before) ? before : 0);
+    accounts.small_bytes += (is_small(after) ? after : 0) - (is_small(before) ? before : 0);
     if (task->has_ended || is_small(after))
         list_remove(&task->link);
     else if (bytes > 0)
@@ -77,11 +77,11 @@ void memory_task_end(void)
     if (!task)
         return;
     current_task = NULL;
-    pthread_mutex_lock(&ledger.mutex);
+    pthread_mutex_lock(&accounts.mutex);
     task->has_ended = true;
     add_held(task, 0);
-    pthread_cond_broadcast(&ledger.freed);
-    pthread_mutex_unlock(&ledger.mutex);
+    pthread_cond_broadcast(&accounts.freed);
+    pthread_mutex_unlock(&accounts.mutex);
 }
 
 static void on_thread_exit(void *unused)
@@ -95,7 +95,7 @@ static void create_key(void)
     pthread_key_create(&thread_exit_key, on_thread_exit);
 }
 
-/* Returns this thread's task, with the mutex held. */
+/* Moves what the reservation holds to this thread's task. Returns that task, with the mutex held. */
 static struct memory_task *lock_and_adopt(struct reservation *reservation)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -103,9 +103,9 @@ static struct memory_task *lock_and_adopt(struct reservation *reservation)
     if (!current_task) {
         current_task = memory_zeroed(sizeof *current_task);
         pthread_once(&once, create_key);
-        pthread_setspecific(thread_exit_key, &ledger);
+        pthread_setspecific(thread_exit_key, &accounts);
     }
-    pthread_mutex_lock(&ledger.mutex);
+    pthread_mutex_lock(&accounts.mutex);
     if (reservation->bytes > 0 && reservation->task != current_task) {
         add_held(reservation->task, -reservation->bytes);
         add_held(current_task, reservation->bytes);
@@ -115,7 +115,7 @@ static struct memory_task *lock_and_adopt(struct reservation *reservation)
 
 /* Who may have memory now */
 
-static bool is_new(const struct waiter *waiter)
+static bool is_still_small(const struct waiter *waiter)
 {
     return is_small(waiter->task->held_bytes);
 }
@@ -128,18 +128,24 @@ static int64_t expected_need(const struct waiter *waiter)
     return MAX(bytes, MIN(bytes * EXPECTED_GROWTH, budget_share(BUDGET_METADATA) / 4 * 3));
 }
 
-/* A new task passes only those that need at least twice as much, so that none starves and no giant holds up
- * the rest. */
+/* A task that is about to become large waits behind older waiters and behind those that are large already, so
+ * that none starves. It does overtake one that needs twice as much, so that a huge task holds up no others.
+ */
 static bool must_let_others_go_first(const struct waiter *self)
 {
     bool is_older = true;
 
-    for (const struct link *link = ledger.waiters.first; link; link = link->next) {
+    for (const struct link *link = accounts.waiters.first; link; link = link->next) {
         const struct waiter *other = CONTAINER_OF(link, struct waiter, link);
 
-        is_older &= other != self;
-        if (other != self && (is_older || !is_new(other)) &&
-            other->task->held_bytes + other->bytes < 2 * (self->task->held_bytes + self->bytes))
+        if (other == self) {
+            is_older = false;
+            continue;
+        }
+        bool has_priority = is_older || !is_still_small(other);
+        bool is_huge = other->task->held_bytes + other->bytes >= 2 * (self->task->held_bytes + self->bytes);
+
+        if (has_priority && !is_huge)
             return true;
     }
     return false;
@@ -150,7 +156,7 @@ static bool has_room_to_grow(const struct waiter *waiter)
 {
     int64_t now_us = clock_steady_us(), future_bytes = 0;
 
-    for (const struct link *link = ledger.growing.first; link; link = link->next) {
+    for (const struct link *link = accounts.growing.first; link; link = link->next) {
         const struct memory_task *task = CONTAINER_OF(link, struct memory_task, link);
 
         if (now_us - task->grown_us < MAX_GROWTH_PAUSE_MS * 1000LL)
@@ -172,18 +178,20 @@ static int64_t allowed_overdraft(const struct waiter *waiter)
 static bool try_take(const struct waiter *waiter)
 {
     struct memory_task *task = waiter->task;
-    bool stays_small = is_small(task->held_bytes + waiter->bytes),
-         becomes_large = !stays_small && is_new(waiter);
+    bool stays_small = is_small(task->held_bytes + waiter->bytes);
+    bool becomes_large = !stays_small && is_still_small(waiter);
+    bool fits_small_allowance =
+        accounts.small_bytes + waiter->bytes <= budget_limit() / SMALL_ALLOWANCES_PER_LIMIT;
 
     if (becomes_large && (!has_room_to_grow(waiter) || must_let_others_go_first(waiter)))
         return false;
-    if (stays_small && ledger.small_bytes + waiter->bytes <= budget_limit() / SMALL_ALLOWANCES_PER_LIMIT)
+    if (stays_small && fits_small_allowance)
         budget_charge(BUDGET_METADATA, waiter->bytes);
     else if (!budget_try_reserve_beyond(BUDGET_METADATA, waiter->bytes, allowed_overdraft(waiter)))
         return false;
     if (becomes_large) {
         task->expected_bytes = expected_need(waiter);
-        list_append(&ledger.growing, &task->link);
+        list_append(&accounts.growing, &task->link);
     }
     add_held(task, waiter->bytes);
     return true;
@@ -196,12 +204,12 @@ static bool would_deadlock(const struct waiter *self)
 {
     int64_t stuck_bytes = 0, max_need = 0;
 
-    if (is_new(self))
+    if (is_still_small(self))
         return false;
-    for (const struct link *link = ledger.waiters.first; link; link = link->next) {
+    for (const struct link *link = accounts.waiters.first; link; link = link->next) {
         const struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
 
-        if (!is_new(waiter)) {
+        if (!is_still_small(waiter)) {
             stuck_bytes += waiter->task->held_bytes;
             max_need = MAX(max_need, waiter->bytes);
         }
@@ -227,7 +235,7 @@ static enum status wait_in_line(const struct waiter *waiter, struct error *err)
         if (clock_steady_us() - since_us > BUDGET_MAX_WAIT_MS * 1000LL)
             return refuse(waiter, err);
         TRY(cutoff_check(err));
-        if (blocking_wait(&ledger.freed, &ledger.mutex, since_us, err) != STATUS_OK)
+        if (blocking_wait(&accounts.freed, &accounts.mutex, since_us, err) != STATUS_OK)
             return refuse(waiter, err);
     }
     return STATUS_OK;
@@ -246,11 +254,11 @@ static enum status take(struct waiter *waiter, bool may_wait, struct error *err)
         return STATUS_OK;
     if (!may_wait)
         return refuse(waiter, err);
-    list_append(&ledger.waiters, &waiter->link);
+    list_append(&accounts.waiters, &waiter->link);
     enum status status = wait_in_line(waiter, err);
 
     list_remove(&waiter->link);
-    pthread_cond_broadcast(&ledger.freed);
+    pthread_cond_broadcast(&accounts.freed);
     return status;
 }
 
@@ -259,7 +267,7 @@ static enum status grow(struct reservation *reservation, int64_t bytes, bool may
     struct waiter waiter = {.task = lock_and_adopt(reservation), .bytes = bytes};
     enum status status = take(&waiter, may_wait, err);
 
-    pthread_mutex_unlock(&ledger.mutex);
+    pthread_mutex_unlock(&accounts.mutex);
     if (status == STATUS_OK)
         reservation->bytes += bytes;
     return status;
@@ -293,7 +301,7 @@ void reservation_charge(struct reservation *reservation, int64_t bytes)
 
     budget_charge(BUDGET_METADATA, bytes);
     add_held(task, bytes);
-    pthread_mutex_unlock(&ledger.mutex);
+    pthread_mutex_unlock(&accounts.mutex);
     reservation->bytes += bytes;
 }
 
@@ -305,11 +313,11 @@ void reservation_shrink_to(struct reservation *reservation, int64_t bytes)
     if (freed_bytes <= 0)
         return;
     reservation->bytes = bytes;
-    pthread_mutex_lock(&ledger.mutex);
+    pthread_mutex_lock(&accounts.mutex);
     budget_release(BUDGET_METADATA, freed_bytes);
     add_held(task, -freed_bytes);
-    pthread_cond_broadcast(&ledger.freed);
-    pthread_mutex_unlock(&ledger.mutex);
+    pthread_cond_broadcast(&accounts.freed);
+    pthread_mutex_unlock(&accounts.mutex);
     if (is_small(freed_bytes))
         return;
     budget_note_freed_memory(freed_bytes);
@@ -332,9 +340,9 @@ bool reservation_holds_up_others(void)
 {
     if (!current_task || current_task->held_bytes == 0)
         return false;
-    pthread_mutex_lock(&ledger.mutex);
-    bool others_wait = ledger.waiters.count > 0;
-    pthread_mutex_unlock(&ledger.mutex);
+    pthread_mutex_lock(&accounts.mutex);
+    bool others_wait = accounts.waiters.count > 0;
+    pthread_mutex_unlock(&accounts.mutex);
     return others_wait;
 }
 

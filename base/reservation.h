@@ -1,12 +1,22 @@
 /* Reserving memory whose amount shows only as work goes on: metadata files, JSON trees and replies. It comes
  * from BUDGET_METADATA. Most code reserves through an arena; see arena_meter.h.
  *
- * A thread's reservations count as one task's: a request's, a refresh's or a job's.
- * - Small tasks have an allowance of their own, and do not wait for large ones.
- * - A task that becomes large waits until there is also room for what it will probably need later.
- * - A large task that needs more is refused at once if tasks would otherwise wait for each other.
+ * All of a thread's reservations count towards one task: a request, a refresh or a job. A task is small while
+ * it holds at most a 1024th of memory-limit (or 512 KiB, if that is more), and otherwise large.
  *
- * Every refusal is STATUS_UNAVAILABLE, so that no caller takes it for damage. */
+ *   A task that                    gets
+ *   stays small                    memory at once, from a further 32nd of the limit that large tasks cannot
+ * take becomes large                  memory once there is room for six times its need, which is what a
+ * commit takes. It overtakes only tasks that need at least twice as much has not grown for 2 s          no
+ * room kept for its growth, since it may be waiting for a silent storage is large and needs more        the
+ * next free memory; or a refusal at once, if large tasks would otherwise wait for each other needs over 2/3
+ * of the share    no wait for the first third that others hold, since idle workers and slow clients may never
+ * free it has waited 20 s, or may not    a refusal with CAUSE_MEMORY_BUSY; HTTP threads may not wait needs
+ * more than the share      a refusal with CAUSE_MEMORY_NEVER_FITS, which names memory-limit
+ *
+ * Every refusal is STATUS_UNAVAILABLE, so that no caller takes it for a damaged file.
+ *
+ * One mutex guards the tasks and the queue of those that wait. It is released during a wait. */
 #pragma once
 
 #include "base/error.h"
@@ -27,16 +37,16 @@ enum status reservation_grow(struct reservation *reservation, int64_t bytes, str
 /* Never waits. False if there is no room now. */
 bool reservation_try_grow(struct reservation *reservation, int64_t bytes);
 
-/* For memory that is in use already. The task's next reservation_grow() or reservation_check() answers for
- * it.
- */
+/* For memory that is in use already. If that overdraws the budget, the task's next reservation_grow() or
+ * reservation_check() waits or fails. */
 void reservation_charge(struct reservation *reservation, int64_t bytes);
 void reservation_shrink_to(struct reservation *reservation, int64_t bytes);
 
-/* As growing by nothing. A loop that is charged as it goes calls this now and then. */
+/* Waits or fails if charges have overdrawn the budget. A loop that is charged as it goes calls this now and
+ * then. */
 enum status reservation_check(struct error *err) MUST_CHECK;
 
-/* Whether an error is a refusal of memory, and whether that is of more than there can ever be. */
+/* Whether an error is either refusal of memory, and whether it is CAUSE_MEMORY_NEVER_FITS. */
 bool reservation_was_refused(const struct error *err);
 bool reservation_never_fits(const struct error *err);
 

@@ -18,13 +18,20 @@
 #define BASE_BYTES MIB
 #define METADATA_BYTES_PER_TABLE (64 * KIB)
 
-/* Scratch space is set aside for this much of the log. A flush that has no more takes the rest in turns. */
+/* Scratch space is set aside for this much of the log. A flush that has no more takes the rest in steps. */
 #define MAX_SCRATCH_ROWS_BYTES (32 * MIB)
 
 /* So that a steady stream of rows does not have the file grow and shrink with every flush. */
 #define KEEP_EXCESS_MS (10 * SECOND_MS)
 #define MIN_GROWTH_BYTES (256 * KIB)
+#define MAX_GROWTH_BYTES (64 * MIB)
 #define REFILL_MS SECOND_MS
+
+/* Free space, in multiples of the need. Flushes begin early well before they have to borrow the reserve. */
+enum {
+    EARLY_FLUSH_MARGIN = 3,
+    LOAN_MARGIN = 2,
+};
 
 struct disk {
     const char *folder;
@@ -67,7 +74,7 @@ static int64_t need_of(const struct disk *disk, struct unflushed rows)
 
 static int64_t with_headroom(int64_t need)
 {
-    return need + CLAMP(need / 4, MIN_GROWTH_BYTES, 64 * MIB);
+    return need + CLAMP(need / 4, MIN_GROWTH_BYTES, MAX_GROWTH_BYTES);
 }
 
 static int64_t free_bytes(const struct disk *disk)
@@ -80,12 +87,15 @@ static bool is_lent(const struct disk *disk)
     return disk->loans > 0 && disk->size <= DATABASE_BYTES;
 }
 
+/* Also brings the flag up to date that reserve_is_short() reads without the lock. */
 static void unlock(void)
 {
     bool is_short = false;
 
     FOR_EACH_DISK(disk)
-    is_short |= disk->was_full || is_lent(disk);
+    {
+        is_short |= disk->was_full || is_lent(disk);
+    }
     reserve.is_short = is_short;
     pthread_mutex_unlock(&reserve.mutex);
 }
@@ -96,7 +106,8 @@ static void shrink_to(struct disk *disk, int64_t size)
         disk->size = size;
 }
 
-/* All or nothing. Where the file cannot grow for another reason than a full disk, free space has to do. */
+/* All or nothing. If the file cannot grow although the disk has room, the free space counts as the reserve.
+ */
 static bool grow_to(struct disk *disk, int64_t size)
 {
     if (size <= disk->size)
@@ -120,7 +131,7 @@ static void evict(const struct disk *disk)
         reserve.evict(reserve.evict_context);
 }
 
-static bool cover(struct disk *disk, int64_t need)
+static bool grow_to_cover(struct disk *disk, int64_t need)
 {
     bool covered = need <= disk->size || grow_to(disk, with_headroom(need)) || grow_to(disk, need);
 
@@ -136,7 +147,7 @@ static void refill(struct disk *disk)
 {
     int64_t need = need_of(disk, reserve.rows);
 
-    if (!cover(disk, need))
+    if (!grow_to_cover(disk, need))
         grow_to(disk, MIN(need, disk->size + free_bytes(disk)));
 }
 
@@ -184,11 +195,11 @@ void reserve_close(void)
     arena_release(&reserve.arena);
 }
 
-static enum status admit(struct unflushed rows, struct error *err)
+static enum status admit_rows(struct unflushed rows, struct error *err)
 {
     FOR_EACH_DISK(disk)
     {
-        if (!cover(disk, need_of(disk, rows)))
+        if (!grow_to_cover(disk, need_of(disk, rows)))
             return error_set(err, STATUS_OVERLOADED,
                              "the disk of %s is too full for more rows: flushing the log would need %s there",
                              disk->folder, units_size(need_of(disk, rows)).text);
@@ -200,13 +211,13 @@ static enum status admit(struct unflushed rows, struct error *err)
 enum status reserve_admit(struct unflushed rows, struct error *err)
 {
     pthread_mutex_lock(&reserve.mutex);
-    enum status status = admit(rows, err);
+    enum status status = admit_rows(rows, err);
     unlock();
     return status;
 }
 
 /* Returns when to call again. */
-static int64_t keep(struct disk *disk, int64_t now_ms)
+static int64_t adjust_size(struct disk *disk, int64_t now_ms)
 {
     int64_t need = need_of(disk, reserve.rows);
 
@@ -228,7 +239,7 @@ int64_t reserve_keep(struct unflushed rows)
     reserve.rows = rows;
     FOR_EACH_DISK(disk)
     {
-        int64_t due_ms = keep(disk, now_ms);
+        int64_t due_ms = adjust_size(disk, now_ms);
 
         next_ms = MIN(next_ms, due_ms);
     }
@@ -241,14 +252,13 @@ static bool has_room_for(const struct disk *disk, int64_t times_the_need)
     return !disk->was_full && free_bytes(disk) >= times_the_need * need_of(disk, reserve.rows);
 }
 
-/* The margin is wider than that for a loan, so an early flush seldom needs one. */
 static bool is_running_low(struct disk *disk)
 {
-    if (has_room_for(disk, 3))
+    if (has_room_for(disk, EARLY_FLUSH_MARGIN))
         return false;
     shrink_to(disk, need_of(disk, reserve.rows));
     evict(disk);
-    return !has_room_for(disk, 3);
+    return !has_room_for(disk, EARLY_FLUSH_MARGIN);
 }
 
 bool reserve_is_running_low(void)
@@ -257,7 +267,9 @@ bool reserve_is_running_low(void)
 
     pthread_mutex_lock(&reserve.mutex);
     FOR_EACH_DISK(disk)
-    is_low |= is_running_low(disk);
+    {
+        is_low |= is_running_low(disk);
+    }
     unlock();
     return is_low;
 }
@@ -284,7 +296,7 @@ int64_t reserve_borrow(struct arena *arena)
     pthread_mutex_lock(&reserve.mutex);
     FOR_EACH_DISK(disk)
     {
-        if (is_lent(disk) || !has_room_for(disk, 2)) {
+        if (is_lent(disk) || !has_room_for(disk, LOAN_MARGIN)) {
             evict(disk);
             shrink_to(disk, DATABASE_BYTES);
             disk->loans++;

@@ -5,7 +5,14 @@
  * folder's if that is another. It grows before rows are accepted, to what flushing the log will write on that
  * disk. It is given up only for that, and for SQLite's writes.
  *
- * Any thread may call, and may wait on the disk. Until reserve_open() nothing is set aside or refused. */
+ * A disk's reserve is in one of three states:
+ * - Covered: the file is as large as the accepted rows need.
+ * - Short: the disk was full when the file last had to grow. New rows are refused until it can.
+ * - Lent: a flush has turned all but 512 KiB of it into free space. That rest is for recording the flush in
+ *   SQLite. The file grows again when the last loan ends.
+ *
+ * Any thread may call. One mutex guards both files and is held while they grow or shrink, so a call may wait
+ * on the disk. Until reserve_open() nothing is set aside or refused. */
 #pragma once
 
 #include "base/arena.h"

@@ -3,7 +3,6 @@
 #include "base/files.h"
 #include "base/reservation.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -34,7 +33,8 @@ struct spool *spool_in(struct arena *arena, const char *folder, size_t memory_by
 {
     struct spool *spool = ARENA_NEW(arena, struct spool);
 
-    *spool = (struct spool){arena, folder, memory_bytes, buffer_in(arena), -1, 0, {0}};
+    *spool = (struct spool){
+        .arena = arena, .folder = folder, .memory_bytes = memory_bytes, .tail = buffer_in(arena), .file = -1};
     arena_defer(arena, release, spool);
     return spool;
 }
@@ -64,14 +64,8 @@ static enum status spill(struct spool *spool, struct error *err)
 
     if (spool->file < 0)
         TRY(create_file(spool, err));
-    for (size_t done = 0; done < tail->size;) {
-        ssize_t step =
-            pwrite(spool->file, tail->data + done, tail->size - done, spool->spilled + (off_t)done);
-
-        if (step < 0 && errno != EINTR)
-            return error_from_errno(err, "cannot write a scratch file in %s", spool->folder);
-        done += (size_t)MAX(step, 0);
-    }
+    if (!files_write_at(spool->file, spool->spilled, buffer_bytes(tail)))
+        return error_from_errno(err, "cannot write a scratch file in %s", spool->folder);
     spool->spilled += (int64_t)tail->size;
     buffer_resize(tail, 0);
     return STATUS_OK;
@@ -81,8 +75,9 @@ static bool may_hold(struct spool *spool, size_t size)
 {
     int64_t lacking = (int64_t)size - STEP_BYTES - spool->reservation.bytes;
 
-    return size <= spool->memory_bytes &&
-           (lacking <= 0 || reservation_try_grow(&spool->reservation, lacking + STEP_BYTES));
+    if (size > spool->memory_bytes)
+        return false;
+    return lacking <= 0 || reservation_try_grow(&spool->reservation, lacking + STEP_BYTES);
 }
 
 enum status spool_add(struct spool *spool, struct bytes bytes, struct error *err)

@@ -1,4 +1,5 @@
-/* Writing tar archives, in POSIX's ustar format. A member is its header, its content and its padding. */
+/* Writing tar archives, in POSIX's ustar format. A member is its header, its content and its padding.
+ * libarchive is not used, since it would load libxml2 and ICU into every query worker. */
 #pragma once
 
 #include "base/buffer.h"

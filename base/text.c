@@ -33,7 +33,10 @@ bool text_to_int64(const char *text, int64_t *value)
 {
     char *end;
 
-    if (!isdigit((unsigned char)text[*text == '-' || *text == '+']))
+    const char *digits = *text == '-' || *text == '+' ? text + 1 : text;
+
+    /* strtoll() would skip white space. */
+    if (!isdigit((unsigned char)*digits))
         return false;
     errno = 0;
     int64_t number = strtoll(text, &end, 10);
@@ -80,7 +83,9 @@ char *text_percent_decode(struct arena *arena, struct bytes text, bool plus_is_s
         }
         int high = text_hex_digit(at[1]);
         int low = high < 0 ? -1 : text_hex_digit(at[2]);
-        if (low < 0 || high + low == 0)
+        bool is_nul = high == 0 && low == 0;
+
+        if (low < 0 || is_nul)
             return NULL;
         *out++ = (char)(high * 16 + low);
         at += 2;
@@ -89,6 +94,7 @@ char *text_percent_decode(struct arena *arena, struct bytes text, bool plus_is_s
     return decoded;
 }
 
+/* Levenshtein's distance, ignoring case. Long texts are compared by their beginnings. */
 static size_t edit_distance(const char *a, const char *b)
 {
     size_t row[128];
@@ -100,10 +106,11 @@ static size_t edit_distance(const char *a, const char *b)
         size_t diagonal = row[0]++;
 
         for (size_t j = 1; j <= b_size; j++) {
-            size_t swapped = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
+            size_t substituted =
+                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
 
             diagonal = row[j];
-            row[j] = MIN(swapped, MIN(row[j], row[j - 1]) + 1);
+            row[j] = MIN(substituted, MIN(row[j], row[j - 1]) + 1);
         }
     }
     return row[b_size];
@@ -112,13 +119,13 @@ static size_t edit_distance(const char *a, const char *b)
 const char *text_nearest(const char *word, const char *const *candidates)
 {
     const char *nearest = NULL;
-    size_t least = MAX(strlen(word) / 2, 2) + 1;
+    size_t min_distance = MAX(strlen(word) / 2, 2) + 1;
 
     for (; *candidates; candidates++) {
         size_t distance = edit_distance(word, *candidates);
 
-        if (distance < least) {
-            least = distance;
+        if (distance < min_distance) {
+            min_distance = distance;
             nearest = *candidates;
         }
     }
@@ -174,6 +181,8 @@ bool utf8_is_valid(struct bytes text)
 
         while (end < text.size && text.data[end] >= FIRST_NON_ASCII)
             end++;
+        /* u8_check() is slow over ASCII, so it gets only the runs between. No character crosses their ends.
+         */
         if (u8_check(text.data + at, end - at))
             return false;
         at = end + text_ascii_length(bytes_of(text.data + end, text.size - end));
@@ -184,7 +193,9 @@ bool utf8_is_valid(struct bytes text)
 struct bytes utf8_prefix(struct bytes text, size_t count)
 {
     for (size_t at = 0; at < text.size; at++) {
-        if ((text.data[at] & 0xc0) != 0x80 && count-- == 0)
+        bool is_continuation = (text.data[at] & 0xc0) == 0x80;
+
+        if (!is_continuation && count-- == 0)
             return bytes_of(text.data, at);
     }
     return text;

@@ -11,8 +11,9 @@ static void place(struct timers *timers, struct timer *timer, size_t index)
     timer->slot = index + 1;
 }
 
-/* Puts the timer where it belongs, starting from the free place at `index`. */
-static void settle(struct timers *timers, struct timer *timer, size_t index)
+/* Moves the free place at `index` up or down the binary heap to where the timer belongs, and puts it there.
+ */
+static void sift(struct timers *timers, struct timer *timer, size_t index)
 {
     struct timer **heap = timers->heap;
 
@@ -33,7 +34,7 @@ static void disarm(struct timers *timers, struct timer *timer)
     struct timer *last = timers->heap[--timers->count];
 
     if (last != timer)
-        settle(timers, last, timer->slot - 1);
+        sift(timers, last, timer->slot - 1);
     timer->slot = 0;
 }
 
@@ -48,7 +49,7 @@ void timers_set(struct timers *timers, struct timer *timer, int64_t due_ms)
         timers->capacity = MAX(timers->capacity * 2, 64);
         timers->heap = memory_resize(timers->heap, timers->capacity * sizeof(struct timer *));
     }
-    settle(timers, timer, timers->count++);
+    sift(timers, timer, timers->count++);
 }
 
 int64_t timers_next_ms(const struct timers *timers)

@@ -18,7 +18,7 @@ enum status units_parse_interval(const char *text, int64_t bare_unit_ms, int64_t
                                  struct error *err) MUST_CHECK;
 
 enum status units_parse_bool(const char *text, bool *value, struct error *err) MUST_CHECK;
-enum status units_parse_count(const char *text, int64_t least, int64_t most, int64_t *value,
+enum status units_parse_count(const char *text, int64_t min, int64_t max, int64_t *value,
                               struct error *err) MUST_CHECK;
 
 struct unit_text {

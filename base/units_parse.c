@@ -29,13 +29,17 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t b
     if (!isdigit((unsigned char)*text))
         return false;
     long double number = strtold(text, &end);
+    /* strtold() also takes exponents and hexadecimal numbers. */
     if (end != text + strspn(text, "0123456789."))
         return false;
 
     const char *name = end + strspn(end, " ");
     size_t size = strcspn(name, " ");
     int64_t factor = size ? find_factor(units, name, size) : bare_factor;
-    if (name[size + strspn(name + size, " ")] != '\0' || (factor == 0 && (size || number != 0)))
+    bool has_more_words = name[size + strspn(name + size, " ")] != '\0';
+    bool is_bare_zero = size == 0 && number == 0; /* which needs no unit */
+
+    if (has_more_words || (factor == 0 && !is_bare_zero))
         return false;
     number = number * (long double)factor + 0.5L;
     *value = number < (long double)INT64_MAX ? (int64_t)number : INT64_MAX;
@@ -60,8 +64,10 @@ enum status units_parse_duration(const char *text, int64_t bare_unit_ms, int64_t
 
 enum status units_parse_interval(const char *text, int64_t bare_unit_ms, int64_t *ms, struct error *err)
 {
-    if (strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0 ||
-        (text_to_int64(text, ms) && *ms < 0)) {
+    bool is_off = strcasecmp(text, "off") == 0 || strcasecmp(text, "false") == 0;
+    bool is_negative = text_to_int64(text, ms) && *ms < 0;
+
+    if (is_off || is_negative) {
         *ms = NEVER;
         return STATUS_OK;
     }
@@ -76,11 +82,10 @@ enum status units_parse_bool(const char *text, bool *value, struct error *err)
     return STATUS_OK;
 }
 
-enum status units_parse_count(const char *text, int64_t least, int64_t most, int64_t *value,
-                              struct error *err)
+enum status units_parse_count(const char *text, int64_t min, int64_t max, int64_t *value, struct error *err)
 {
-    if (!text_to_int64(text, value) || *value < least || *value > most)
+    if (!text_to_int64(text, value) || *value < min || *value > max)
         return error_set(err, STATUS_INVALID, "\"%s\" is not a whole number from %" PRId64 " to %" PRId64,
-                         text, least, most);
+                         text, min, max);
     return STATUS_OK;
 }

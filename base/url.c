@@ -28,7 +28,9 @@ enum status url_parse(struct arena *arena, const char *text, struct url *url, st
     url->authority = *port ? arena_printf(arena, "%s:%s", url->host, port) : url->host;
     url->origin = arena_printf(arena, "%s://%s", url->scheme, url->authority);
     curl_url_cleanup(parsed);
-    if (code != CURLUE_OK || !(text_equal(url->scheme, "http") || text_equal(url->scheme, "https")))
+    bool is_http = text_equal(url->scheme, "http") || text_equal(url->scheme, "https");
+
+    if (code != CURLUE_OK || !is_http)
         return error_set(err, STATUS_INVALID, "not a URL of the form https://host[:port][/path]");
     return STATUS_OK;
 }
@@ -42,17 +44,18 @@ bool url_host_is_address(const struct url *url)
 
 bool url_host_is_loopback(const struct url *url)
 {
-    return text_equal(url->host, "localhost") || text_ends_with(url->host, ".localhost") ||
-           text_equal(url->host, "[::1]") ||
-           (url_host_is_address(url) && text_starts_with(url->host, "127."));
+    if (url_host_is_address(url))
+        return text_equal(url->host, "[::1]") || text_starts_with(url->host, "127.");
+    return text_equal(url->host, "localhost") || text_ends_with(url->host, ".localhost");
 }
 
 static void add_encoded(struct buffer *out, const char *text, const char *keep)
 {
     for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
-        bool letter = (*at | 0x20) >= 'a' && (*at | 0x20) <= 'z';
+        /* Not isalpha(), whose answer depends on the locale. */
+        bool is_letter = (*at >= 'a' && *at <= 'z') || (*at >= 'A' && *at <= 'Z');
 
-        if (letter || strchr("0123456789-._~", *at) || strchr(keep, *at))
+        if (is_letter || strchr("0123456789-._~", *at) || strchr(keep, *at))
             buffer_add_byte(out, *at);
         else
             buffer_printf(out, "%%%02X", *at);

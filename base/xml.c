@@ -24,7 +24,10 @@ static void begin_element(void *context, const char *name, const char **attribut
     (void)attributes;
     *element = (struct xml){arena_strdup(builder->arena, colon ? colon + 1 : name), "", .parent = parent};
     if (parent) {
-        *(parent->last ? &parent->last->next : &parent->first) = element;
+        if (parent->last)
+            parent->last->next = element;
+        else
+            parent->first = element;
         parent->last = element;
     } else {
         builder->root = element;

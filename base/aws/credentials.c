@@ -1,5 +1,9 @@
-/* One thread at a time looks for new keys, without the lock. Meanwhile the others use the old keys while
- * those last, and otherwise wait. */
+/* A source has no keys, good keys, or keys that have expired or been rejected. Good keys are due for renewal
+ * five minutes before their end, or halfway there if that is later.
+ *
+ * One thread at a time searches for new keys, and releases the source's mutex while it does. Meanwhile the
+ * others use the old keys if those are good, and otherwise wait. A failed search is not repeated for a
+ * second, or for ten while the old keys are good. */
 #include "base/aws/providers.h"
 
 #include "base/blocking.h"
@@ -12,7 +16,8 @@
 enum {
     RENEW_AHEAD_MS = 5 * MINUTE_MS,
     REREAD_MS = 5 * MINUTE_MS, /* keys with no known end may be rotated in their file */
-    REST_AFTER_FAILURE_MS = SECOND_MS,
+    RETRY_MS = SECOND_MS,
+    RETRY_WITH_GOOD_KEYS_MS = 10 * SECOND_MS,
 };
 
 struct aws_source {
@@ -85,8 +90,9 @@ void aws_source_free(struct aws_source *source)
 
 static bool has_good_keys(const struct aws_source *source)
 {
-    return source->keys.id && !source->rejected &&
-           (!source->keys.expires_ms || clock_now_ms() < source->keys.expires_ms);
+    bool has_expired = source->keys.expires_ms && clock_now_ms() >= source->keys.expires_ms;
+
+    return source->keys.id && !source->rejected && !has_expired;
 }
 
 /* Called with the lock, which it gives up meanwhile. */
@@ -105,7 +111,7 @@ static enum status search(struct aws_source *source, struct cancel *cancel, stru
         keep(source, &keys);
     if (source->failed) {
         source->failure = *err;
-        source->renew_at_ms = clock_now_ms() + REST_AFTER_FAILURE_MS * (has_good_keys(source) ? 10 : 1);
+        source->renew_at_ms = clock_now_ms() + (has_good_keys(source) ? RETRY_WITH_GOOD_KEYS_MS : RETRY_MS);
     }
     pthread_cond_broadcast(&source->changed);
     arena_release(&arena);
@@ -124,8 +130,10 @@ static enum status ensure_keys(struct aws_source *source, struct cancel *cancel,
     bool due = !source->searching && clock_now_ms() >= source->renew_at_ms;
     if (!due && has_good_keys(source))
         return STATUS_OK;
-    if (!due && source->failed)
-        return (*err = source->failure).status;
+    if (!due && source->failed) {
+        *err = source->failure;
+        return err->status;
+    }
     return search(source, cancel, err);
 }
 

@@ -96,8 +96,10 @@ bool aws_profile_exists(struct arena *arena, const char *profile)
 
 const char *aws_profile_setting(struct arena *arena, const char *profile, const char *name)
 {
-    profile = profile ? profile : aws_environment("AWS_PROFILE");
-    profile = profile ? profile : "default";
+    if (!profile)
+        profile = aws_environment("AWS_PROFILE");
+    if (!profile)
+        profile = "default";
 
     const char *found = find_setting(arena, read_credentials_file(arena), profile, false, name);
     if (found)
@@ -109,6 +111,7 @@ const char *aws_default_region(struct arena *arena, const char *profile)
 {
     const char *region = aws_environment("AWS_REGION");
 
-    region = region ? region : aws_environment("AWS_DEFAULT_REGION");
+    if (!region)
+        region = aws_environment("AWS_DEFAULT_REGION");
     return region ? region : aws_profile_setting(arena, profile, "region");
 }

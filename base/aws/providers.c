@@ -14,7 +14,11 @@
 #include <strings.h>
 
 enum {
-    MAX_PROFILE_LINKS = 8
+    MAX_PROFILE_LINKS = 8,
+    STS_TIMEOUT_MS = 20 * SECOND_MS,
+    AGENT_CONNECT_TIMEOUT_MS = 2 * SECOND_MS,
+    AGENT_TIMEOUT_MS = 5 * SECOND_MS,
+    AGENT_JSON_DEPTH = 8,
 };
 
 struct search {
@@ -75,6 +79,17 @@ static enum status read_sts_reply(struct search *search, const struct http_reply
     return take_keys(search, keys, xml_child_text(given, "Expiration"), err);
 }
 
+static const char *sts_url(struct arena *arena, const struct aws_options *options, const char *region)
+{
+    const char *url = options->sts_endpoint;
+
+    if (!url)
+        url = aws_environment("AWS_ENDPOINT_URL_STS");
+    if (!url)
+        url = aws_environment("AWS_ENDPOINT_URL");
+    return url ? url : aws_service_url(arena, "sts", region);
+}
+
 static enum status assume_role(struct search *search, struct role role, struct error *err)
 {
     struct arena *arena = search->arena;
@@ -82,18 +97,15 @@ static enum status assume_role(struct search *search, struct role role, struct e
     const char *region = options->region ? options->region : aws_default_region(arena, options->profile);
     struct sigv4_scope scope = {aws_region_for_arn(role.arn, region), "sts"};
     struct http_call call = {.method = "POST",
-                             .url = options->sts_endpoint,
+                             .url = sts_url(arena, options, scope.region),
                              .cancel = search->cancel,
-                             .deadline_ms = clock_now_ms() + 20 * SECOND_MS,
+                             .deadline_ms = clock_now_ms() + STS_TIMEOUT_MS,
                              .ca_file =
                                  options->ca_file ? options->ca_file : aws_environment("AWS_CA_BUNDLE")};
     struct buffer *form = buffer_in(arena);
     struct http_reply reply;
     const char *token;
 
-    call.url = call.url ? call.url : aws_environment("AWS_ENDPOINT_URL_STS");
-    call.url = call.url ? call.url : aws_environment("AWS_ENDPOINT_URL");
-    call.url = call.url ? call.url : aws_service_url(arena, "sts", scope.region);
     url_add_parameter(form, "Action", role.token_file ? "AssumeRoleWithWebIdentity" : "AssumeRole");
     url_add_parameter(form, "Version", "2011-06-15");
     url_add_parameter(form, "RoleArn", role.arn);
@@ -162,13 +174,14 @@ static enum status from_named_profile(struct search *search, const char *profile
                             aws_profile_setting(arena, profile, "aws_secret_access_key"),
                             aws_profile_setting(arena, profile, "aws_session_token"), 0};
     bool has_keys = keys.id && keys.secret;
+    bool may_follow_source = source && links < MAX_PROFILE_LINKS;
 
     /* A profile that is another's source lends its own keys, if it has any. */
     if (has_keys && (!role.arn || links > 0)) {
         *search->keys = keys;
         return STATUS_OK;
     }
-    if (role.arn && (role.token_file || (source && links < MAX_PROFILE_LINKS))) {
+    if (role.arn && (role.token_file || may_follow_source)) {
         if (!role.token_file)
             TRY(from_named_profile(search, source, links + 1, err));
         return assume_role(search, role, err);
@@ -200,8 +213,8 @@ static enum status ask_agent(struct search *search, struct http_call call, const
 
     call.proxy = "";
     call.cancel = search->cancel;
-    call.connect_timeout_ms = 2 * SECOND_MS;
-    call.deadline_ms = clock_now_ms() + 5 * SECOND_MS;
+    call.connect_timeout_ms = AGENT_CONNECT_TIMEOUT_MS;
+    call.deadline_ms = clock_now_ms() + AGENT_TIMEOUT_MS;
     call.max_reply_bytes = MIB;
     TRY(http_send(search->arena, &call, &reply, err));
     if (reply.code != 200)
@@ -217,7 +230,7 @@ static enum status take_agent_keys(struct search *search, struct http_call call,
     const char *text = "";
 
     TRY(ask_agent(search, call, &text, err));
-    if (json_parse(search->arena, bytes_of_text(text), 8, &given, err) != STATUS_OK)
+    if (json_parse(search->arena, bytes_of_text(text), AGENT_JSON_DEPTH, &given, err) != STATUS_OK)
         given = NULL;
 
     struct aws_keys keys = {json_get_text(given, "AccessKeyId"), json_get_text(given, "SecretAccessKey"),
@@ -322,6 +335,8 @@ enum status aws_find_keys(struct arena *arena, const struct aws_options *options
                            "environment, or give Sinter a role");
     if (status == STATUS_OK && role.arn)
         status = assume_role(&search, role, err);
+    if (status == STATUS_OK || status == STATUS_CANCELLED)
+        return status;
     /* A missing token file must not pass for a missing data file. */
-    return status == STATUS_OK || status == STATUS_CANCELLED ? status : (err->status = STATUS_UNAVAILABLE);
+    return err->status = STATUS_UNAVAILABLE;
 }

@@ -134,7 +134,8 @@ static enum status add_payload_hash(struct arena *arena, struct http_call *call,
 static const char *authorization(struct arena *arena, const struct http_call *call, const struct url *url,
                                  const struct aws_keys *keys, struct sigv4_scope scope, const char *instant)
 {
-    const char *steps[] = {arena_strndup(arena, instant, 8), scope.region, scope.service, "aws4_request"};
+    const char *steps[] = {arena_strndup(arena, instant, strlen("YYYYMMDD")), scope.region, scope.service,
+                           "aws4_request"};
     const char *path = arena_printf(arena, "%s/%s/%s/%s", steps[0], steps[1], steps[2], steps[3]);
     struct bytes key = bytes_of_text(arena_printf(arena, "AWS4%s", keys->secret));
     struct buffer *request = buffer_in(arena);

@@ -1,4 +1,7 @@
-/* AWS Signature Version 4, in the Authorization header. */
+/* AWS Signature Version 4, in the Authorization header.
+ *
+ * libcurl 7.88 has a signer too, but it takes the path and query as they are written. A server then refuses
+ * its signature for a key with a bare `+` or `=`, an unsorted query, or a parameter without a value. */
 #pragma once
 
 #include "base/http_client.h"
