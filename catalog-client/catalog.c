@@ -85,7 +85,9 @@ enum status catalog_load(struct catalog *catalog, struct arena *arena, struct ta
     TRY(fault_point("catalog.load", err));
 
     enum status status = catalog->backend->load(catalog, arena, name, known, table, err);
-    metrics_add(*table || status == STATUS_CORRUPT ? COUNT_CATALOG_LOADS : COUNT_CATALOG_CHECKS, 1);
+    bool has_read_metadata = *table || status == STATUS_CORRUPT;
+
+    metrics_add(has_read_metadata ? COUNT_CATALOG_LOADS : COUNT_CATALOG_CHECKS, 1);
     return status;
 }
 

@@ -13,31 +13,31 @@ enum status outage_read_timeout(const struct json *properties, int64_t *timeout_
     const char *text = json_get_text(properties, "timeout");
 
     TRY_IN(units_parse_duration(text ? text : "30s", 0, timeout_ms, err), "timeout");
-    return *timeout_ms > 0 && *timeout_ms <= HOUR_MS
-               ? STATUS_OK
-               : error_set(err, STATUS_INVALID, "timeout must be above 0 and at most 1h");
+    if (*timeout_ms <= 0 || *timeout_ms > HOUR_MS)
+        return error_set(err, STATUS_INVALID, "timeout must be above 0 and at most 1h");
+    return STATUS_OK;
 }
 
-static bool is_probed(const struct outage *outage, const struct outage_call *call)
+static bool has_probe_under_way(const struct outage *outage, const struct outage_call *call)
 {
     for (struct link *link = outage->waiting.last; link; link = link->previous) {
         const struct outage_call *other = CONTAINER_OF(link, struct outage_call, link);
 
-        if (other->configured == call->configured || call->start_us - other->start_us < PROBE_INTERVAL_US)
+        if (other->key == call->key || call->start_us - other->start_us < PROBE_INTERVAL_US)
             return true;
     }
     return false;
 }
 
-enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t configured,
-                         struct error *err)
+enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t key, struct error *err)
 {
     enum status status = STATUS_OK;
 
-    *call = (struct outage_call){.configured = configured, .start_us = clock_steady_us()};
+    *call = (struct outage_call){.key = key, .start_us = clock_steady_us()};
     pthread_mutex_lock(&outage->mutex);
-    if (outage->last == CONTACT_TIMED_OUT && is_probed(outage, call))
-        status = error_set_cause(err, STATUS_UNAVAILABLE, outage->cause.cause, "%s", outage->cause.message);
+    if (outage->last == CONTACT_TIMED_OUT && has_probe_under_way(outage, call))
+        status = error_set_cause(err, STATUS_UNAVAILABLE, outage->last_timeout.cause, "%s",
+                                 outage->last_timeout.message);
     else
         list_append(&outage->waiting, &call->link);
     pthread_mutex_unlock(&outage->mutex);
@@ -58,7 +58,7 @@ void outage_leave(struct outage *outage, struct outage_call *call, enum contact 
     if (contact == CONTACT_ANSWERED)
         outage->answered_us = clock_steady_us();
     if (contact == CONTACT_TIMED_OUT)
-        outage->cause = *failure;
+        outage->last_timeout = *failure;
     pthread_mutex_unlock(&outage->mutex);
 }
 

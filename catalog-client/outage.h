@@ -1,6 +1,15 @@
-/* Whether a catalog on the network answers. Once a call has timed out, a call fails at once if another waits
- * that is about the same thing or began within the last second. So few callers wait for a dead catalog, and a
- * table that hangs by itself shuts no other out. Any thread may call. */
+/* Whether a catalog answers, judged by how its last call ended. Any thread may call.
+ *
+ *   The last call   The catalog is   A new call
+ *   was answered    up               goes ahead
+ *   failed          down             goes ahead
+ *   timed out       down             fails at once, if a call is under way that has the same key or began
+ * within the last second; otherwise it goes ahead as a probe
+ *
+ * So few callers wait for a dead catalog. A time-out counts as a mere failure if other calls were answered
+ * meanwhile, so that one table that hangs shuts no other out.
+ *
+ * The mutex guards all members, and is not held during a call. */
 #pragma once
 
 #include "base/json.h"
@@ -19,12 +28,12 @@ struct outage {
     enum contact last;
     int64_t answered_us;
     struct list waiting; /* the oldest first */
-    struct error cause;  /* of the last time-out */
+    struct error last_timeout;
 };
 
 struct outage_call {
     struct link link;
-    uint64_t configured; /* a hash of what it is about */
+    uint64_t key; /* a hash of its URL, or of the row that it changes */
     int64_t start_us;
 };
 
@@ -34,8 +43,9 @@ struct outage_call {
 enum status outage_read_timeout(const struct json *properties, int64_t *timeout_ms,
                                 struct error *err) MUST_CHECK;
 
-/* Each success is followed by one outage_leave(), whose `failure` is read only for CONTACT_TIMED_OUT. */
-enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t configured,
+/* Around each call. If outage_enter() fails, the call must not be made, and outage_leave() must not follow.
+ * `failure` is read only for CONTACT_TIMED_OUT. */
+enum status outage_enter(struct outage *outage, struct outage_call *call, uint64_t key,
                          struct error *err) MUST_CHECK;
 void outage_leave(struct outage *outage, struct outage_call *call, enum contact contact,
                   const struct error *failure);

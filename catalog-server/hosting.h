@@ -1,6 +1,12 @@
 /* What a catalog's server does, on an SQL catalog: namespaces, and tables that come, go and take clients'
  * commits. Any thread may call, and every call waits on the database. Names must be normalised.
  *
+ * A client's commit goes through the code that applies Sinter's own, and is checked more: it may not change
+ * the table's UUID, leave a layout that Java cannot load, or name a place that locations.h does not allow.
+ * One that loses a race is applied to the newer metadata if its requirements still hold. One that adds a
+ * snapshot and is sent again succeeds, and changes nothing.
+ *
+ * There is no lock or transaction here: each change is one conditional statement.
  * After any failure but STATUS_OUTCOME_UNKNOWN no table has changed. Clients match the first words of some
  * messages, which are therefore those of Iceberg's reference server. */
 #pragma once
@@ -28,7 +34,8 @@ enum status hosting_drop_namespace(struct hosting *hosting, const char *namespac
 enum status hosting_read_properties(struct hosting *hosting, const char *namespace, struct json *properties,
                                     struct error *err) MUST_CHECK;
 
-/* Where new tables go unless the namespace has the property `location`. NULL without a warehouse. */
+/* Where new tables go unless the namespace has the property `location`. NULL without a warehouse.
+ * Trino needs it shown as that property, but it is never stored. */
 const char *hosting_default_location(struct hosting *hosting, const char *namespace);
 
 /* Checks them all, and then changes them one by one. `removals` is a list of strings. */

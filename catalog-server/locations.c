@@ -17,7 +17,9 @@ static const char *folder_name(struct arena *arena, const char *name)
     char *folder = arena_strndup(arena, name, MIN(strlen(name), MAX_FOLDER_NAME_BYTES));
 
     for (char *at = folder; *at; at++) {
-        if (!isalnum((unsigned char)*at) && *at != '-' && (*at != '.' || at == folder))
+        bool is_inner_dot = *at == '.' && at != folder;
+
+        if (!isalnum((unsigned char)*at) && *at != '-' && !is_inner_dot)
             *at = '_';
     }
     return folder;
@@ -61,11 +63,14 @@ enum status hosting_choose_location(struct hosting *hosting, struct table_name n
     *location = join(arena, parent, own);
     TRY(hosting_check_place(hosting, "the location", *location, err));
     /* A table that was renamed or dropped may have left its files under this name. */
-    if (!taken &&
-        storage_list(catalog_storage(hosting->catalog), join(arena, *location, ""), note_file, &taken, err) !=
-            STATUS_OK &&
-        !taken)
-        return err->status;
+    if (!taken) {
+        enum status status = storage_list(catalog_storage(hosting->catalog), join(arena, *location, ""),
+                                          note_file, &taken, err);
+
+        /* note_file() ends the listing with an error at the first file. */
+        if (status != STATUS_OK && !taken)
+            return status;
+    }
     if (taken)
         *location = arena_printf(arena, "%s-%s", *location, random_uuid().text);
     return STATUS_OK;
@@ -102,8 +107,9 @@ enum status hosting_check_places(const struct hosting *hosting, const struct tab
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *path = table_property(table, keys[i], NULL);
 
-        if (path && !(base && text_equal(path, table_property(base, keys[i], NULL))) &&
-            !location_is_inside(path, table->location))
+        bool is_unchanged = base && text_equal(path, table_property(base, keys[i], NULL));
+
+        if (path && !is_unchanged && !location_is_inside(path, table->location))
             TRY(hosting_check_place(hosting, keys[i], path, err));
     }
     return STATUS_OK;
@@ -118,8 +124,11 @@ static bool is_own(struct arena *arena, const struct table *table, const char *u
 static enum status check_file(const struct hosting *hosting, const struct table *base,
                               const struct table *table, const char *what, const char *uri, struct error *err)
 {
-    if (!uri ||
-        (!is_temporary(uri) && (is_own(hosting->arena, table, uri) || is_own(hosting->arena, base, uri))))
+    if (!uri)
+        return STATUS_OK;
+    bool is_in_table = is_own(hosting->arena, table, uri) || is_own(hosting->arena, base, uri);
+
+    if (is_in_table && !is_temporary(uri))
         return STATUS_OK;
     return hosting_check_place(hosting, what, uri, err);
 }

@@ -1,9 +1,14 @@
-/* Where clients' tables may lie. Sinter reads, writes and deletes there with its own rights. */
+/* Where clients' tables may lie. Sinter reads, writes and deletes there with its own rights, so a client must
+ * not be able to point it elsewhere.
+ *
+ * The warehouse and allowed-locations bound a table's location, the properties that move its files, a
+ * registered metadata file, and the files that a commit names. Paths inside those files are not checked. */
 #pragma once
 
 #include "catalog-server/hosting.h"
 
-/* A folder for a new table, which no name can lead out of its parent. */
+/* A folder for a new table. Its name keeps the letters, digits, '-' and inner '.' of the table's, and has '_'
+ * for the rest. It gets a random suffix if that changed the name, or if the folder has files already. */
 enum status hosting_choose_location(struct hosting *hosting, struct table_name name, const char **location,
                                     struct error *err) MUST_CHECK;
 

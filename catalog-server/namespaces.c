@@ -1,5 +1,5 @@
-/* A namespace has no row of its own. As in Java and PyIceberg, a marker among its properties keeps an empty
- * one in being. */
+/* A namespace has no row of its own. As in Java and PyIceberg, a marker among its properties lets an empty
+ * one exist. */
 #include "catalog-server/rows.h"
 
 #include "base/text.h"
@@ -76,9 +76,8 @@ enum status hosting_create_namespace(struct hosting *hosting, const char *namesp
     TRY(hosting_check_name("namespace", dotted, err));
     TRY(check_properties(properties, err));
     TRY(hosting_change(hosting, &create_sql, SQL_ARGS(dotted), &created, err));
-    if (!created) {
+    if (!created)
         return error_set_cause(err, STATUS_CONFLICT, CAUSE_EXISTS, "Namespace already exists: %s", dotted);
-    }
     if (set_properties(hosting, dotted, properties, err) != STATUS_OK)
         return error_recast(err, STATUS_OUTCOME_UNKNOWN, "the namespace may lack some of its properties");
     return STATUS_OK;
@@ -119,7 +118,8 @@ enum status hosting_change_properties(struct hosting *hosting, const char *names
     bool changed;
 
     TRY(check_properties(updates, err));
-    /* Other programs leave the marker out where there are properties, and the last of those may go. */
+    /* Other programs write no marker for a namespace that has properties. Removing its last one would drop
+     * it. */
     if (json_length(removals) > 0)
         TRY(hosting_change(hosting, &set_sql, SQL_ARGS(dotted, MARKER, "true"), &changed, err));
     for (size_t i = 0; i < json_length(removals); i++)

@@ -20,12 +20,6 @@ enum {
     "(EXISTS (SELECT 1 FROM iceberg_namespace_properties p WHERE p.catalog_name = ?1 AND " SQL_WITHIN(       \
         "p.namespace", namespace) ") OR " SQL_HAS_TABLES(namespace) ")"
 
-/* For a statement that is the same with and without the iceberg_type column. */
-#define SQL_FOR_ALL(text, columns)                                                                           \
-    {                                                                                                        \
-        text, text, columns                                                                                  \
-    }
-
 /* `args` are ?2 and on. */
 enum status hosting_select(struct hosting *hosting, const struct sql_statement *statement,
                            const char *const *args, struct strings *cells, struct error *err) MUST_CHECK;

@@ -38,8 +38,7 @@ static const struct sql_statement drop_version_sql =
 static const struct sql_statement rename_sql = FOR_TABLES(
     "UPDATE iceberg_tables SET table_namespace = CAST(?4 AS TEXT), table_name = CAST(?5 AS TEXT)" NAMED
     " AND NOT EXISTS (SELECT 1 FROM iceberg_tables n WHERE n.catalog_name = ?1 AND n.table_namespace = ?4 "
-    "AND "
-    "n.table_name = ?5) AND " SQL_NAMESPACE_EXISTS("?4"));
+    "AND n.table_name = ?5) AND " SQL_NAMESPACE_EXISTS("?4"));
 
 static enum status no_such_table(struct hosting *hosting, struct table_name name, struct error *err)
 {
@@ -96,10 +95,14 @@ enum status hosting_load(struct hosting *hosting, struct table_name name, uint64
     const char *uri;
 
     TRY(load_in(hosting, hosting->arena, name, known, table, err));
+    if (*table)
+        return STATUS_OK;
     /* A client that has this version cached must still learn that its file is gone. */
-    if (*table ||
-        (sql_rows_locate(sql_rows_of(hosting->catalog), hosting->arena, name, &uri, err) == STATUS_OK &&
-         storage_stat(catalog_storage(hosting->catalog), uri, &(struct file_stamp){0}, err) == STATUS_OK))
+    bool file_exists =
+        sql_rows_locate(sql_rows_of(hosting->catalog), hosting->arena, name, &uri, err) == STATUS_OK &&
+        storage_stat(catalog_storage(hosting->catalog), uri, &(struct file_stamp){0}, err) == STATUS_OK;
+
+    if (file_exists)
         return STATUS_OK;
     return load_in(hosting, hosting->arena, name, NO_VERSION, table, err);
 }
@@ -147,8 +150,9 @@ static enum status create(struct hosting *hosting, struct table_name name, const
 
     if (status == STATUS_OK)
         status = insert(hosting, name, uri, err);
-    if (status != STATUS_OK && status != STATUS_OUTCOME_UNKNOWN && uri &&
-        storage_remove((*table)->storage, uri, &ignored) != STATUS_OK)
+    bool file_is_unused = uri && status != STATUS_OK && status != STATUS_OUTCOME_UNKNOWN;
+
+    if (file_is_unused && storage_remove((*table)->storage, uri, &ignored) != STATUS_OK)
         log_warning("%s", ignored.message);
     (*table)->metadata_location = uri;
     return status;
@@ -209,14 +213,21 @@ static enum status try_commit(struct hosting *hosting, struct arena *arena, stru
     return STATUS_OK;
 }
 
-static bool asserts_creation(const struct json *commit)
+static enum status commit_creation(struct hosting *hosting, struct table_name name, const struct json *commit,
+                                   struct table **table, struct error *err)
 {
-    const struct json *requirements = json_get(commit, "requirements");
-    bool found = false;
+    enum status status = check_free(hosting, name, err);
 
-    for (size_t i = 0; i < json_length(requirements); i++)
-        found |= text_equal(json_get_text(json_at(requirements, i), "type"), "assert-create");
-    return found;
+    if (status == STATUS_OK)
+        status = create(hosting, name, commit, table, err);
+    if (status == STATUS_OK || err->cause != CAUSE_EXISTS)
+        return status;
+    bool is_resent = load_in(hosting, hosting->arena, name, NO_VERSION, table, err) == STATUS_OK &&
+                     commit_is_applied(commit, *table);
+
+    if (is_resent)
+        return STATUS_OK;
+    return error_set(err, STATUS_CONFLICT, "Requirement failed: table already exists");
 }
 
 static void release_arena(void *arena)
@@ -227,27 +238,15 @@ static void release_arena(void *arena)
 enum status hosting_commit(struct hosting *hosting, struct table_name name, const struct json *commit,
                            struct table **table, struct error *err)
 {
-    enum status status;
-
-    if (asserts_creation(commit)) {
-        status = check_free(hosting, name, err);
-        if (status == STATUS_OK)
-            status = create(hosting, name, commit, table, err);
-        if (status == STATUS_OK || err->cause != CAUSE_EXISTS)
-            return status;
-        bool is_resent = load_in(hosting, hosting->arena, name, NO_VERSION, table, err) == STATUS_OK &&
-                         commit_is_applied(commit, *table);
-
-        if (is_resent)
-            return STATUS_OK;
-        return error_set(err, STATUS_CONFLICT, "Requirement failed: table already exists");
-    }
+    if (commit_find_step(json_get(commit, "requirements"), "type", "assert-create"))
+        return commit_creation(hosting, name, commit, table, err);
     struct arena *attempt = ARENA_NEW(hosting->arena, struct arena);
     bool raced;
 
     arena_defer(hosting->arena, release_arena, attempt);
     for (int swaps = 1;; swaps++) {
-        status = try_commit(hosting, attempt, name, commit, table, &raced, err);
+        enum status status = try_commit(hosting, attempt, name, commit, table, &raced, err);
+
         if (!raced || swaps == MAX_SWAPS)
             return status;
         arena_release(attempt);
@@ -261,10 +260,14 @@ enum status hosting_register(struct hosting *hosting, struct table_name name, co
     const struct storage *storage = storage_retain(catalog_storage(hosting->catalog), hosting->arena);
     bool replaced = false;
 
-    TRY(overwrite ? hosting_check_name("table", name.table, err) : check_free(hosting, name, err));
+    if (overwrite)
+        TRY(hosting_check_name("table", name.table, err));
+    else
+        TRY(check_free(hosting, name, err));
     TRY(hosting_check_place(hosting, "metadata-location", metadata_location, err));
     if (table_read(hosting->arena, storage, metadata_location, table, err) != STATUS_OK) {
-        err->status = err->status == STATUS_CORRUPT ? STATUS_INVALID : err->status;
+        if (err->status == STATUS_CORRUPT)
+            err->status = STATUS_INVALID;
         return explain_unreadable(hosting, metadata_location, err);
     }
     if ((*table)->format_version > NEWEST_PARSED_VERSION)
@@ -290,9 +293,12 @@ enum status hosting_rename(struct hosting *hosting, struct table_name from, stru
                        &renamed, err));
     if (renamed)
         return STATUS_OK;
+    /* The statement does not say which of its conditions failed. */
     enum status status = catalog_check(hosting->catalog, from, err);
 
-    TRY(status == STATUS_NOT_FOUND ? no_such_table(hosting, from, err) : status);
+    if (status == STATUS_NOT_FOUND)
+        return no_such_table(hosting, from, err);
+    TRY(status);
     TRY(hosting_find_namespace(hosting, to.namespace, err));
     return already_exists(hosting, to, err);
 }

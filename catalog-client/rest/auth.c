@@ -43,7 +43,8 @@ static enum status read_signing(struct arena *arena, const struct json *properti
         region = options.region ? options.region : aws_default_region(arena, options.profile);
     if (!region || !aws_is_region(region))
         return error_set(err, STATUS_INVALID, "signed requests need rest.signing-region, such as eu-west-1");
-    options.region = options.region ? options.region : region;
+    if (!options.region)
+        options.region = region;
     auth->scope = (struct sigv4_scope){region, service ? service : "execute-api"};
     auth->aws = aws_source_new(&options);
     arena_defer(arena, release_source, auth->aws);
@@ -72,47 +73,50 @@ enum status rest_auth_new(struct arena *arena, const struct json *properties, st
 
     if (type)
         TRY(text_check_word("auth.type", type, types, err));
+    bool is_off = text_equal(type, "noop");
+    bool uses_oauth = text_equal(type, "oauth2") || (!is_off && json_get(properties, "credential"));
+
     if (text_equal(type, "basic"))
         TRY(read_password(arena, properties, auth, err));
-    else if (text_equal(type, "oauth2") || (!text_equal(type, "noop") && json_get(properties, "credential")))
+    else if (uses_oauth)
         TRY(oauth_new(arena, properties, &auth->oauth, err));
-    else if (token && !text_equal(type, "noop"))
+    else if (token && !is_off)
         auth->fixed = arena_printf(arena, "Bearer %s", token);
     return read_signing(arena, properties, auth, err);
 }
 
 enum status rest_auth_apply(struct rest_auth *auth, struct arena *arena, const char *token,
-                            struct http_call *call, struct rest_proof *proof, bool *unreachable,
+                            struct http_call *call, struct rest_credentials *used, bool *unreachable,
                             struct error *err)
 {
     struct strings given = call->headers;
 
-    *proof = (struct rest_proof){.authorization = auth->fixed};
+    *used = (struct rest_credentials){.authorization = auth->fixed};
     *unreachable = false;
     if (!token && auth->oauth)
         TRY(oauth_token(auth->oauth, arena, call, &token, unreachable, err));
     if (token)
-        proof->authorization = arena_printf(arena, "Bearer %s", token);
-    if (!proof->authorization)
-        proof->authorization = http_header(&given, "Authorization");
+        used->authorization = arena_printf(arena, "Bearer %s", token);
+    if (!used->authorization)
+        used->authorization = http_header(&given, "Authorization");
 
     call->headers = rest_without_header(arena, &given, "Authorization");
-    /* The signature takes the header, and Iceberg's clients move what it held to this one. */
-    if (proof->authorization)
+    /* A signature needs the Authorization header for itself. Iceberg's clients then rename the other. */
+    if (used->authorization)
         http_add_header(arena, call, auth->aws ? "Original-Authorization" : "Authorization",
-                        proof->authorization);
+                        used->authorization);
     if (!auth->aws)
         return STATUS_OK;
-    TRY(aws_source_keys(auth->aws, arena, NULL, &proof->keys, err));
-    return sigv4_sign(arena, call, &proof->keys, auth->scope, clock_now_ms(), err);
+    TRY(aws_source_keys(auth->aws, arena, NULL, &used->keys, err));
+    return sigv4_sign(arena, call, &used->keys, auth->scope, clock_now_ms(), err);
 }
 
-bool rest_auth_reject(struct rest_auth *auth, const struct rest_proof *proof, int code)
+bool rest_auth_reject(struct rest_auth *auth, const struct rest_credentials *used, int code)
 {
     bool token_refused = auth->oauth && code != 403;
 
     if (token_refused)
-        oauth_forget(auth->oauth, proof->authorization + strlen("Bearer "));
+        oauth_forget(auth->oauth, used->authorization + strlen("Bearer "));
     /* AWS answers expired keys with 403. */
-    return (auth->aws && aws_source_reject(auth->aws, &proof->keys)) || token_refused;
+    return (auth->aws && aws_source_reject(auth->aws, &used->keys)) || token_refused;
 }

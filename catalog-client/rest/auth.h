@@ -1,4 +1,4 @@
-/* How Sinter proves itself to a REST catalog: a fixed token, a password, OAuth2 client credentials, and SigV4
+/* How Sinter authenticates to a REST catalog: a fixed token, a password, OAuth2 client credentials, and SigV4
  * over any of them. Only the operator's properties count, so that a catalog cannot have a secret sent
  * elsewhere. Any thread may call; no message holds a secret. */
 #pragma once
@@ -9,7 +9,7 @@
 struct rest_auth;
 
 /* What one request was sent with. */
-struct rest_proof {
+struct rest_credentials {
     const char *authorization; /* or NULL */
     struct aws_keys keys;      /* zero unless it was signed */
 };
@@ -22,8 +22,8 @@ enum status rest_auth_new(struct arena *arena, const struct json *properties, st
  * NULL. A token that is due is fetched first, within the call's deadline. *unreachable tells a failure to
  * reach its server from a refusal. */
 enum status rest_auth_apply(struct rest_auth *auth, struct arena *arena, const char *token,
-                            struct http_call *call, struct rest_proof *proof, bool *unreachable,
+                            struct http_call *call, struct rest_credentials *used, bool *unreachable,
                             struct error *err) MUST_CHECK;
 
-/* Reports that the catalog refused the proof with this code. Returns whether another may be had. */
-bool rest_auth_reject(struct rest_auth *auth, const struct rest_proof *proof, int code);
+/* Reports that the catalog refused the credentials with this code. Returns whether others may be had. */
+bool rest_auth_reject(struct rest_auth *auth, const struct rest_credentials *used, int code);

@@ -114,6 +114,15 @@ enum status rest_call(struct rest_client *client, const struct rest_config *conf
     return STATUS_OK;
 }
 
+static const char *advice_for(int code)
+{
+    if (rest_is_unauthenticated(code))
+        return "; check its token or credential";
+    if (code / 100 == 3)
+        return "; redirects are not followed, so check its uri";
+    return "";
+}
+
 const char *rest_explain(const struct rest_client *client, struct arena *arena,
                          const struct http_reply *reply, struct error *err)
 {
@@ -127,11 +136,11 @@ const char *rest_explain(const struct rest_client *client, struct arena *arena,
 
     if (!message) /* as AWS spells it when it refuses a signature or a permission */
         message = json_get_text(body, "Message");
-    error_set(err, STATUS_UNAVAILABLE, "catalog %s answered %d%s%.100s%s%.500s%s", client->name, reply->code,
-              type ? " " : "", type ? type : "", message ? ": " : "", message ? message : "",
-              reply->code == 401 || reply->code == 419 ? "; check its token or credential"
-              : reply->code / 100 == 3                 ? "; redirects are not followed, so check its uri"
-                                                       : "");
+    const char *type_part = type ? arena_printf(arena, " %.100s", type) : "";
+    const char *message_part = message ? arena_printf(arena, ": %.500s", message) : "";
+
+    error_set(err, STATUS_UNAVAILABLE, "catalog %s answered %d%s%s%s", client->name, reply->code, type_part,
+              message_part, advice_for(reply->code));
     err->denied = reply->code == 403;
     return type;
 }
@@ -162,19 +171,22 @@ static const char *versioned(struct arena *arena, const char *uri)
     return arena_printf(arena, "%.*s/v1", (int)size, uri);
 }
 
-static enum status locate(const struct rest_client *client, struct rest_config *config, struct error *err)
+static enum status read_addresses(const struct rest_client *client, struct rest_config *config,
+                                  struct error *err)
 {
     struct arena *arena = &config->arena;
     const char *uri = json_get_text(config->properties, "uri"),
                *prefix = json_get_text(config->properties, "prefix"),
                *separator = json_get_text(config->properties, "namespace-separator");
-    struct url given, told;
+    struct url configured, overridden;
 
-    TRY(url_parse(arena, json_get_text(client->properties, "uri"), &given, err));
-    if (url_parse(arena, uri, &told, err) != STATUS_OK ||
-        (text_equal(given.scheme, "https") && !text_equal(told.scheme, "https")))
+    TRY(url_parse(arena, json_get_text(client->properties, "uri"), &configured, err));
+    bool is_valid = url_parse(arena, uri, &overridden, err) == STATUS_OK;
+    bool drops_tls = text_equal(configured.scheme, "https") && !text_equal(overridden.scheme, "https");
+
+    if (!is_valid || drops_tls)
         return error_set(err, STATUS_UNAVAILABLE, "catalog %s overrides its uri with one that is not %s",
-                         client->name, given.scheme);
+                         client->name, configured.scheme);
     config->base_url = versioned(arena, uri);
     /* Catalogs send a prefix encoded or not, and it may have several segments. */
     if (prefix && *prefix)
@@ -191,10 +203,10 @@ static enum status fetch_config(struct rest_client *client, struct rest_config *
 {
     struct arena *arena = &config->arena;
     const char *warehouse = json_get_text(client->properties, "warehouse");
-    struct rest_request request = {
-        .url =
-            arena_printf(arena, "%s/config%s%s", versioned(arena, json_get_text(client->properties, "uri")),
-                         warehouse ? "?warehouse=" : "", warehouse ? url_encode(arena, warehouse, "") : "")};
+    const char *root = versioned(arena, json_get_text(client->properties, "uri"));
+    const char *query =
+        warehouse ? arena_printf(arena, "?warehouse=%s", url_encode(arena, warehouse, "")) : "";
+    struct rest_request request = {.url = arena_printf(arena, "%s/config%s", root, query)};
     struct json *merged = json_new_object(arena), *body;
     struct http_reply reply;
 
@@ -206,15 +218,15 @@ static enum status fetch_config(struct rest_client *client, struct rest_config *
     rest_merge(merged, json_get(body, "overrides"));
     config->properties = merged;
     config->endpoints = json_length(json_get(body, "endpoints")) > 0 ? json_get(body, "endpoints") : NULL;
-    return locate(client, config, err);
+    return read_addresses(client, config, err);
 }
 
-enum status rest_client_config(struct rest_client *client, bool anew, const struct rest_config **config,
+enum status rest_client_config(struct rest_client *client, bool always_ask, const struct rest_config **config,
                                struct error *err)
 {
     enum status status = STATUS_OK;
 
-    if (anew || !client->config) {
+    if (always_ask || !client->config) {
         struct rest_config *fetched = memory_zeroed(sizeof *fetched), *none = NULL;
 
         status = fetch_config(client, fetched, err);
@@ -227,7 +239,7 @@ enum status rest_client_config(struct rest_client *client, bool anew, const stru
 
 bool rest_has_endpoint(const struct rest_config *config, const char *endpoint)
 {
-    /* What Sinter uses of the set that a catalog has if it lists none. */
+    /* A catalog that lists no endpoints has a default set. These are the ones of it that Sinter uses. */
     static const char *const usual[] = {"GET " ENDPOINT_NAMESPACES, "GET " ENDPOINT_TABLES,
                                         "GET " ENDPOINT_TABLE, "POST " ENDPOINT_TABLE};
     size_t count = config->endpoints ? json_length(config->endpoints) : COUNT_OF(usual);
@@ -239,7 +251,8 @@ bool rest_has_endpoint(const struct rest_config *config, const char *endpoint)
     return false;
 }
 
-/* Servers and gateways would resolve the others to another resource. */
+/* Whether a name can be a segment of a URL's path. Servers and gateways would resolve an empty one, or a dot
+ * or two, to another resource. */
 static bool is_segment(const char *text)
 {
     return *text && !text_equal(text, ".") && !text_equal(text, "..") && utf8_is_valid(bytes_of_text(text));
@@ -267,8 +280,8 @@ const char *rest_table_url(const struct rest_config *config, struct arena *arena
 {
     const char *namespace = rest_namespace_text(config, arena, name.namespace);
 
-    return namespace && is_segment(name.table)
-               ? arena_printf(arena, "%s/namespaces/%s/tables/%s", config->base_url, namespace,
-                              url_encode(arena, name.table, ""))
-               : NULL;
+    if (!namespace || !is_segment(name.table))
+        return NULL;
+    return arena_printf(arena, "%s/namespaces/%s/tables/%s", config->base_url, namespace,
+                        url_encode(arena, name.table, ""));
 }

@@ -1,8 +1,14 @@
 /* A REST catalog as its `/v1/config` describes it: where its resources are, and which it has. Any thread may
- * call. */
+ * call.
+ *
+ * A client has no configuration until its first request fetches one, and keeps that one for good. Threads
+ * that fetch it at the same time race to set an atomic pointer, so there is no lock. The configuration may
+ * not move an https catalog to http. A catalog that lists its `endpoints` without the one for commits is
+ * read-only. */
 #pragma once
 
 #include "catalog-client/backend.h"
+#include "catalog-client/rest/errors.h"
 #include "catalog-client/rest/load_cache.h"
 #include "catalog-client/rest/transport.h"
 
@@ -24,7 +30,7 @@ struct rest_config {
 
 struct rest_client {
     struct catalog catalog;
-    atomic_int users; /* tables whose credentials it renews may outlast its configuration */
+    atomic_int users; /* the catalog, and each table whose credentials it renews, which may outlast that */
     struct arena arena;
     const char *name;
     const struct json *properties;
@@ -44,8 +50,8 @@ enum status rest_client_new(const char *name, const struct json *properties, str
                             struct error *err) MUST_CHECK;
 void rest_client_release(struct rest_client *client);
 
-/* Asks the catalog the first time, or with `anew`. The result lasts as long as the client. */
-enum status rest_client_config(struct rest_client *client, bool anew, const struct rest_config **config,
+/* Asks the catalog the first time, or with `always_ask`. The result lasts as long as the client. */
+enum status rest_client_config(struct rest_client *client, bool always_ask, const struct rest_config **config,
                                struct error *err) MUST_CHECK;
 
 /* `endpoint` is such as "HEAD " ENDPOINT_TABLE. */

@@ -1,7 +1,6 @@
 #include "catalog-client/rest/history.h"
 
-#include "base/text.h"
-#include "catalog-client/rest/client.h"
+#include "catalog-client/rest/nessie.h"
 
 #define CANNOT_TELL "so Sinter cannot tell which files are unused"
 
@@ -31,11 +30,6 @@ static enum status compare_with_file(const struct rest_client *client, struct ar
     return STATUS_OK;
 }
 
-bool rest_is_nessie(const struct rest_config *config)
-{
-    return text_equal(json_get_text(config->properties, "nessie.is-nessie-catalog"), "true");
-}
-
 enum status rest_check_shows_all(struct catalog *catalog, const struct table *table, struct error *err)
 {
     struct rest_client *client = rest_client_of(catalog);
@@ -43,8 +37,7 @@ enum status rest_check_shows_all(struct catalog *catalog, const struct table *ta
     struct arena arena = {0};
 
     TRY(rest_client_config(client, false, &config, err));
-    /* A proxy may answer for the configuration, but each table's properties still come from Nessie. */
-    if (rest_is_nessie(config) || table_is_in_nessie(table))
+    if (nessie_hides_history(config, table))
         return error_set(
             err, STATUS_UNSUPPORTED,
             "catalog %s is Nessie, which hides a table's history and its other branches, " CANNOT_TELL

@@ -1,12 +1,11 @@
-/* The protocol lists one level of one namespace at a time, in no order, and cannot start at a name. */
+/* The protocol lists one level of one namespace at a time, in no order, and cannot start at a name. So a
+ * listing reads all pages and sorts them. It fails beyond 100,000 pages or 2,000,000 names. */
 #include "catalog-client/rest/listing.h"
 
 #include "base/blocking.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "catalog-client/rest/client.h"
-
-#include <stdlib.h>
 
 enum {
     MAX_PAGES = 100000,
@@ -22,11 +21,11 @@ struct listing {
     bool of_tables;
     struct arena *arena;
     struct strings names;
-    int refusal; /* the code of a first page that was no success */
+    int first_page_code; /* of the reply for the first page; 0 once a later page has been answered */
 };
 
 /* A listing of all tables, which goes on past the namespaces that fail. */
-struct survey {
+struct full_listing {
     struct rest_client *client;
     struct arena *arena;
     struct catalog_page *page;
@@ -53,21 +52,20 @@ static enum status read_page(struct listing *listing, struct arena *scratch, con
                              struct error *err)
 {
     const char *size = json_get_text(listing->config->properties, "rest-page-size");
-    struct rest_request request = {.url = arena_printf(scratch, "%s%s%s%spageToken=%s", listing->url,
-                                                       size ? "pageSize=" : "",
-                                                       size ? url_encode(scratch, size, "") : "",
-                                                       size ? "&" : "", url_encode(scratch, *token, ""))};
+    const char *size_part = size ? arena_printf(scratch, "pageSize=%s&", url_encode(scratch, size, "")) : "";
+    struct rest_request request = {.url = arena_printf(scratch, "%s%spageToken=%s", listing->url, size_part,
+                                                       url_encode(scratch, *token, ""))};
     struct http_reply reply;
     struct json *body;
 
     TRY(rest_call(listing->client, listing->config, scratch, request, &reply, err));
-    listing->refusal = **token ? 0 : reply.code;
+    listing->first_page_code = **token ? 0 : reply.code;
     TRY(rest_reply_json(listing->client, scratch, &reply, &body, err));
 
     const struct json *items = json_get(body, listing->of_tables ? "identifiers" : "namespaces");
     for (size_t i = 0; i < json_length(items); i++) {
-        const char *name = listing->of_tables ? json_get_text(json_at(items, i), "name")
-                                              : namespace_of(scratch, json_at(items, i));
+        const struct json *item = json_at(items, i);
+        const char *name = listing->of_tables ? json_get_text(item, "name") : namespace_of(scratch, item);
         if (name)
             strings_add(listing->arena, &listing->names, arena_strdup(listing->arena, name));
     }
@@ -82,18 +80,12 @@ static enum status read_page(struct listing *listing, struct arena *scratch, con
     return STATUS_OK;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* A name can come twice where the catalog changes between two pages. */
 static void sort_distinct(struct strings *names)
 {
     size_t kept = 0;
 
-    if (names->count > 0)
-        qsort(names->items, names->count, sizeof *names->items, compare_texts);
+    strings_sort(names);
     for (size_t i = 0; i < names->count; i++) {
         if (kept == 0 || !text_equal(names->items[kept - 1], names->items[i]))
             names->items[kept++] = names->items[i];
@@ -115,10 +107,10 @@ static enum status read_pages(struct listing *listing, struct error *err)
         return error_set(err, STATUS_UNSUPPORTED, "catalog %s does not offer %s", listing->client->name,
                          endpoint);
     for (int pages = 0; token; pages++) {
+        if (pages >= MAX_PAGES || listing->names.count >= MAX_NAMES)
+            return too_long(listing->client, err);
         struct arena scratch = {0};
-        enum status status = pages < MAX_PAGES && listing->names.count < MAX_NAMES
-                                 ? read_page(listing, &scratch, &token, err)
-                                 : too_long(listing->client, err);
+        enum status status = read_page(listing, &scratch, &token, err);
 
         arena_release(&scratch);
         TRY(status);
@@ -134,8 +126,16 @@ static bool is_child(const char *name, const char *parent)
 
     for (const char *at = name; *at; at++)
         levels += *at == NAMESPACE_SEPARATOR;
-    return !parent || (levels <= MAX_LEVELS && text_starts_with(name, parent) &&
-                       name[strlen(parent)] == NAMESPACE_SEPARATOR);
+    if (!parent)
+        return true;
+    return levels <= MAX_LEVELS && text_starts_with(name, parent) &&
+           name[strlen(parent)] == NAMESPACE_SEPARATOR;
+}
+
+/* The parent has gone, or is closed to Sinter, or the catalog has a single level and says so. */
+static bool means_no_children(int code)
+{
+    return code == 400 || code == 403 || code == 404 || code == 406 || code == 501;
 }
 
 static enum status add_children(struct rest_client *client, const struct rest_config *config,
@@ -147,14 +147,14 @@ static enum status add_children(struct rest_client *client, const struct rest_co
 
     if (!text)
         return STATUS_OK;
-    listing.url = arena_printf(arena, "%s/namespaces?%s%s%s", config->base_url, parent ? "parent=" : "", text,
-                               parent ? "&" : "");
+    if (parent)
+        listing.url = arena_printf(arena, "%s/namespaces?parent=%s&", config->base_url, text);
+    else
+        listing.url = arena_printf(arena, "%s/namespaces?", config->base_url);
 
     enum status status = read_pages(&listing, err);
-    int code = listing.refusal;
 
-    /* The parent has gone, or is closed to Sinter, or the catalog has a single level and says so. */
-    if (parent && (code == 400 || code == 403 || code == 404 || code == 406 || code == 501))
+    if (parent && means_no_children(listing.first_page_code))
         return STATUS_OK;
     TRY(status);
     for (size_t i = 0; i < listing.names.count; i++) {
@@ -164,29 +164,33 @@ static enum status add_children(struct rest_client *client, const struct rest_co
     return STATUS_OK;
 }
 
-/* Takes the failure in `err`, and returns it only where the other namespaces would fail too. */
-static enum status pass_over(struct survey *survey, const char *namespace, struct error *err)
+/* Notes the failure in `err` on the page. Returns it instead where the other namespaces would fail too. */
+static enum status skip_failed_namespace(struct full_listing *full_listing, const char *namespace,
+                                         struct error *err)
 {
-    struct catalog_page *page = survey->page;
+    struct catalog_page *page = full_listing->page;
     const struct rest_config *config;
 
     if (err->status != STATUS_UNAVAILABLE || blocking_is_interrupted())
         return err->status;
-    error_wrap(err, "namespace %s", text_replace(survey->arena, namespace, NAMESPACE_SEPARATOR, '.'));
-    if (outage_is_on(&survey->client->catalog.outage) &&
-        (++survey->unanswered > MAX_UNANSWERED ||
-         rest_client_config(survey->client, true, &config, err) != STATUS_OK))
-        return err->status;
+    error_wrap(err, "namespace %s", text_replace(full_listing->arena, namespace, NAMESPACE_SEPARATOR, '.'));
+    if (outage_is_on(&full_listing->client->catalog.outage)) {
+        if (++full_listing->unanswered > MAX_UNANSWERED)
+            return err->status;
+        /* The cheapest call tells a catalog that is down from one namespace that hangs. */
+        TRY(rest_client_config(full_listing->client, true, &config, err));
+    }
     if (!strings_contain(&page->unlisted, namespace))
-        strings_add(survey->arena, &page->unlisted, namespace);
+        strings_add(full_listing->arena, &page->unlisted, namespace);
     if (!page->failure)
-        page->failure = arena_strdup(survey->arena, err->message);
+        page->failure = arena_strdup(full_listing->arena, err->message);
     return STATUS_OK;
 }
 
-/* Without a survey, the first failure ends it. */
-static enum status find_namespaces(struct rest_client *client, struct arena *arena, struct survey *survey,
-                                   struct strings *namespaces, struct error *err)
+/* With NULL for `full_listing`, the first failure ends the search. */
+static enum status find_namespaces(struct rest_client *client, struct arena *arena,
+                                   struct full_listing *full_listing, struct strings *namespaces,
+                                   struct error *err)
 {
     const struct rest_config *config;
 
@@ -195,8 +199,11 @@ static enum status find_namespaces(struct rest_client *client, struct arena *are
     for (size_t i = 0; i < namespaces->count; i++) {
         if (namespaces->count >= MAX_NAMES)
             return too_long(client, err);
-        if (add_children(client, config, arena, namespaces->items[i], namespaces, err) != STATUS_OK)
-            TRY(survey ? pass_over(survey, namespaces->items[i], err) : err->status);
+        enum status status = add_children(client, config, arena, namespaces->items[i], namespaces, err);
+
+        if (status != STATUS_OK && full_listing)
+            status = skip_failed_namespace(full_listing, namespaces->items[i], err);
+        TRY(status);
     }
     sort_distinct(namespaces);
     return STATUS_OK;
@@ -222,7 +229,9 @@ static enum status add_tables(struct rest_client *client, struct arena *arena, s
     listing.url = arena_printf(arena, "%s/namespaces/%s/tables?", listing.config->base_url, text);
 
     enum status status = read_pages(&listing, err);
-    if (listing.refusal == 404 || (listing.refusal == 403 && skip_forbidden))
+    bool is_gone = listing.first_page_code == 404, is_forbidden = listing.first_page_code == 403;
+
+    if (is_gone || (is_forbidden && skip_forbidden))
         return STATUS_OK;
     TRY(status);
     for (size_t i = 0; i < listing.names.count; i++) {
@@ -239,13 +248,13 @@ enum status rest_list_tables(struct catalog *catalog, struct arena *arena, const
 {
     struct table_name start = after ? *after : (struct table_name){"", ""};
     struct rest_client *client = rest_client_of(catalog);
-    struct survey survey = {client, arena, page, 0};
+    struct full_listing full_listing = {client, arena, page, 0};
     struct strings all = {0};
 
     (void)limit;
     if (namespace)
         return add_tables(client, arena, (struct table_name){namespace, start.table}, false, page, err);
-    TRY(find_namespaces(client, arena, &survey, &all, err));
+    TRY(find_namespaces(client, arena, &full_listing, &all, err));
     for (size_t i = 0; i < all.count; i++) {
         int order = strcmp(all.items[i], start.namespace);
         struct table_name from = {all.items[i], order == 0 ? start.table : ""};
@@ -253,7 +262,7 @@ enum status rest_list_tables(struct catalog *catalog, struct arena *arena, const
         if (page->count >= MAX_NAMES)
             return too_long(client, err);
         if (order >= 0 && add_tables(client, arena, from, true, page, err) != STATUS_OK)
-            TRY(pass_over(&survey, all.items[i], err));
+            TRY(skip_failed_namespace(&full_listing, all.items[i], err));
     }
     if (page->unlisted.count > 1)
         page->failure = arena_printf(arena, "%zu namespaces failed; the first is %s", page->unlisted.count,

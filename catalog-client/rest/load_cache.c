@@ -16,7 +16,7 @@ struct node {
     size_t size;
     struct load_cache_entry entry;
     int64_t refused_until_ms;
-    char texts[];
+    char texts[]; /* the URL, the ETag and the token, each with its NUL; "" stands for none */
 };
 
 struct load_cache {
@@ -71,7 +71,7 @@ struct load_cache_entry load_cache_get(struct load_cache *cache, struct arena *a
     return copy;
 }
 
-static struct node *entry_new(const char *url, uint64_t version, const char *etag, const char *token)
+static struct node *node_new(const char *url, uint64_t version, const char *etag, const char *token)
 {
     size_t size = sizeof(struct node) + strlen(url) + strlen(etag) + strlen(token) + 3;
     struct node *node = memory_zeroed(size);
@@ -87,7 +87,7 @@ static void add(struct load_cache *cache, const char *url, struct load_cache_ent
                 int64_t refused_until_ms)
 {
     struct node *node =
-        entry_new(url, entry.version, entry.etag ? entry.etag : "", entry.token ? entry.token : "");
+        node_new(url, entry.version, entry.etag ? entry.etag : "", entry.token ? entry.token : "");
 
     node->refused_until_ms = refused_until_ms;
     map_add(&cache->by_url, &node->by_url, bytes_of_text(node->texts));

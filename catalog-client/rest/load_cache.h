@@ -1,5 +1,8 @@
-/* What the last load of each table said for later requests. Bounded: the least recently used are forgotten,
- * which costs a full reply and a refused request at most. Any thread may call. */
+/* What the last load of each table said that later requests can use: its ETag, the token for its commits, and
+ * whether the catalog refused to vend credentials. Tables are known by their URLs.
+ *
+ * The cache holds at most 16 MiB, and forgets the least recently used tables first. Forgetting one costs at
+ * most a full reply and a refused request. Any thread may call; one mutex guards the whole cache. */
 #pragma once
 
 #include "base/arena.h"
@@ -19,6 +22,6 @@ void load_cache_free(struct load_cache *cache);
 struct load_cache_entry load_cache_get(struct load_cache *cache, struct arena *arena, const char *url);
 void load_cache_put(struct load_cache *cache, const char *url, struct load_cache_entry entry);
 
-/* That the catalog would not vend credentials for the table. It is remembered for some minutes. */
+/* A refusal to vend credentials for the table is remembered for ten minutes, whatever is put meanwhile. */
 void load_cache_note_vending_refused(struct load_cache *cache, const char *url);
 bool load_cache_vending_was_refused(struct load_cache *cache, const char *url);

@@ -22,7 +22,7 @@ struct oauth {
     pthread_mutex_t mutex;     /* for the members below */
     char *token;
     int64_t renew_ms, expires_ms;
-    int fetching;
+    int fetching; /* requests for a token that are under way */
 };
 
 static void release(void *oauth)
@@ -43,8 +43,8 @@ static void read_credential(struct arena *arena, struct oauth *oauth, struct buf
     const char *credential = json_get_text(properties, "credential"), *colon = strchr(credential, ':');
     const char *uri = json_get_text(properties, "uri"), *scope = json_get_text(properties, "scope");
 
-    add_optional(form, "client_id",
-                 colon ? arena_strndup(arena, credential, (size_t)(colon - credential)) : NULL);
+    if (colon)
+        url_add_parameter(form, "client_id", arena_strndup(arena, credential, (size_t)(colon - credential)));
     url_add_parameter(form, "client_secret", colon ? colon + 1 : credential);
     url_add_parameter(form, "scope", scope ? scope : "catalog");
     oauth->url = json_get_text(properties, "oauth2-server-uri");
@@ -52,8 +52,8 @@ static void read_credential(struct arena *arena, struct oauth *oauth, struct buf
         oauth->url = arena_printf(arena, "%s%sv1/oauth/tokens", uri, text_ends_with(uri, "/") ? "" : "/");
 }
 
-static enum status read_section(struct arena *arena, struct oauth *oauth, struct buffer *form,
-                                struct error *err)
+static enum status read_auth_section(struct arena *arena, struct oauth *oauth, struct buffer *form,
+                                     struct error *err)
 {
     const char *id = json_get_text(oauth->properties, "auth.oauth2.client_id"),
                *secret = json_get_text(oauth->properties, "auth.oauth2.client_secret");
@@ -77,7 +77,7 @@ enum status oauth_new(struct arena *arena, const struct json *properties, struct
     arena_defer(arena, release, oauth);
     url_add_parameter(form, "grant_type", "client_credentials");
     if (text_equal(json_get_text(properties, "auth.type"), "oauth2"))
-        TRY(read_section(arena, oauth, form, err));
+        TRY(read_auth_section(arena, oauth, form, err));
     else
         read_credential(arena, oauth, form);
     add_optional(form, "audience", json_get_text(properties, "audience"));
@@ -103,8 +103,8 @@ static enum status refused(const struct http_reply *reply, const struct json *bo
 }
 
 /* Leaves *lifetime_ms alone where the server does not tell. */
-static enum status fetch(const struct oauth *oauth, struct arena *arena, const struct http_call *like,
-                         const char **token, int64_t *lifetime_ms, bool *unreachable, struct error *err)
+static enum status fetch_token(const struct oauth *oauth, struct arena *arena, const struct http_call *like,
+                               const char **token, int64_t *lifetime_ms, bool *unreachable, struct error *err)
 {
     struct http_call call = {.method = "POST",
                              .url = oauth->url,
@@ -144,19 +144,24 @@ enum status oauth_token(struct oauth *oauth, struct arena *arena, const struct h
     const char *fresh = NULL;
 
     pthread_mutex_lock(&oauth->mutex);
-    *token = oauth->token && now_ms < oauth->expires_ms ? arena_strdup(arena, oauth->token) : NULL;
-    bool due = !*token || (now_ms >= oauth->renew_ms && oauth->fetching == 0);
-    oauth->fetching += due;
+    bool is_valid = oauth->token && now_ms < oauth->expires_ms;
+    bool is_first_to_renew = now_ms >= oauth->renew_ms && oauth->fetching == 0;
+    bool must_fetch = !is_valid || is_first_to_renew;
+
+    *token = is_valid ? arena_strdup(arena, oauth->token) : NULL;
+    if (must_fetch)
+        oauth->fetching++;
     pthread_mutex_unlock(&oauth->mutex);
-    if (!due)
+    if (!must_fetch)
         return STATUS_OK;
 
-    enum status status = fetch(oauth, arena, like, &fresh, &lifetime_ms, unreachable, err);
+    enum status status = fetch_token(oauth, arena, like, &fresh, &lifetime_ms, unreachable, err);
 
     pthread_mutex_lock(&oauth->mutex);
     oauth->fetching--;
     if (status == STATUS_OK) {
-        memory_replace_text(&oauth->token, *token = fresh);
+        *token = fresh;
+        memory_replace_text(&oauth->token, fresh);
         oauth->expires_ms = clock_after(now_ms, lifetime_ms);
         oauth->renew_ms = oauth->expires_ms - MIN(lifetime_ms / 5, MAX_MARGIN_MS);
     } else if (*token) { /* the old one serves on, and half its remaining time passes before the next try */

@@ -1,5 +1,12 @@
-/* Access tokens by OAuth2's client credentials flow (RFC 6749, 4.4). A token is kept, and replaced shortly
- * before it expires. Any thread may call; no message holds a secret. */
+/* Access tokens by OAuth2's client credentials flow (RFC 6749, 4.4). Any thread may call; no message holds a
+ * secret. One token is kept, and a caller finds it in one of three states:
+ *
+ * - Fresh: the caller uses it.
+ * - Due, in the last fifth of its lifetime and at most five minutes before its end: one caller fetches the
+ * next, while the others use this one. If that fails, the next try comes after half of the remaining time.
+ * - Missing, expired, or refused by the catalog: each caller fetches one, and none waits for another.
+ *
+ * A mutex guards the token and its times. It is not held during a request. */
 #pragma once
 
 #include "base/http_client.h"

@@ -6,21 +6,22 @@
 #include "catalog-client/rest/client.h"
 #include "catalog-client/rest/headers.h"
 
-/* Without the user and password that a URL can hold, which libcurl would send. */
+/* The result leaves out the user and password that the catalog's URL can hold, since libcurl would send them.
+ */
 static enum status find_base(struct rest_client *client, struct arena *arena, enum relay_base base,
                              const char **text, struct error *err)
 {
     const struct rest_config *config = NULL;
     struct url url;
 
-    /* Whatever Sinter's own request met says nothing of the caller's. */
+    /* A failure here is that of Sinter's own request. The caller's has not been sent. */
     if (base == RELAY_PREFIXED && rest_client_config(client, false, &config, err) != STATUS_OK)
         return error_recast(err, STATUS_UNAVAILABLE, "the request was not sent on");
     TRY(url_parse(arena, config ? config->base_url : json_get_text(client->properties, "uri"), &url, err));
-    *text = arena_printf(arena, "%s%s%s", url.origin, url.path,
-                         config                          ? ""
-                         : text_ends_with(url.path, "/") ? "v1"
-                                                         : "/v1");
+    *text = arena_printf(arena, "%s%s", url.origin, url.path);
+    /* The configuration's URL has the version already. */
+    if (!config)
+        *text = arena_printf(arena, "%s%sv1", *text, text_ends_with(url.path, "/") ? "" : "/");
     return STATUS_OK;
 }
 
@@ -53,8 +54,10 @@ enum status relay_send(struct catalog *catalog, struct arena *arena, enum relay_
     call.send_once = !text_equal(call.method, "GET") && !text_equal(call.method, "HEAD");
     if (send_call(arena, &call, reply, err) == STATUS_OK)
         return STATUS_OK;
-    return error_recast(err, call.send_once && reply->sends > 0 ? STATUS_OUTCOME_UNKNOWN : err->status,
-                        "catalog %s", client->name);
+    bool may_have_written = call.send_once && reply->sends > 0;
+
+    return error_recast(err, may_have_written ? STATUS_OUTCOME_UNKNOWN : err->status, "catalog %s",
+                        client->name);
 }
 
 static const char *decoded(struct arena *arena, struct bytes text)

@@ -1,9 +1,23 @@
 /* Loading and committing by Iceberg's REST protocol (rest-catalog-open-api.yaml). The catalog applies a
- * commit, and writes the metadata. */
+ * commit, and writes the metadata.
+ *
+ * The reply to a commit is not enough to go by. A gateway may send the request twice, which turns a success
+ * into a refusal, and a catalog may acknowledge what it drops. So after a commit that adds a snapshot, the
+ * table is loaded again:
+ *
+ *   Reply      The table shows                      Result
+ *   either     the snapshot                         success
+ *   success    too little to tell, or is not read   success if the reply shows the snapshot
+ *   refusal    another commit in its place          the refusal, where a bad request becomes a conflict
+ *   refusal    no change                            the refusal if it is a bad request or a 403; after any
+ * other, a first send may still be under way
+ *
+ * Every other case is STATUS_OUTCOME_UNKNOWN, as are a 5xx, a time-out and a lost connection. */
 #include "base/text.h"
 #include "catalog-client/rest/client.h"
 #include "catalog-client/rest/history.h"
 #include "catalog-client/rest/listing.h"
+#include "catalog-client/rest/nessie.h"
 #include "catalog-client/rest/vending.h"
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/list_order.h"
@@ -53,8 +67,8 @@ static enum status no_such_table(const struct resource *resource, struct arena *
                      table_name_text(arena, resource->name));
 }
 
-static enum status find(struct catalog *catalog, struct arena *arena, struct table_name name,
-                        struct resource *resource, struct error *err)
+static enum status locate_table(struct catalog *catalog, struct arena *arena, struct table_name name,
+                                struct resource *resource, struct error *err)
 {
     *resource = (struct resource){.client = rest_client_of(catalog), .name = name};
     TRY(rest_client_config(resource->client, false, &resource->config, err));
@@ -62,25 +76,16 @@ static enum status find(struct catalog *catalog, struct arena *arena, struct tab
     return resource->url ? STATUS_OK : no_such_table(resource, arena, err);
 }
 
-/* Only the catalog's own word shows that a table is gone: a gateway that has lost its route answers 404 too.
- * So do Gravitino for an unknown catalog, and Polaris for what its storage cannot find. */
 static enum status explain_404(const struct resource *resource, struct arena *arena,
                                const struct http_reply *reply, struct error *err)
 {
-    static const char *const other_things[] = {"Warehouse", "Catalog", "Bucket",
-                                               "Host",      "Storage", "S3Exception"};
-    const char *type = rest_explain(resource->client, arena, reply, err);
+    enum rest_missing missing = rest_what_is_missing(rest_explain(resource->client, arena, reply, err));
 
-    if (!type)
-        return STATUS_UNAVAILABLE;
-    for (size_t i = 0; i < COUNT_OF(other_things); i++) {
-        if (strcasestr(type, other_things[i]))
-            return STATUS_UNAVAILABLE;
-    }
-    /* The names that Iceberg and AWS's SDK give to a missing file. */
-    if (text_equal(type, "NotFoundException") || text_equal(type, "NoSuchKeyException"))
+    if (missing == MISSING_TABLE)
+        return no_such_table(resource, arena, err);
+    if (missing == MISSING_METADATA_FILE)
         return error_recast(err, STATUS_CORRUPT, "the metadata cannot be read");
-    return no_such_table(resource, arena, err);
+    return STATUS_UNAVAILABLE;
 }
 
 static enum status check_in(struct catalog *catalog, struct arena *arena, struct table_name name,
@@ -89,11 +94,11 @@ static enum status check_in(struct catalog *catalog, struct arena *arena, struct
     struct resource resource;
     struct http_reply reply;
 
-    TRY(find(catalog, arena, name, &resource, err));
+    TRY(locate_table(catalog, arena, name, &resource, err));
     if (rest_has_endpoint(resource.config, "HEAD " ENDPOINT_TABLE)) {
         TRY(rest_call(resource.client, resource.config, arena,
                       (struct rest_request){.method = "HEAD", .url = resource.url}, &reply, err));
-        if (reply.code / 100 == 2)
+        if (http_is_success(reply.code))
             return STATUS_OK;
     }
     /* A refusal of HEAD has no body to say why. */
@@ -103,6 +108,7 @@ static enum status check_in(struct catalog *catalog, struct arena *arena, struct
     if (reply.code == 404) {
         enum status status = explain_404(&resource, arena, &reply, err);
 
+        /* A table whose metadata file is missing still exists. */
         return status == STATUS_CORRUPT ? STATUS_OK : status;
     }
     if (reply.code == 200)
@@ -121,8 +127,8 @@ static enum status rest_check(struct catalog *catalog, struct table_name name, s
 }
 
 /* Puts a LoadTableResult in the arena. Where an ETag shows that the version is still `known`, it is NULL. */
-static enum status fetch(const struct resource *resource, struct arena *arena, struct arena *scratch,
-                         uint64_t known, struct json **result, struct error *err)
+static enum status fetch_table(const struct resource *resource, struct arena *arena, struct arena *scratch,
+                               uint64_t known, struct json **result, struct error *err)
 {
     struct load_cache_entry entry = load_cache_get(resource->client->load_cache, scratch, resource->url);
     struct rest_request request = {.url = resource->url, .wants_credentials = true};
@@ -152,19 +158,12 @@ static enum status fetch(const struct resource *resource, struct arena *arena, s
     return STATUS_OK;
 }
 
-/* See `commit_refusal` in struct table.
- *
- * Nessie before 0.101.1 ignores the requirement that a table has no snapshot. A writer that loaded the empty
- * table, however long ago, would undo Sinter's commit and leave the marks that call its rows flushed. Nessie
- * does not tell its version, but lists this HEAD since 0.103.0. */
+/* See `commit_refusal` in struct table. */
 static const char *commit_refusal_of(const struct rest_config *config, const struct table *table)
 {
     if (!rest_has_endpoint(config, "POST " ENDPOINT_TABLE))
         return "the catalog is read-only: it offers no commits";
-    if (!table->current && rest_is_nessie(config) && !rest_has_endpoint(config, "HEAD " ENDPOINT_TABLE))
-        return "the table has no snapshot, and this Nessie may let another writer's first commit undo "
-               "Sinter's; write to the table with an engine first, or upgrade Nessie to 0.103.0 or later";
-    return NULL;
+    return nessie_commit_refusal(config, table);
 }
 
 static enum status to_table(const struct resource *resource, struct arena *arena, const struct json *result,
@@ -180,6 +179,7 @@ static enum status to_table(const struct resource *resource, struct arena *arena
         return error_set(err, STATUS_UNSUPPORTED, "catalog %s lets no client read this table's manifests",
                          resource->client->name);
     TRY(rest_table_storage(resource->client, arena, resource->url, result, &storage, err));
+    /* Lakekeeper sends snapshots, schemas and specs in no order. */
     metadata_sort_by_ids(json_get(result, "metadata"));
     if (table_from_json(arena, storage, location, json_get(result, "metadata"), table, err) != STATUS_OK) {
         *table = NULL;
@@ -196,8 +196,8 @@ static enum status rest_load(struct catalog *catalog, struct arena *arena, struc
     struct resource resource;
     struct json *result;
 
-    TRY(find(catalog, arena, name, &resource, err));
-    enum status status = fetch(&resource, arena, &scratch, known, &result, err);
+    TRY(locate_table(catalog, arena, name, &resource, err));
+    enum status status = fetch_table(&resource, arena, &scratch, known, &result, err);
 
     arena_release(&scratch);
     TRY(status);
@@ -212,7 +212,7 @@ static enum status read_outcome(const struct resource *resource, struct arena *a
     struct json *result;
     struct table *head;
 
-    TRY(fetch(resource, arena, arena, NO_VERSION, &result, err));
+    TRY(fetch_table(resource, arena, arena, NO_VERSION, &result, err));
     TRY(to_table(resource, arena, result, &head, err));
     *outcome = commit_outcome(head, sent);
     return STATUS_OK;
@@ -228,8 +228,8 @@ static bool reply_shows_snapshot(struct arena *arena, const struct http_reply *r
            json_get_int64(json_get(body, "metadata"), "current-snapshot-id", NO_SNAPSHOT) == snapshot_id;
 }
 
-/* A catalog may acknowledge what it drops, so the table has the last word. Where the table cannot tell, as
- * once the next commit has hidden this one, the reply has it. To believe that reply deletes nothing. */
+/* The table cannot tell once a later commit has hidden this one. The reply is believed then, which is safe
+ * because no file is deleted after a success. */
 static enum status confirm_success(const struct resource *resource, struct arena *arena,
                                    const struct snapshot *sent, const struct http_reply *reply,
                                    struct error *err)
@@ -237,8 +237,9 @@ static enum status confirm_success(const struct resource *resource, struct arena
     enum commit_outcome outcome = COMMIT_UNPROVEN;
     enum status status = read_outcome(resource, arena, sent, &outcome, err);
 
-    if (outcome == COMMIT_LANDED ||
-        (outcome == COMMIT_UNPROVEN && reply_shows_snapshot(arena, reply, sent->id)))
+    if (outcome == COMMIT_LANDED)
+        return STATUS_OK;
+    if (outcome == COMMIT_UNPROVEN && reply_shows_snapshot(arena, reply, sent->id))
         return STATUS_OK;
     if (status != STATUS_OK)
         return error_recast(err, STATUS_OUTCOME_UNKNOWN, "it was accepted; reading the commit back");
@@ -246,8 +247,7 @@ static enum status confirm_success(const struct resource *resource, struct arena
                      resource->client->name);
 }
 
-/* Files are deleted on the strength of a refusal, which `err` has, and a gateway's own resend turns a success
- * into one. */
+/* `err` has the refusal. The caller deletes the commit's files after one, so it must be certain. */
 static enum status confirm_refusal(const struct resource *resource, struct arena *arena,
                                    const struct snapshot *sent, struct error *err)
 {
@@ -255,46 +255,20 @@ static enum status confirm_refusal(const struct resource *resource, struct arena
     struct error failure;
 
     if (read_outcome(resource, arena, sent, &outcome, &failure) != STATUS_OK)
-        return error_set(err, STATUS_OUTCOME_UNKNOWN, "%s; reading the commit back: %s",
-                         arena_strdup(arena, err->message), failure.message);
+        return error_set_cause(err, STATUS_OUTCOME_UNKNOWN, failure.cause, "%s; reading the commit back: %s",
+                               err->message, failure.message);
     if (outcome == COMMIT_LANDED)
         return STATUS_OK;
     /* To Lakekeeper, and to Java's server before 1.11, a stale sequence number or row id is a bad request.
      * One that is bad for another reason is refused again on the new head. */
     if (outcome == COMMIT_OVERTAKEN && err->status == STATUS_INVALID)
         err->status = STATUS_CONFLICT;
-    /* A first send would have got the same answer, so none is under way. */
-    bool is_refused_as_such = err->status == STATUS_INVALID || err->denied;
+    /* An earlier send of the same request would have been refused too, so none can still be under way. */
+    bool is_always_refused = err->status == STATUS_INVALID || err->denied;
 
-    if (outcome == COMMIT_OVERTAKEN || (outcome == COMMIT_OPEN && is_refused_as_such))
+    if (outcome == COMMIT_OVERTAKEN || (outcome == COMMIT_OPEN && is_always_refused))
         return err->status;
     return error_recast(err, STATUS_OUTCOME_UNKNOWN, "it may have been sent twice");
-}
-
-/* Only these codes say that the request was not applied. `type` is the error's, or NULL. */
-static enum status status_of_refusal(int code, const char *type)
-{
-    /* Polaris sends this with a 400. */
-    if (text_equal(type, "CommitStateUnknownException"))
-        return STATUS_OUTCOME_UNKNOWN;
-    switch (code) {
-    case 409:
-        return STATUS_CONFLICT;
-    case 400:
-    case 405:
-    case 406:
-    case 413:
-    case 422:
-        return STATUS_INVALID;
-    case 401:
-    case 403:
-    case 404:
-    case 419:
-    case 429:
-        return STATUS_UNAVAILABLE;
-    default:
-        return STATUS_OUTCOME_UNKNOWN;
-    }
 }
 
 static const char *commit_text(struct arena *arena, struct table_name name, const struct table *base,
@@ -307,9 +281,7 @@ static const char *commit_text(struct arena *arena, struct table_name name, cons
     while (rest)
         json_put_text(levels, NULL, strsep(&rest, (const char[]){NAMESPACE_SEPARATOR, '\0'}));
     json_put_text(identifier, "name", name.table);
-    /* Nessie makes a new snapshot's schema the current one, which would undo a change made since the load. */
-    if (table_is_in_nessie(base))
-        json_remove(commit_snapshot(body), "schema-id");
+    nessie_adapt_commit(base, body);
     return json_print(body);
 }
 
@@ -319,7 +291,7 @@ static enum status commit_in(struct catalog *catalog, struct arena *arena, struc
     struct resource resource;
     struct http_reply reply;
 
-    TRY(find(catalog, arena, name, &resource, err));
+    TRY(locate_table(catalog, arena, name, &resource, err));
     const char *refusal = commit_refusal_of(resource.config, base);
 
     if (refusal)
@@ -334,11 +306,11 @@ static enum status commit_in(struct catalog *catalog, struct arena *arena, struc
 
     struct snapshot sent = commit_sent_snapshot(commit);
 
-    if (reply.code / 100 == 2)
+    if (http_is_success(reply.code))
         return sent.json ? confirm_success(&resource, arena, &sent, &reply, err) : STATUS_OK;
     const char *type = rest_explain(resource.client, arena, &reply, err);
 
-    err->status = status_of_refusal(reply.code, type);
+    err->status = rest_commit_status(reply.code, type);
     if (err->status == STATUS_OUTCOME_UNKNOWN || !sent.json)
         return err->status;
     return confirm_refusal(&resource, arena, &sent, err);

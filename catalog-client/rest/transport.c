@@ -1,22 +1,25 @@
 #include "catalog-client/rest/transport.h"
 
 #include "base/arena_meter.h"
+#include "base/backoff.h"
 #include "base/blocking.h"
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "base/url.h"
+#include "catalog-client/rest/errors.h"
 #include "formats/iceberg/table.h"
 
 #define MAX_CONNECT_MS (10 * SECOND_MS)
 
 enum {
     MAX_SENDS = 4,
-    FIRST_WAIT_MS = 100,
     MIN_SECRET_BYTES = 8,
     REFUSAL_JSON_DEPTH = 16,
 };
+
+static const struct backoff_policy retry_waits = {
+    .first_ms = 100, .max_ms = BACKOFF_NO_CAP, .jitter = JITTER_UPPER_HALF};
 
 /* One request, through all its sends. */
 struct retried_request {
@@ -25,10 +28,10 @@ struct retried_request {
     bool only_reads;
     const char *token;
     int64_t deadline_ms;
-    bool renewed; /* the credentials have been, after a refusal */
+    bool renewed; /* Sinter's own credentials have been replaced once, after a refusal */
 
     /* Of the last send. */
-    struct rest_proof proof;
+    struct rest_credentials sent_with;
     enum contact contact;
 };
 
@@ -44,41 +47,43 @@ enum status rest_transport_init(struct arena *arena, const struct json *properti
     return rest_auth_new(arena, properties, &transport->auth, err);
 }
 
-/* Encoders differ in what they escape, as the '/' and '=' of Base64. json_print() leaves those alone. */
-static char *plainly_escaped(struct arena *arena, struct bytes body)
+/* Some encoders escape the '/' and '=' of Base64, which would hide a secret from the search below. Printing
+ * the JSON again leaves them plain. */
+static char *with_plain_escapes(struct arena *arena, struct bytes body)
 {
     struct json *json;
     struct error err;
 
-    return json_parse(arena, body, REFUSAL_JSON_DEPTH, &json, &err) == STATUS_OK && json
-               ? arena_strdup(arena, json_print(json))
-               : arena_strndup(arena, body.data, body.size);
+    if (json_parse(arena, body, REFUSAL_JSON_DEPTH, &json, &err) == STATUS_OK && json)
+        return arena_strdup(arena, json_print(json));
+    return arena_strndup(arena, body.data, body.size);
 }
 
 /* A server may quote a header in its refusal, which then reaches logs and replies. */
 static void blank_secrets(struct arena *arena, const struct strings *headers, struct http_reply *reply)
 {
     static const char *const harmless[] = {"Accept", "Content-Type", "Host", "X-Iceberg-Access-Delegation"};
-    char *body = plainly_escaped(arena, reply->body);
+    char *body = with_plain_escapes(arena, reply->body);
 
     for (size_t i = 0; i < headers->count; i += 2) {
-        const char *space = strrchr(headers->items[i + 1], ' '),
-                   *secret = space ? space + 1 : headers->items[i + 1];
+        /* The secret is the last word, as in "Bearer TOKEN". */
+        const char *space = strrchr(headers->items[i + 1], ' ');
+        const char *secret = space ? space + 1 : headers->items[i + 1];
         size_t size = strlen(secret);
-        bool secretive = size >= MIN_SECRET_BYTES;
+        bool is_secret = size >= MIN_SECRET_BYTES;
 
         for (size_t k = 0; k < COUNT_OF(harmless); k++)
-            secretive &= !text_equal(headers->items[i], harmless[k]);
-        for (char *at = body; secretive && (at = strstr(at, secret)); at += size)
+            is_secret &= !text_equal(headers->items[i], harmless[k]);
+        for (char *at = body; is_secret && (at = strstr(at, secret)); at += size)
             memset(at, '*', size);
     }
     reply->body = bytes_of_text(body);
 }
 
-static enum status send_once(struct retried_request *errand, struct arena *arena, struct http_reply *reply,
+static enum status send_once(struct retried_request *retried, struct arena *arena, struct http_reply *reply,
                              struct error *err)
 {
-    const struct rest_request *request = errand->request;
+    const struct rest_request *request = retried->request;
     int64_t start_ms = clock_now_ms();
     struct http_call call = {.method = request->method,
                              .url = request->url,
@@ -86,65 +91,73 @@ static enum status send_once(struct retried_request *errand, struct arena *arena
                              .body = request->body,
                              .max_reply_bytes = MAX_METADATA_BYTES,
                              .accept_gzip = true,
-                             .deadline_ms = errand->deadline_ms,
+                             .deadline_ms = retried->deadline_ms,
                              .connect_timeout_ms = MAX_CONNECT_MS,
                              .stall_timeout_ms = NEVER,
-                             .ca_file = errand->transport->ca_file,
-                             .send_once = !errand->only_reads};
+                             .ca_file = retried->transport->ca_file,
+                             .send_once = !retried->only_reads};
     bool unreachable = false;
 
     *reply = (struct http_reply){0};
-    enum status status = rest_auth_apply(errand->transport->auth, arena, errand->token, &call, &errand->proof,
-                                         &unreachable, err);
+    enum status status = rest_auth_apply(retried->transport->auth, arena, retried->token, &call,
+                                         &retried->sent_with, &unreachable, err);
     if (status == STATUS_OK) {
         arena_meter(arena);
         status = http_send(arena, &call, reply, err);
         unreachable = status == STATUS_UNAVAILABLE || http_is_unable(reply->code);
     }
-    bool late = status != STATUS_OK && clock_now_ms() >= MIN(errand->deadline_ms, start_ms + MAX_CONNECT_MS);
+    bool late = status != STATUS_OK && clock_now_ms() >= MIN(retried->deadline_ms, start_ms + MAX_CONNECT_MS);
 
-    errand->contact = !unreachable ? CONTACT_ANSWERED : late ? CONTACT_TIMED_OUT : CONTACT_FAILED;
+    if (unreachable)
+        retried->contact = late ? CONTACT_TIMED_OUT : CONTACT_FAILED;
+    else
+        retried->contact = CONTACT_ANSWERED;
     if (status == STATUS_OK && reply->code >= 300)
         blank_secrets(arena, &call.headers, reply);
     return status;
 }
 
-static bool takes_new_credentials(struct retried_request *errand, int code)
+/* Whether the code refuses the credentials, and the next send will have others. */
+static bool switch_credentials(struct retried_request *retried, int code)
 {
-    if (code != 401 && code != 403 && code != 419)
+    if (!rest_is_unauthenticated(code) && code != 403)
         return false;
-    if (errand->token && code != 403) {
-        errand->token = NULL;
+    /* The table's token has expired, so Sinter's own credentials take over. */
+    if (retried->token && rest_is_unauthenticated(code)) {
+        retried->token = NULL;
         return true;
     }
-    if (errand->renewed)
+    if (retried->renewed)
         return false;
-    errand->renewed = true;
-    return rest_auth_reject(errand->transport->auth, &errand->proof, code);
+    retried->renewed = true;
+    return rest_auth_reject(retried->transport->auth, &retried->sent_with, code);
 }
 
 /* Waits first, if the request is to be sent again. */
-static bool goes_again(struct retried_request *errand, int sends, enum status status,
-                       const struct http_reply *reply)
+static bool should_send_again(struct retried_request *retried, int sends, enum status status,
+                              const struct http_reply *reply)
 {
-    int64_t step_ms = (int64_t)FIRST_WAIT_MS << (sends - 1);
-    int64_t wait_ms = MAX(step_ms / 2 + random_below(step_ms / 2), http_retry_after_ms(reply));
-    bool harmless = errand->only_reads || reply->sends == 0 || reply->code == 429;
+    int64_t backoff_ms = backoff_wait_ms(retry_waits, sends - 1);
+    int64_t wait_ms = MAX(backoff_ms, http_retry_after_ms(reply));
+    bool is_safe_to_repeat = retried->only_reads || reply->sends == 0 || reply->code == 429;
     struct error err;
 
     if (sends == MAX_SENDS || blocking_is_interrupted())
         return false;
-    if (status == STATUS_OK && takes_new_credentials(errand, reply->code))
+    if (status == STATUS_OK && switch_credentials(retried, reply->code))
         return true;
-    return harmless && errand->contact == CONTACT_FAILED &&
-           clock_now_ms() + 2 * wait_ms < errand->deadline_ms &&
-           blocking_sleep(NULL, wait_ms, clock_steady_us(), &err) == STATUS_OK;
+    if (!is_safe_to_repeat || retried->contact != CONTACT_FAILED)
+        return false;
+    /* The send needs time too, so the wait may take only half of what is left. */
+    if (clock_now_ms() + 2 * wait_ms >= retried->deadline_ms)
+        return false;
+    return blocking_sleep(NULL, wait_ms, clock_steady_us(), &err) == STATUS_OK;
 }
 
 enum status rest_send(const struct rest_transport *transport, struct arena *arena,
                       const struct rest_request *request, struct http_reply *reply, struct error *err)
 {
-    struct retried_request errand = {
+    struct retried_request retried = {
         .transport = transport,
         .request = request,
         .only_reads =
@@ -159,10 +172,13 @@ enum status rest_send(const struct rest_transport *transport, struct arena *aren
     *reply = (struct http_reply){0};
     TRY(outage_enter(transport->outage, &call, hash_bytes(bytes_of_text(request->url), 0), err));
     do
-        status = send_once(&errand, arena, reply, err);
-    while (goes_again(&errand, ++sends, status, reply));
-    outage_leave(transport->outage, &call, errand.contact, err);
-    if (status != STATUS_OK)
-        err->status = !errand.only_reads && reply->sends > 0 ? STATUS_OUTCOME_UNKNOWN : STATUS_UNAVAILABLE;
-    return status == STATUS_OK ? status : err->status;
+        status = send_once(&retried, arena, reply, err);
+    while (should_send_again(&retried, ++sends, status, reply));
+    outage_leave(transport->outage, &call, retried.contact, err);
+    if (status == STATUS_OK)
+        return STATUS_OK;
+    bool may_have_written = !retried.only_reads && reply->sends > 0;
+
+    err->status = may_have_written ? STATUS_OUTCOME_UNKNOWN : STATUS_UNAVAILABLE;
+    return err->status;
 }

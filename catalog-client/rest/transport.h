@@ -1,5 +1,9 @@
 /* Requests to a REST catalog, whatever they mean: authenticated, bounded in time, and repeated where that is
- * safe. Any thread may call. */
+ * safe. Any thread may call.
+ *
+ * A request is sent at most four times, all within the catalog's `timeout`. A read is repeated after a lost
+ * connection, a 429, 502, 503 or 504, no sooner than Retry-After asks. A write is repeated only if it never
+ * left, or after a 429. Either is repeated with other credentials after those were refused. */
 #pragma once
 
 #include "catalog-client/outage.h"
@@ -26,8 +30,7 @@ enum status rest_transport_init(struct arena *arena, const struct json *properti
                                 struct rest_transport *transport, struct error *err) MUST_CHECK;
 
 /* STATUS_OK for any reply, whatever its code; one that is no success has had the request's secrets blanked.
- * A request other than GET or HEAD is sent again only after a refusal that proves it was not acted on. Where
- * it may have arrived and no reply did, the status is STATUS_OUTCOME_UNKNOWN. */
+ * Where a write may have arrived and no reply did, the status is STATUS_OUTCOME_UNKNOWN. */
 enum status rest_send(const struct rest_transport *transport, struct arena *arena,
                       const struct rest_request *request, struct http_reply *reply,
                       struct error *err) MUST_CHECK;

@@ -9,7 +9,8 @@ struct renewal {
     char *url;
 };
 
-/* The operator's own properties are in the catalog's storage already, with the keys that they have led to. */
+/* What the catalog has added to the operator's properties. Those are left out, since the catalog's storage
+ * has them already, with the AWS keys that they have led to. */
 static const struct json *grant_of(const struct rest_client *client, struct arena *arena,
                                    const struct json *result)
 {
@@ -25,8 +26,8 @@ static const struct json *grant_of(const struct rest_client *client, struct aren
     return grant;
 }
 
-static enum status ask(const struct renewal *renewal, struct arena *arena, const char *suffix,
-                       const char *token, struct json **result, struct error *err)
+static enum status request_credentials(const struct renewal *renewal, struct arena *arena, const char *suffix,
+                                       const char *token, struct json **result, struct error *err)
 {
     struct rest_request request = {
         .url = arena_printf(arena, "%s%s", renewal->url, suffix), .token = token, .wants_credentials = true};
@@ -36,7 +37,6 @@ static enum status ask(const struct renewal *renewal, struct arena *arena, const
     return rest_reply_json(renewal->client, arena, &reply, result, err);
 }
 
-/* Loading the table again works with every catalog, but costs more. */
 static enum status renew(void *context, struct arena *arena, struct cancel *cancel, const struct json **grant,
                          struct error *err)
 {
@@ -45,11 +45,15 @@ static enum status renew(void *context, struct arena *arena, struct cancel *canc
     struct json *result = NULL;
 
     TRY(cancel_check(cancel, err));
-    if (!rest_has_endpoint(client->config, "GET " ENDPOINT_TABLE "/credentials") ||
-        ask(renewal, arena, "/credentials", load_cache_get(client->load_cache, arena, renewal->url).token,
-            &result, err) != STATUS_OK ||
-        json_length(json_get(result, "storage-credentials")) == 0)
-        TRY(ask(renewal, arena, "?snapshots=refs", NULL, &result, err));
+    if (rest_has_endpoint(client->config, "GET " ENDPOINT_TABLE "/credentials")) {
+        const char *token = load_cache_get(client->load_cache, arena, renewal->url).token;
+
+        if (request_credentials(renewal, arena, "/credentials", token, &result, err) != STATUS_OK)
+            result = NULL;
+    }
+    /* Loading the table again works with every catalog, but costs more. */
+    if (json_length(json_get(result, "storage-credentials")) == 0)
+        TRY(request_credentials(renewal, arena, "?snapshots=refs", NULL, &result, err));
     *grant = grant_of(client, arena, result);
     return STATUS_OK;
 }

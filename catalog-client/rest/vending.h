@@ -1,4 +1,8 @@
-/* The storage settings and credentials that a REST catalog hands out with a table, and their renewal. */
+/* The storage settings and credentials that a REST catalog hands out with a table, and their renewal.
+ *
+ * The storage picks the credentials with the longest matching prefix. It asks for new ones before
+ * s3.session-token-expires-at-ms, and when S3 calls them expired. If the catalog answers a request for
+ * credentials with 400, the table is loaded without them; see rest_call(). */
 #pragma once
 
 #include "catalog-client/rest/client.h"

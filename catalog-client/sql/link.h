@@ -15,6 +15,12 @@ struct sql_statement {
     int columns;
 };
 
+/* For a statement that is the same with and without the iceberg_type column. */
+#define SQL_FOR_ALL(text, columns)                                                                           \
+    {                                                                                                        \
+        text, text, columns                                                                                  \
+    }
+
 #define SQL_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* The first member of a driver's own struct. */

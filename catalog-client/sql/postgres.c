@@ -1,4 +1,15 @@
-/* Each call takes a connection of its own, and a few are kept between calls. */
+/* An SQL catalog's link to PostgreSQL. A call waits for a slot, takes an idle connection or makes one, and
+ * has it to itself until it ends.
+ *
+ * - At most 32 calls are under way, and four idle connections are kept.
+ * - At most 24 of the calls are changes, and at most four of those wait for one table's row.
+ * - A change is two round trips: its statement, and then COMMIT. Only a failure of the second leaves the
+ *   outcome unknown.
+ * - The catalog's `timeout` bounds each round trip. Connecting gets as long, but 2 to 10 seconds for each
+ * host.
+ *
+ * The link's mutex guards the idle connections and the lists of calls, and is not held during a round trip.
+ */
 #include "catalog-client/sql/link.h"
 #include "catalog-client/sql/postgres_session.h"
 
@@ -20,14 +31,13 @@ enum {
     ROW_KEY_ARGUMENTS = 3, /* the catalog, the namespace and the table */
 };
 
-/* For one transaction. The server ends what Sinter has given up on, and frees the row's lock if Sinter
- * vanishes. A commit must be on disk before it is reported, since the log is trimmed on the strength of it.
- */
-static const char settings_sql[] =
-    "SELECT set_config('statement_timeout', ?1, true), set_config('idle_in_transaction_session_timeout', ?1, "
-    "true), CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', "
-    "'on', "
-    "true) END";
+/* Settings for one transaction. The time-outs make the server end what Sinter has given up on, and free the
+ * row's lock if Sinter vanishes. A commit must be on disk before it is reported, since the write-ahead log is
+ * then trimmed. */
+static const char settings_sql[] = "SELECT set_config('statement_timeout', ?1, true), "
+                                   "set_config('idle_in_transaction_session_timeout', ?1, true), "
+                                   "CASE current_setting('synchronous_commit') WHEN 'off' "
+                                   "THEN set_config('synchronous_commit', 'on', true) END";
 static const char probe_sql[] = "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass('iceberg_tables') "
                                 "AND attname = 'iceberg_type' AND NOT attisdropped";
 
@@ -37,7 +47,7 @@ struct postgres_link {
     struct postgres_target target;
     const char *server_timeout_ms;
     struct outage *outage;
-    atomic_bool typed;
+    atomic_bool typed;     /* iceberg_tables is known to have the column iceberg_type */
     pthread_mutex_t mutex; /* for the members below */
     struct postgres_session idle[MAX_IDLE];
     size_t idle_count;
@@ -69,9 +79,11 @@ static void postgres_close(struct sql_link *link)
 
 static struct postgres_session take_session(struct postgres_link *postgres)
 {
+    struct postgres_session session = {0};
+
     pthread_mutex_lock(&postgres->mutex);
-    struct postgres_session session =
-        postgres->idle_count > 0 ? postgres->idle[--postgres->idle_count] : (struct postgres_session){0};
+    if (postgres->idle_count > 0)
+        session = postgres->idle[--postgres->idle_count];
     pthread_mutex_unlock(&postgres->mutex);
     return session;
 }
@@ -103,7 +115,7 @@ static bool may_begin(const struct call *call)
 }
 
 /* Needs the lock. */
-static enum status await_turn(struct call *call, struct error *err)
+static enum status await_slot(struct call *call, struct error *err)
 {
     struct postgres_link *postgres = call->postgres;
 
@@ -142,7 +154,7 @@ static enum status run_statement(struct call *call, struct error *err)
         {settings_sql, SQL_ARGS(postgres->server_timeout_ms)},
         {postgres->typed ? call->statement->typed : call->statement->untyped, call->args},
     };
-    size_t first = call->writes ? 0 : 1;
+    size_t first = call->writes ? 0 : 1; /* a read needs no BEGIN */
     enum status status = run(call, steps + first, COUNT_OF(steps) - first, call->cells, err);
 
     if (status != STATUS_OK) /* the database may have been restored, with the older schema */
@@ -150,7 +162,7 @@ static enum status run_statement(struct call *call, struct error *err)
     return status;
 }
 
-static enum status converse(struct call *call, struct error *err)
+static enum status run_on_connection(struct call *call, struct error *err)
 {
     struct postgres_link *postgres = call->postgres;
     size_t earlier_cells = call->cells->count;
@@ -175,18 +187,18 @@ static enum status converse(struct call *call, struct error *err)
     return status;
 }
 
-static enum status perform(struct call *call, struct error *err)
+static enum status run_call(struct call *call, struct error *err)
 {
     struct postgres_link *postgres = call->postgres;
 
     for (size_t i = 0; call->writes && i < ROW_KEY_ARGUMENTS && call->args[i]; i++)
         call->row = hash_bytes(bytes_of_text(call->args[i]), call->row);
     pthread_mutex_lock(&postgres->mutex);
-    enum status status = await_turn(call, err);
+    enum status status = await_slot(call, err);
     pthread_mutex_unlock(&postgres->mutex);
     TRY(status);
 
-    status = converse(call, err);
+    status = run_on_connection(call, err);
     pthread_mutex_lock(&postgres->mutex);
     list_remove(&call->link);
     pthread_cond_broadcast(&postgres->call_ended);
@@ -204,7 +216,7 @@ static enum status postgres_select(struct sql_link *link, const struct sql_state
                         .arena = arena,
                         .cells = cells};
 
-    return perform(&call, err);
+    return run_call(&call, err);
 }
 
 static enum status postgres_change(struct sql_link *link, const struct sql_statement *statement,
@@ -218,7 +230,7 @@ static enum status postgres_change(struct sql_link *link, const struct sql_state
                         .writes = true,
                         .arena = &arena,
                         .cells = &cells};
-    enum status status = perform(&call, err);
+    enum status status = run_call(&call, err);
 
     *changed = cells.count > 0;
     arena_release(&arena);
@@ -241,6 +253,7 @@ enum status postgres_link_open(const struct json *properties, struct outage *out
         postgres_close(&postgres->link);
         return status;
     }
+    /* Twice Sinter's own, so that Sinter is the first to give up. */
     postgres->server_timeout_ms =
         arena_printf(&postgres->arena, "%lld", (long long)postgres->target.timeout_ms * 2);
     *out = &postgres->link;

@@ -14,13 +14,14 @@
 #include <stdlib.h>
 
 enum {
-    TEXT_TYPE = 25,
+    TEXT_TYPE = 25,          /* its OID in pg_type */
     MIN_CONNECT_SECONDS = 2, /* libpq's own floor */
     MAX_CONNECT_SECONDS = 10,
     CONNECT_ALLOWANCE_MS = 30, /* for a new server process, TLS and the password's hash */
 };
 
-/* libpq would take part of such a password for the host or the port, and quote it in its messages. */
+/* Whether a password has a bare '@' or '/'. libpq would take part of it for the host or the port, and quote
+ * that in its messages. */
 static bool has_unescaped_password(const char *authority)
 {
     const char *at = memrchr(authority, '@', strcspn(authority, "?"));
@@ -45,9 +46,11 @@ enum status postgres_target_read(struct arena *arena, const struct json *propert
     const char *user = json_get_text(properties, "jdbc.user"),
                *password = json_get_text(properties, "jdbc.password");
 
-    *target = (struct postgres_target){arena_printf(arena, "postgresql%s", scheme_end ? scheme_end : ""),
-                                       user ? arena_strdup(arena, user) : NULL,
-                                       password ? arena_strdup(arena, password) : NULL, 0, NULL};
+    /* The scheme is replaced, which drops JDBC's prefix and the driver of "postgresql+driver://". */
+    *target =
+        (struct postgres_target){.uri = arena_printf(arena, "postgresql%s", scheme_end ? scheme_end : ""),
+                                 .user = user ? arena_strdup(arena, user) : NULL,
+                                 .password = password ? arena_strdup(arena, password) : NULL};
 
     PQconninfoOption *options = PQconninfoParse(target->uri, NULL);
     bool valid = scheme_end && options && !has_unescaped_password(scheme_end + strlen("://"));
@@ -106,8 +109,8 @@ static void *connect_now(void *argument)
     return PQconnectdbParams(connecting->keys, connecting->values, true);
 }
 
-/* libpq's calls that do not block have no time-out, and so never try a URI's second host. So a thread makes
- * the one that blocks, which nothing can break off. */
+/* libpq's non-blocking way to connect has no time-out, and so never tries a URI's second host. The blocking
+ * call cannot report that it is overdue, so it runs on a thread of its own while this one watches. */
 static PGconn *connect_watched(struct connecting connecting, const struct postgres_target *target)
 {
     pthread_t thread = thread_start("connect", connect_now, &connecting);
@@ -199,11 +202,11 @@ static enum status await_result(struct postgres_session *session, const struct p
 static void keep_cells(const PGresult *result, struct arena *arena, struct strings *cells)
 {
     for (int row = 0; row < PQntuples(result); row++) {
-        for (int column = 0; column < PQnfields(result); column++)
-            strings_add(arena, cells,
-                        PQgetisnull(result, row, column)
-                            ? NULL
-                            : arena_strdup(arena, PQgetvalue(result, row, column)));
+        for (int column = 0; column < PQnfields(result); column++) {
+            bool is_null = PQgetisnull(result, row, column);
+
+            strings_add(arena, cells, is_null ? NULL : arena_strdup(arena, PQgetvalue(result, row, column)));
+        }
     }
 }
 
@@ -212,15 +215,15 @@ static enum status refused(struct postgres_session *session, const PGresult *res
     const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 
-    /* Anything graver ends the connection. */
+    /* An ERROR is an answer. FATAL and PANIC end the connection. */
     if (text_equal(severity, "ERROR"))
         session->contact = CONTACT_ANSWERED;
     return fail(message ? message : PQresultErrorMessage(result), err);
 }
 
-static enum status converse(struct postgres_session *session, const struct postgres_target *target,
-                            const struct postgres_step *steps, size_t count, struct arena *arena,
-                            struct strings *cells, struct peer_call *call, struct error *err)
+static enum status run_pipeline(struct postgres_session *session, const struct postgres_target *target,
+                                const struct postgres_step *steps, size_t count, struct arena *arena,
+                                struct strings *cells, struct peer_call *call, struct error *err)
 {
     int64_t start_us = clock_steady_us();
     ExecStatusType kind = PGRES_COMMAND_OK;
@@ -262,7 +265,7 @@ enum status postgres_run(struct postgres_session *session, const struct postgres
         struct peer_call call;
 
         peer_call_begin(&call, target->peer, 0);
-        status = converse(session, target, steps, count, arena, cells, &call, err);
+        status = run_pipeline(session, target, steps, count, arena, cells, &call, err);
         peer_call_end(&call, status == STATUS_OK || session->contact == CONTACT_ANSWERED);
     }
     if (status == STATUS_OK)

@@ -6,10 +6,6 @@
     {                                                                                                        \
         head tail, head " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)" tail, columns                \
     }
-#define FOR_ALL(text, columns)                                                                               \
-    {                                                                                                        \
-        text, text, columns                                                                                  \
-    }
 #define NAMED " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
 #define LISTED                                                                                               \
     "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ?1 AND " \
@@ -26,15 +22,15 @@ static const struct sql_statement list_all_sql =
     FOR_TABLES(LISTED " AND (table_namespace, table_name) > (?2, ?3)", " ORDER BY 1, 2" LIMITED, 3);
 static const struct sql_statement list_one_sql =
     FOR_TABLES(LISTED " AND table_namespace = ?2 AND table_name > ?3", " ORDER BY 2" LIMITED, 3);
-static const struct sql_statement namespaces_sql =
-    FOR_ALL("SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?1 UNION SELECT namespace FROM "
-            "iceberg_namespace_properties WHERE catalog_name = ?1 AND namespace IS NOT NULL",
-            1);
-static const struct sql_statement other_names_sql =
-    FOR_ALL("SELECT DISTINCT catalog_name FROM iceberg_tables WHERE NOT EXISTS (SELECT 1 FROM iceberg_tables "
-            "WHERE catalog_name = ?1) AND NOT EXISTS (SELECT 1 FROM iceberg_namespace_properties WHERE "
-            "catalog_name = ?1) ORDER BY 1 LIMIT 10",
-            1);
+static const struct sql_statement namespaces_sql = SQL_FOR_ALL(
+    "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = ?1 UNION SELECT namespace FROM "
+    "iceberg_namespace_properties WHERE catalog_name = ?1 AND namespace IS NOT NULL",
+    1);
+static const struct sql_statement other_names_sql = SQL_FOR_ALL(
+    "SELECT DISTINCT catalog_name FROM iceberg_tables WHERE NOT EXISTS (SELECT 1 FROM iceberg_tables "
+    "WHERE catalog_name = ?1) AND NOT EXISTS (SELECT 1 FROM iceberg_namespace_properties WHERE "
+    "catalog_name = ?1) ORDER BY 1 LIMIT 10",
+    1);
 
 /* A damaged catalog is not a damaged table, so failures are STATUS_UNAVAILABLE. */
 static enum status query(const struct sql_rows *rows, const struct sql_statement *statement,
@@ -94,8 +90,8 @@ enum status sql_rows_namespaces(const struct sql_rows *rows, struct arena *arena
     return query(rows, &namespaces_sql, SQL_ARGS(rows->catalog_name), arena, namespaces, err);
 }
 
-/* Rows are filed under the name that their writers give the catalog, which is easily another than Sinter's.
- */
+/* Rows are stored under the name that their writers give the catalog. If Sinter is configured with another,
+ * the catalog would look empty, so that is an error. */
 static enum status check_name(const struct sql_rows *rows, struct arena *arena, struct error *err)
 {
     struct buffer *names = buffer_in(arena);
@@ -130,5 +126,7 @@ enum status sql_rows_tables(const struct sql_rows *rows, struct arena *arena, co
             catalog_version_of(cells.items[i + 2]),
         };
     }
-    return page->count == 0 && !namespace && !after ? check_name(rows, arena, err) : STATUS_OK;
+    bool catalog_is_empty = page->count == 0 && !namespace && !after;
+
+    return catalog_is_empty ? check_name(rows, arena, err) : STATUS_OK;
 }

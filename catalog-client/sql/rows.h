@@ -1,5 +1,6 @@
-/* The rows of an SQL catalog: the schema that PyIceberg's SqlCatalog and Java's JdbcCatalog share. Any thread
- * may call. */
+/* The rows of an SQL catalog: the schema that PyIceberg's SqlCatalog and Java's JdbcCatalog share. It works
+ * with or without the column iceberg_type; rows that the column marks as views are ignored. Any thread may
+ * call. */
 #pragma once
 
 #include "catalog-client/catalog.h"

@@ -70,8 +70,8 @@ static enum status sql_open(const char *name, const struct json *properties, boo
 {
     struct sql_catalog *sql = memory_zeroed(sizeof *sql);
 
-    *sql =
-        (struct sql_catalog){{.backend = &sql_backend, .outage = OUTAGE_INIT}, {memory_strdup(name), NULL}};
+    sql->catalog = (struct catalog){.backend = &sql_backend, .outage = OUTAGE_INIT};
+    sql->rows.catalog_name = memory_strdup(name);
 
     enum status status = open_link(sql, properties, create, err);
     if (status == STATUS_OK)
@@ -116,6 +116,7 @@ static enum status sql_load(struct catalog *catalog, struct arena *arena, struct
         const char *location;
 
         TRY(sql_rows_locate(rows_of(catalog), arena, name, &location, err));
+        /* The row still names the file that could not be read, and `err` still says why. */
         if (text_equal(location, failed))
             return STATUS_CORRUPT;
         if (catalog_version_of(location) == known)
@@ -198,6 +199,7 @@ static enum status try_commit(struct catalog *catalog, struct arena *arena, stru
 static enum status sql_commit(struct catalog *catalog, struct table_name name, const struct table *base,
                               const struct json *commit, struct error *err)
 {
+    /* A commit that has begun is not broken off. */
     struct storage storage = storage_with_cancel(base->storage, NULL);
     struct table table = *base;
     enum status status = STATUS_CONFLICT;
@@ -214,11 +216,6 @@ static enum status sql_commit(struct catalog *catalog, struct table_name name, c
     return status;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* A namespace exists as soon as a row names it or one inside it. */
 static enum status sql_list_namespaces(struct catalog *catalog, struct arena *arena,
                                        struct strings *namespaces, struct error *err)
@@ -231,14 +228,15 @@ static enum status sql_list_namespaces(struct catalog *catalog, struct arena *ar
         const char *levels = text_replace(arena, named.items[i], '.', NAMESPACE_SEPARATOR);
 
         for (size_t end = 1; levels[end - 1]; end++) {
-            if ((levels[end] && levels[end] != NAMESPACE_SEPARATOR) || map_get(seen, bytes_of(levels, end)))
+            bool ends_level = !levels[end] || levels[end] == NAMESPACE_SEPARATOR;
+
+            if (!ends_level || map_get(seen, bytes_of(levels, end)))
                 continue;
             map_put(arena, seen, bytes_of(levels, end), levels);
             strings_add(arena, namespaces, arena_strndup(arena, levels, end));
         }
     }
-    if (namespaces->count > 0)
-        qsort(namespaces->items, namespaces->count, sizeof *namespaces->items, compare_texts);
+    strings_sort(namespaces);
     return STATUS_OK;
 }
 

@@ -1,4 +1,4 @@
-/* What the SQL backend shares with this folder's other files. */
+/* What the SQL backend shares with catalog-server/, which serves the same rows. */
 #pragma once
 
 #include "catalog-client/sql/rows.h"

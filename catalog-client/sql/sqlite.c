@@ -1,3 +1,7 @@
+/* An SQL catalog's link to an SQLite file. It has one connection, which a mutex gives to one call at a time.
+ *
+ * The connection is opened at the first call, and again when another file has taken the path. While another
+ * program keeps the database locked, the catalog counts as down. */
 #include "catalog-client/sql/link.h"
 
 #include "base/blocking.h"
@@ -15,15 +19,13 @@ enum {
 };
 
 static const char schema[] =
-    "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, table_namespace "
-    "VARCHAR(255) NOT NULL, "
-    "table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000), previous_metadata_location "
-    "VARCHAR(1000), "
+    "CREATE TABLE IF NOT EXISTS iceberg_tables (catalog_name VARCHAR(255) NOT NULL, "
+    "table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL, "
+    "metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), "
     "iceberg_type VARCHAR(5), PRIMARY KEY (catalog_name, table_namespace, table_name));"
-    "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (catalog_name VARCHAR(255) NOT NULL, namespace "
-    "VARCHAR(255) NOT NULL, "
-    "property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000) NOT NULL, PRIMARY KEY (catalog_name, "
-    "namespace, property_key));"
+    "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (catalog_name VARCHAR(255) NOT NULL, "
+    "namespace VARCHAR(255) NOT NULL, property_key VARCHAR(255) NOT NULL, "
+    "property_value VARCHAR(1000) NOT NULL, PRIMARY KEY (catalog_name, namespace, property_key));"
     "PRAGMA user_version = 1;";
 
 struct sqlite_link {
@@ -32,8 +34,8 @@ struct sqlite_link {
     struct outage *outage;
     pthread_mutex_t mutex; /* for the members below, and held while the database is used */
     struct database *database;
-    struct stat file; /* that it has open */
-    bool typed;
+    struct stat file;      /* that it has open */
+    bool typed;            /* iceberg_tables has the column iceberg_type */
     bool is_unprepared;    /* the embedded catalog was locked at the start */
     int64_t locked_out_us; /* when the last use gave up on another program's lock; 0 if it did not */
 };
@@ -101,7 +103,7 @@ static enum status create_database(struct sqlite_link *sqlite, struct error *err
     return STATUS_OK;
 }
 
-static enum status probe(struct sqlite_link *sqlite, struct error *err)
+static enum status ensure_open(struct sqlite_link *sqlite, struct error *err)
 {
     struct stat file = {0};
     int64_t columns = 0;
@@ -129,14 +131,17 @@ static enum status probe(struct sqlite_link *sqlite, struct error *err)
     return STATUS_OK;
 }
 
-/* Is followed by leave() whatever it returns. Those who have queued behind a call that was locked out fail
- * with it, and do not each wait as long again. */
+/* Takes the mutex even if it fails, so leave() always follows. Calls that have queued behind one that gave up
+ * on another program's lock fail with it, and do not each wait as long again. */
 static enum status enter(struct sqlite_link *sqlite, struct error *err)
 {
     int64_t start_us = clock_steady_us();
 
     blocking_lock(&sqlite->mutex);
-    if (sqlite->locked_out_us > start_us || (sqlite->locked_out_us && cutoff_has_come()))
+    bool failed_while_queued = sqlite->locked_out_us > start_us;
+    bool would_delay_stop = sqlite->locked_out_us && cutoff_has_come();
+
+    if (failed_while_queued || would_delay_stop)
         return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_DATABASE_LOCKED, "%s: database is locked",
                                sqlite->path);
     sqlite->locked_out_us = 0;
@@ -157,7 +162,7 @@ static enum status enter_for(struct sqlite_link *sqlite, const struct sql_statem
                              const char *const *args, struct run *run, struct error *err)
 {
     TRY(enter(sqlite, err));
-    TRY(probe(sqlite, err));
+    TRY(ensure_open(sqlite, err));
     run->sql = sqlite->typed ? statement->typed : statement->untyped;
     for (size_t i = 0; i < SQL_MAX_ARGUMENTS && args[i]; i++)
         run->args[i] = db_text(args[i]);
@@ -207,7 +212,10 @@ static enum status sqlite_change(struct sql_link *link, const struct sql_stateme
         status = database_transaction(sqlite->database, "PRAGMA synchronous = EXTRA", run_change, &run, err);
     leave(sqlite, status, err);
     *changed = run.changed != 0;
-    return status != STATUS_OK && *changed ? error_recast(err, STATUS_OUTCOME_UNKNOWN, "committing") : status;
+    /* The statement has run, so it is the COMMIT that failed. */
+    if (status != STATUS_OK && *changed)
+        return error_recast(err, STATUS_OUTCOME_UNKNOWN, "committing");
+    return status;
 }
 
 enum status sqlite_link_open(const char *path, bool create, struct outage *outage, struct sql_link **out,
