@@ -110,7 +110,7 @@ bool files_write_all(int into, struct bytes content)
     return true;
 }
 
-bool files_pour(const char *path, int into)
+bool files_send(const char *path, int into)
 {
     int from = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t step = from;
@@ -127,7 +127,7 @@ bool files_pour(const char *path, int into)
 enum status files_copy(const char *from, const char *to, struct error *err)
 {
     int file = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    bool copied = file >= 0 && files_pour(from, file);
+    bool copied = file >= 0 && files_send(from, file);
 
     if (!copied) {
         error_from_errno(err, "cannot write %s", to);

@@ -22,7 +22,7 @@ enum status files_replace_tail(const char *path, int64_t offset, struct bytes ta
 
 /* Writes all of the bytes, or of a file, to an open one. False with errno set on failure. */
 bool files_write_all(int into, struct bytes content);
-bool files_pour(const char *path, int into);
+bool files_send(const char *path, int into);
 
 /* Makes a new file with another's bytes. Not durable. */
 enum status files_copy(const char *from, const char *to, struct error *err) MUST_CHECK;

@@ -245,7 +245,7 @@ void pool_submit(struct pool *pool, struct task *task, enum urgency urgency)
     pthread_mutex_unlock(&pool->mutex);
 }
 
-void pool_hasten(struct pool *pool, struct task *task)
+void pool_promote(struct pool *pool, struct task *task)
 {
     pthread_mutex_lock(&pool->mutex);
     if (task->link.list == &pool->queues[BACKGROUND])

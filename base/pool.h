@@ -46,7 +46,7 @@ struct pool *pool_create_fixed(const char *name, size_t width) NEVER_NULL;
 void pool_submit(struct pool *pool, struct task *task, enum urgency urgency);
 
 /* Makes a task urgent if it still waits. */
-void pool_hasten(struct pool *pool, struct task *task);
+void pool_promote(struct pool *pool, struct task *task);
 
 /* How many tasks of that urgency wait. */
 size_t pool_backlog(struct pool *pool, enum urgency urgency);

@@ -64,7 +64,7 @@ static void join(struct checked_catalog *catalog, struct metadata_wait *wait, st
     if (check->state == CHECK_BACKING_OFF)
         check_submit(check);
     else if (check->state == CHECK_QUEUED && waits)
-        pool_hasten(catalog->pool, &check->task);
+        pool_promote(catalog->pool, &check->task);
 }
 
 void metadata_checks_wait(struct metadata_checks *checks, struct metadata_wait *wait)

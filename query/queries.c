@@ -201,7 +201,7 @@ static bool must_stop_resolving(struct blocking *blocking)
     struct run *run = CONTAINER_OF(blocking, struct run, resolving);
     struct error ignored;
 
-    return check_wanted(run, &ignored) != STATUS_OK || run->in_pool->is_crowded(run->in_pool);
+    return check_wanted(run, &ignored) != STATUS_OK || run->in_pool->is_saturated(run->in_pool);
 }
 
 static enum status resolve_tables(struct run *run, const struct buffer *names, struct error *err)
@@ -359,7 +359,7 @@ enum status query_run(struct queries *queries, struct arena *arena, struct query
                       .resolving = BLOCKING_INIT(note_resolving_blocked)};
     enum status status;
 
-    run.resolving.is_crowded = must_stop_resolving;
+    run.resolving.is_saturated = must_stop_resolving;
     run.remote = (struct remote_files){.arena = &run.arena, .cache = queries->cache};
     request->stats = json_new_object(arena);
     json_put_bool(request->stats, "stale", false);

@@ -80,7 +80,7 @@ static bool fill_from_bytes(int file, const void *source)
 
 static bool fill_from_path(int file, const void *source)
 {
-    return files_pour(source, file);
+    return files_send(source, file);
 }
 
 static enum status write_new_file(const char *path, fill_function *fill, const void *source, bool durable,

@@ -58,7 +58,7 @@ static void queue_refresh(struct runtime *runtime, int64_t now_ms)
 
     if (runtime->queued == IN_POOL) {
         if (runtime->priority != PRIORITY_SWEEP)
-            pool_hasten(runtime->catalog->pool, &runtime->refresh);
+            pool_promote(runtime->catalog->pool, &runtime->refresh);
     } else if (runtime->priority == PRIORITY_URGENT) {
         list_remove(&runtime->refresh.link);
         submit(runtime);

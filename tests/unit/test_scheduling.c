@@ -92,14 +92,14 @@ TEST(urgent_tasks_go_first_but_starve_none)
     submit(pool, URGENT, true);
     sem_wait(&started);
     struct probe *waiting = submit(pool, BACKGROUND, false);
-    struct probe *hastened = submit(pool, BACKGROUND, false);
-    pool_hasten(pool, &hastened->task);
+    struct probe *promoted = submit(pool, BACKGROUND, false);
+    pool_promote(pool, &promoted->task);
     for (int i = 0; i < 100; i++)
         submit(pool, URGENT, false);
     assert_int_equal(pool_backlog(pool, URGENT), 101);
     sem_post(&released);
     pool_destroy(pool);
-    assert_int_equal(hastened->turn, 2);
+    assert_int_equal(promoted->turn, 2);
     assert_in_range(waiting->turn, 3, 20);
 }
 
