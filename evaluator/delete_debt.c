@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "evaluator/summary.h"
 #include "formats/iceberg/deletes.h"
 
 #include <math.h>
@@ -67,7 +66,7 @@ struct judgement {
 static bool counts(const struct judgement *judgement, const struct file_facts *file)
 {
     return judgement->until_ms == NEVER ||
-           commit_time_ms(judgement->table, file->snapshot_id) <= judgement->until_ms;
+           table_commit_time_ms(judgement->table, file->snapshot_id) <= judgement->until_ms;
 }
 
 static bool reaches(const struct file_facts *deletes, const struct file_facts *data)
@@ -258,8 +257,8 @@ static int64_t met_since_ms(const struct configured_table *configured, const str
     int64_t *times = memory_zeroed(all * sizeof *times);
 
     for (size_t i = 0; i < all; i++)
-        times[i] = commit_time_ms(configured->table,
-                                  (i < count ? &files[i] : table->global[i - count])->snapshot_id);
+        times[i] = table_commit_time_ms(configured->table,
+                                        (i < count ? &files[i] : table->global[i - count])->snapshot_id);
     qsort(times, all, sizeof *times, by_time);
     while (unmet < met) {
         size_t middle = (unmet + met) / 2;

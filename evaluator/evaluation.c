@@ -95,7 +95,7 @@ static bool add_up_appends(const struct table *table, int64_t since_id, struct a
 
         appended->files = MIN(appended->files + MIN(files, MAX_IN_SUMMARY), MAX_IN_SUMMARY);
         appended->bytes = MIN(appended->bytes + MIN(bytes, MAX_IN_SUMMARY), MAX_IN_SUMMARY);
-        appended->first_ms = MIN(appended->first_ms, commit_time_ms(table, id));
+        appended->first_ms = MIN(appended->first_ms, table_commit_time_ms(table, id));
         id = snapshot->parent_id;
     }
     return true;

@@ -133,7 +133,7 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
     struct live_file *live = ARENA_NEW(scratch, struct live_file);
 
     live->file = planned_file_of(entry, arena_strdup(scratch, file->path), candidate->key);
-    live->committed_ms = commit_time_ms(table, entry->snapshot_id);
+    live->committed_ms = table_commit_time_ms(table, entry->snapshot_id);
     live->untouchable = marker && strstr(file->path, marker);
     live->left_alone = !is_readable || left_alone_has(planner->configured->left_alone, file->path, 0);
     if (!is_readable)

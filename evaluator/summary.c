@@ -51,13 +51,6 @@ void sums_add(struct sums *total, const struct sums *part)
         total->records = INT64_MAX;
 }
 
-int64_t commit_time_ms(const struct table *table, int64_t snapshot_id)
-{
-    const struct snapshot *snapshot = table_snapshot(table, snapshot_id);
-
-    return snapshot ? MAX(snapshot->timestamp_ms, 0) : 0;
-}
-
 bool commit_is_writers(const struct table *table, int64_t snapshot_id)
 {
     const struct snapshot *snapshot = table_snapshot(table, snapshot_id);
@@ -171,8 +164,8 @@ static enum status add_entry(void *context, const struct manifest_entry *entry, 
     }
     sums_add(&part->sums, &sums);
     if (entry->snapshot_id != part->last_writer_id &&
-        commit_time_ms(draft->table, entry->snapshot_id) >
-            commit_time_ms(draft->table, part->last_writer_id) &&
+        table_commit_time_ms(draft->table, entry->snapshot_id) >
+            table_commit_time_ms(draft->table, part->last_writer_id) &&
         commit_is_writers(draft->table, entry->snapshot_id))
         part->last_writer_id = entry->snapshot_id;
     return STATUS_OK;

@@ -73,9 +73,6 @@ void summary_cache_prune(const struct table *table);
 
 void summary_cache_clear(void);
 
-/* When a snapshot was committed. One that has expired counts as long ago, or no trigger could wait it out. */
-int64_t commit_time_ms(const struct table *table, int64_t snapshot_id);
-
 /* Whether the snapshot changed rows. Only such commits break a quiet period. */
 bool commit_is_writers(const struct table *table, int64_t snapshot_id);
 

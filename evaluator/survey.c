@@ -32,7 +32,7 @@ static void add_part(struct arena *arena, const struct configured_table *configu
          file < part->undersized + part->sums.undersized_files; file++) {
         if (file->snapshot_id != snapshot_id) {
             snapshot_id = file->snapshot_id;
-            committed_ms = commit_time_ms(configured->table, snapshot_id);
+            committed_ms = table_commit_time_ms(configured->table, snapshot_id);
         }
         *ARENA_PUSH(arena, undersized->files, undersized->count) =
             (struct small_file){file->size_bytes, committed_ms, 0};
@@ -41,7 +41,7 @@ static void add_part(struct arena *arena, const struct configured_table *configu
         *ARENA_PUSH(arena, partition->details, partition->detail_count) = part->details[i];
     if (minds_last_commit(&configured->settings))
         undersized->last_commit_ms =
-            MAX(undersized->last_commit_ms, commit_time_ms(configured->table, part->last_writer_id));
+            MAX(undersized->last_commit_ms, table_commit_time_ms(configured->table, part->last_writer_id));
 }
 
 static void add_summary(struct arena *arena, const struct configured_table *configured,

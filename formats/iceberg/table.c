@@ -338,6 +338,13 @@ int64_t table_next_row_id(const struct table *table)
     return json_get_int64(table->json, "next-row-id", -1);
 }
 
+int64_t table_commit_time_ms(const struct table *table, int64_t snapshot_id)
+{
+    const struct snapshot *snapshot = table_snapshot(table, snapshot_id);
+
+    return snapshot ? MAX(snapshot->timestamp_ms, 0) : 0;
+}
+
 int64_t table_current_id(const struct table *table)
 {
     return table->current ? table->current->id : NO_SNAPSHOT;

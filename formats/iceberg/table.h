@@ -86,6 +86,10 @@ const struct partition_spec *table_spec(const struct table *table, int id);
 const struct partition_spec *table_default_spec(const struct table *table); /* NULL in damaged metadata */
 const struct snapshot *table_snapshot(const struct table *table, int64_t id);
 int64_t table_current_id(const struct table *table);
+
+/* When a snapshot was committed. One that has expired gives 0, so that its files count as old. */
+int64_t table_commit_time_ms(const struct table *table, int64_t snapshot_id);
+
 int64_t table_next_row_id(const struct table *table); /* -1 where there is none */
 
 /* Nessie shows one snapshot of one of its own branches. Its other branches, tags and commits may use any file
