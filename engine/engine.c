@@ -221,7 +221,7 @@ enum status engine_rewrite(struct engine *engine, struct arena *arena, const str
                            struct rewrite_result *result, struct error *err)
 {
     *result = (struct rewrite_result){0};
-    if (task->group->kind == GROUP_SWEEP)
+    if (task->group->kind == GROUP_DROP_DELETES)
         return STATUS_OK;
 
     struct arena scratch = {0};

@@ -35,7 +35,7 @@ static void add_deletes(struct arena *arena, const struct group *group, const st
     file.reason = arena_printf(arena, "%s; so are the data files that it deletes from", file.reason);
     for (const struct planned_file *data = group->files; data < group->files + group->count; data++) {
         if (delete_applies(deletes, data, storage_canonical(arena, data->path)))
-            strings_add(arena, &file.held, data->path);
+            strings_add(arena, &file.data_files, data->path);
     }
     *ARENA_PUSH(arena, found->items, found->count) = file;
 }

@@ -41,7 +41,7 @@ bool evaluation_is_current(const struct evaluation *evaluation, const struct con
            !has_expired_any(evaluation, configured->table) && now_ms < evaluation->due_ms;
 }
 
-bool evaluation_has_manifest_pile(const struct evaluation *evaluation, const struct settings *settings)
+bool evaluation_needs_manifest_rewrite(const struct evaluation *evaluation, const struct settings *settings)
 {
     return settings->enabled && settings->manifest_trigger_count > 0 &&
            evaluation->small_manifests >= MAX(settings->manifest_trigger_count, 2);
@@ -151,7 +151,8 @@ static bool pass_gate(struct arena *arena, const struct configured_table *config
                          (long long)settings->trigger_file_count);
     return totals_agree(table->current, next) && next->fullest_tier < settings->trigger_file_count &&
            next->max_undersized_bytes < settings->target_bytes && now_ms < next->due_ms &&
-           evaluation_has_manifest_pile(next, settings) == evaluation_has_manifest_pile(previous, settings);
+           evaluation_needs_manifest_rewrite(next, settings) ==
+               evaluation_needs_manifest_rewrite(previous, settings);
 }
 
 /* Of two partitions that are not pending, the one that says more about the table. */

@@ -48,7 +48,7 @@ bool evaluation_is_current(const struct evaluation *evaluation, const struct con
                            int64_t now_ms);
 
 /* Whether there are enough small manifests for an automatic rewrite. */
-bool evaluation_has_manifest_pile(const struct evaluation *evaluation, const struct settings *settings);
+bool evaluation_needs_manifest_rewrite(const struct evaluation *evaluation, const struct settings *settings);
 
 /* From 0 to 100: the share of files that a perfect compaction would leave, damped for tables of few files. 0
  * where the metadata cannot be read. */

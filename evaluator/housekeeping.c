@@ -80,7 +80,7 @@ void housekeeping_assess(const struct configured_table *configured, const struct
     if (settings->enabled && settings->manifest_trigger_count > 0 && is_understood &&
         !housekeeping_block(configured, HOUSEKEEPING_MANIFESTS).reason)
         turn_on(&timings[HOUSEKEEPING_MANIFESTS], settings->min_plan_interval_ms,
-                evaluation_has_manifest_pile(evaluation, settings) ? now_ms : NEVER);
+                evaluation_needs_manifest_rewrite(evaluation, settings) ? now_ms : NEVER);
     if (retention_check_gc(configured->table, &err) != STATUS_OK)
         return;
     if (settings->expiry_enabled && !housekeeping_block(configured, HOUSEKEEPING_EXPIRY).reason)

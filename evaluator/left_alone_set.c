@@ -123,12 +123,12 @@ void left_draft_join(struct draft *draft, const struct bad_file *bad)
                                                         .key = key,
                                                         .stamp = bad->stamp,
                                                         .entry_count = 1});
-    uint64_t *held = ARENA_ARRAY(&draft->arena, uint64_t, file->held_count + bad->held.count);
+    uint64_t *held = ARENA_ARRAY(&draft->arena, uint64_t, file->held_count + bad->data_files.count);
 
     for (size_t i = 0; i < file->held_count; i++)
         held[i] = file->held_keys[i];
-    for (size_t i = 0; i < bad->held.count; i++)
-        held[file->held_count++] = file_key(bad->held.items[i], 0);
+    for (size_t i = 0; i < bad->data_files.count; i++)
+        held[file->held_count++] = file_key(bad->data_files.items[i], 0);
     file->held_keys = held;
     file->entry_count = MAX(file->entry_count, bad->entry_count);
 }

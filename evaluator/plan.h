@@ -23,7 +23,8 @@ struct plan_request {
 enum group_kind {
     GROUP_REWRITE,       /* the files, in the order of their commits, with the deletes applied */
     GROUP_MERGE_DELETES, /* the position deletes that are for the files into one */
-    GROUP_SWEEP, /* nothing is written; the commit drops the partition's delete files that apply to nothing */
+    GROUP_DROP_DELETES,  /* nothing is written; the commit drops the partition's delete files that apply to
+                            nothing */
 };
 
 /* Work on one partition that is done, and committed, whole or not at all. */

@@ -50,7 +50,7 @@ static void hold(struct planner *planner, struct live_file *live)
         return;
     struct bad_file *bad = find_or_add(planner, FAULT_FORMAT, deletes.items[0]->file.path, NULL);
 
-    strings_add(planner->arena, &bad->held, arena_strdup(planner->arena, live->file.path));
+    strings_add(planner->arena, &bad->data_files, arena_strdup(planner->arena, live->file.path));
     live->left_alone = true;
 }
 

@@ -165,7 +165,7 @@ void candidate_add_groups(struct planner *planner, struct candidate *candidate, 
         (planner->configured->table->format_version < FIRST_VERSION_WITH_LINEAGE ? add_merges : add_vectors)(
             planner, candidate, partition, plan);
     if (candidate->sweep && plan->group_count == before)
-        add_group(planner, GROUP_SWEEP, partition, NULL, 0, plan);
+        add_group(planner, GROUP_DROP_DELETES, partition, NULL, 0, plan);
 }
 
 size_t plan_batch_end(const struct plan *plan, size_t first, int64_t target_bytes)

@@ -156,7 +156,7 @@ struct writer_wait writer_wait_assess(struct arena *arena, const struct configur
 
     if (compaction_due)
         wait = judge(arena, configured, WORK_COMPACTION, memory, now_ms, &in_the_way);
-    else if (evaluation_has_manifest_pile(current, &configured->settings))
+    else if (evaluation_needs_manifest_rewrite(current, &configured->settings))
         wait = judge(arena, configured, WORK_MANIFESTS, memory, now_ms, &in_the_way);
     /* The count goes on through a quiet spell, since that may prove too short for a job. */
     if (!in_the_way && !compaction_due)

@@ -36,7 +36,7 @@ enum automatic_work {
     WORK_COMPACTION,
 };
 
-static inline bool writer_wait_holds_manifests(enum writer_wait_kind kind)
+static inline bool writer_wait_delays_manifests(enum writer_wait_kind kind)
 {
     return kind == WAIT_BRANCH || kind == WAIT_STAGED || kind == WAIT_SUSPENDED;
 }

@@ -93,7 +93,7 @@ static enum status evaluate_table(struct refresh *refresh, const struct table *t
     record->evaluation = result;
     housekeeping_assess(&configured, &result, now_ms, record->housekeeping);
     /* The refresh that ends the wait makes the manifest rewrite due again. */
-    if (writer_wait_holds_manifests(record->writer_wait.kind))
+    if (writer_wait_delays_manifests(record->writer_wait.kind))
         record->housekeeping[HOUSEKEEPING_MANIFESTS].due_ms = NEVER;
     if (table->location)
         return follow_imports(refresh, table, outside_folders, err);

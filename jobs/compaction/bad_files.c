@@ -109,8 +109,8 @@ static struct group *rest_of(struct arena *arena, const struct group *group, con
     *rest = (struct group){.kind = group->kind, .partition = group->partition};
     for (const struct bad_file *file = files->items; file < files->items + files->count; file++) {
         map_put(arena, left_out, bytes_of_text(file->path), file);
-        for (size_t i = 0; i < file->held.count; i++)
-            map_put(arena, left_out, bytes_of_text(file->held.items[i]), file);
+        for (size_t i = 0; i < file->data_files.count; i++)
+            map_put(arena, left_out, bytes_of_text(file->data_files.items[i]), file);
     }
     for (const struct planned_file *file = group->files; file < group->files + group->count; file++) {
         if (map_find(left_out, bytes_of_text(file->path)))

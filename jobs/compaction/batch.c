@@ -76,7 +76,7 @@ static enum status rewrite_groups(struct step *step, struct engine *engine,
 /* What the engine will fetch for the group, in its order. Deletion vectors are read, not fetched. */
 static void expect_inputs(struct transfer_queue *transfers, const struct group *group)
 {
-    for (size_t i = 0; group->kind != GROUP_SWEEP && i < group->deletes.count; i++) {
+    for (size_t i = 0; group->kind != GROUP_DROP_DELETES && i < group->deletes.count; i++) {
         const struct delete_file *deletes = group->deletes.items[i];
 
         if (!deletes->offset.present)

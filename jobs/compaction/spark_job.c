@@ -197,7 +197,7 @@ static enum status sweep_deletes(struct step *step, const struct table *head, st
             continue;
         struct group *group = ARENA_NEW(&step->arena, struct group);
 
-        *group = (struct group){.kind = GROUP_SWEEP, .partition = survey.partitions[i]->key};
+        *group = (struct group){.kind = GROUP_DROP_DELETES, .partition = survey.partitions[i]->key};
         ARENA_PUSH(&step->arena, sweeps, count)->group = group;
     }
     return count > 0 ? rewrite_commit(step, configured.table, sweeps, count, err) : STATUS_OK;
