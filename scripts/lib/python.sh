@@ -6,7 +6,7 @@
 readonly SHARED_REQUIREMENTS=(bench demo lint setuptools spark test)
 
 # Prefers the distribution's Python if it is new enough. It is built with profile-guided optimisation, which pyenv's
-# is not, and so runs the tests about a quarter faster.
+# is not, and so runs the tests faster.
 base_python() {
     if /usr/bin/python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
         echo /usr/bin/python3

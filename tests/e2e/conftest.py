@@ -1,6 +1,7 @@
 """Fixtures. SINTER_BIN names the program under test; the default is the build with ASan and UBSan."""
 
 import gc
+import itertools
 import os
 import shutil
 import time
@@ -25,11 +26,11 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_SHARED_CREDENTIALS_FILE=
 os.environ.update(TZ="UTC")
 time.tzset()
 
-# PyIceberg makes so many small objects that Python's default, a collection after every 700, takes a fifth of the time.
+# PyIceberg makes so many small objects that Python's default, a collection after every 700, is costly.
 gc.set_threshold(20_000)
 
-# Each xdist worker that gets a test marked `spark` starts and warms up JVMs of its own, so only this many get any.
-JVM_WORKERS = 2
+# Each xdist worker that gets a test with Spark starts and warms up a JVM of its own, so only this many get any.
+SPARK_WORKERS = 2
 HAS_FAILED = pytest.StashKey[bool]()
 
 
@@ -50,10 +51,13 @@ def mark_by_fixtures(items):
 
 def group_by_shared_servers(items):
     """xdist gives all the tests of a group to one worker, and starts with the largest groups."""
-    for index, item in enumerate(item for item in items if item.get_closest_marker("spark")):
-        item.add_marker(pytest.mark.xdist_group(f"jvm-{index % JVM_WORKERS}"))
+    spark_groups = itertools.cycle(f"spark-{number}" for number in range(SPARK_WORKERS))
     for item in items:
-        if item.get_closest_marker("browser"):
+        if "rest_server" in item.fixturenames and not {"spark_jvm", "engine"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("rest"))
+        elif item.get_closest_marker("spark"):
+            item.add_marker(pytest.mark.xdist_group(next(spark_groups)))
+        elif item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.xdist_group("browser"))
 
 
