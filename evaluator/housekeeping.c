@@ -52,7 +52,7 @@ static int64_t expiry_due_ms(const struct configured_table *configured, int64_t 
     struct retention retention;
     struct arena arena = {0};
     struct error err;
-    enum status status = retention_judge(&arena, configured->table, &policy, now_ms, &retention, &err);
+    enum status status = retention_compute(&arena, configured->table, &policy, now_ms, &retention, &err);
 
     arena_release(&arena);
     return status == STATUS_OK ? retention.next_ms : now_ms;

@@ -130,7 +130,7 @@ static enum status read_unexamined(struct arena *scratch, const struct imports *
 {
     const bool *examined = find_examined(scratch, imports, table);
     bool *wanted = ARENA_ARRAY(scratch, bool, table->snapshot_count);
-    struct reach *known = reach_in(scratch, NULL), *added = reach_beside(scratch, known);
+    struct reach *known = reach_in(scratch, NULL), *added = reach_excluding(scratch, known);
 
     for (size_t i = 0; i < table->snapshot_count; i++)
         wanted[i] = !examined[i];

@@ -68,7 +68,7 @@ static enum status read_entry(void *context, const struct manifest_entry *entry,
             delete_file_of(arena, reading->table, entry);
     } else if (!map_find(reading->edit->removed_paths, bytes_of_text(entry->file.path))) {
         content->min_sequence_number = MIN(content->min_sequence_number, entry->sequence_number);
-        if (map_find(reading->edit->change->swept, entry->file.partition))
+        if (map_find(reading->edit->change->pruned_partitions, entry->file.partition))
             *ARENA_PUSH(arena, content->files, content->file_count) =
                 (struct kept_file){arena_copy(arena, entry->file.partition),
                                    storage_canonical(arena, arena_strdup(arena, entry->file.path)),
@@ -270,7 +270,7 @@ enum status delete_edit_check(struct delete_edit *edit, struct manifest_reader *
         if (has_live_deletes(&list->items[i]))
             manifest_expect(reader, &list->items[i]);
     }
-    for (size_t i = 0; (change->removed_count > 0 || change->swept) && i < list->count; i++) {
+    for (size_t i = 0; (change->removed_count > 0 || change->pruned_partitions) && i < list->count; i++) {
         const struct content *content = NULL;
 
         if (has_live_deletes(&list->items[i]))
@@ -341,7 +341,8 @@ static enum status judge(struct sweep *sweep, const struct delete_file *deletes,
         deletes->global || (deletes->target && !map_find(sweep->removed, bytes_of_text(deletes->target)));
 
     *drop = map_find(sweep->merged, bytes_of_text(deletes->identity)) != NULL;
-    if (*drop || (!deletes->global && !map_find(sweep->edit->change->swept, deletes->file.partition)))
+    if (*drop ||
+        (!deletes->global && !map_find(sweep->edit->change->pruned_partitions, deletes->file.partition)))
         return STATUS_OK;
     if (!sweep->remainder.arena)
         TRY(find_remainder(sweep->edit, sweep->reader, sweep->list, false, &sweep->remainder, err));
@@ -419,7 +420,7 @@ enum status delete_edit_write(struct delete_edit *edit, struct manifest_reader *
 
     edit->dropped = (struct delete_set){0};
     edit->replaced = map_in(edit->files->arena);
-    if (edit->change->swept)
+    if (edit->change->pruned_partitions)
         TRY(choose_dropped(edit, reader, list, &hash, err));
     if (edit->dropped.count > 0 && hash == edit->carried_for)
         return STATUS_OK;

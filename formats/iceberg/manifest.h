@@ -135,7 +135,7 @@ struct manifest_reader {
     struct arena *arena;
     const struct table *table;
     struct map *schemas;
-    struct read_ahead *ahead;
+    struct prefetch *prefetch;
 };
 
 struct manifest_reader manifest_reader_in(struct arena *arena, const struct table *table);

@@ -3,13 +3,13 @@
 
 #include "base/parallel.h"
 #include "base/spool.h"
-#include "formats/iceberg/manifest_team.h"
+#include "formats/iceberg/manifest_parallel.h"
 
 #include <stdlib.h>
 
 enum {
     MAX_ENTRIES = 2000000, /* in one merge, which bounds the index */
-    MIN_LANE_BYTES = 4 * MIB,
+    MIN_SHARD_BYTES = 4 * MIB,
 };
 
 static size_t group_of(const struct table *table, const struct manifest *manifest)
@@ -65,7 +65,7 @@ struct indexed {
 };
 
 /* A stretch of the sorted entries, which one thread writes. */
-struct lane {
+struct shard {
     struct arena arena;
     size_t first, end;
     struct manifest_list written;
@@ -86,7 +86,7 @@ struct merge {
     struct buffer *index; /* of struct indexed */
     struct indexed *entries;
     size_t count;
-    struct lane *lanes;
+    struct shard *shards;
 };
 
 struct reading {
@@ -189,19 +189,19 @@ static void sort_entries(struct merge *merge)
     qsort(merge->entries, merge->count, sizeof *merge->entries, by_place);
 }
 
-static enum status write_lane(void *context, size_t number, struct error *err)
+static enum status write_shard(void *context, size_t number, struct error *err)
 {
     const struct merge *merge = context;
-    struct lane *lane = &merge->lanes[number];
-    struct snapshot_files *files = ARENA_NEW(&lane->arena, struct snapshot_files);
-    struct buffer *record = buffer_in(&lane->arena);
+    struct shard *shard = &merge->shards[number];
+    struct snapshot_files *files = ARENA_NEW(&shard->arena, struct snapshot_files);
+    struct buffer *record = buffer_in(&shard->arena);
     struct manifest_writer *writer;
 
-    *files = (struct snapshot_files){&lane->arena, merge->files->recorder,
-                                     arena_printf(&lane->arena, "%s-%zu", merge->files->name, number),
+    *files = (struct snapshot_files){&shard->arena, merge->files->recorder,
+                                     arena_printf(&shard->arena, "%s-%zu", merge->files->name, number),
                                      merge->files->snapshot_id, 0};
-    writer = manifest_writer_open(&lane->arena, merge->table, files, &lane->written);
-    for (size_t i = lane->first; i < lane->end; i++) {
+    writer = manifest_writer_open(&shard->arena, merge->table, files, &shard->written);
+    for (size_t i = shard->first; i < shard->end; i++) {
         const struct indexed *entry = &merge->entries[i];
 
         if (i % 1024 == 0)
@@ -222,18 +222,18 @@ static void release_arena(void *arena)
     arena_release(arena);
 }
 
-/* Each lane ends with a manifest below the target size, so there are only as many as save time. */
-static size_t lay_lanes(struct merge *merge, struct arena *arena)
+/* Each shard ends with a manifest below the target size, so there are only as many as save time. */
+static size_t plan_shards(struct merge *merge, struct arena *arena)
 {
     size_t count =
-        (size_t)CLAMP(spool_size(merge->spool) / MIN_LANE_BYTES, 1,
-                      (int64_t)MIN(manifest_team_size(merge->table), merge->inputs->count / 4 + 1));
+        (size_t)CLAMP(spool_size(merge->spool) / MIN_SHARD_BYTES, 1,
+                      (int64_t)MIN(manifest_thread_count(merge->table), merge->inputs->count / 4 + 1));
 
-    merge->lanes = ARENA_ARRAY(arena, struct lane, count);
+    merge->shards = ARENA_ARRAY(arena, struct shard, count);
     for (size_t i = 0; i < count; i++) {
-        merge->lanes[i].first = merge->count * i / count;
-        merge->lanes[i].end = merge->count * (i + 1) / count;
-        arena_defer(arena, release_arena, &merge->lanes[i].arena);
+        merge->shards[i].first = merge->count * i / count;
+        merge->shards[i].end = merge->count * (i + 1) / count;
+        arena_defer(arena, release_arena, &merge->shards[i].arena);
     }
     return count;
 }
@@ -243,16 +243,16 @@ static enum status run(struct merge *merge, struct arena *arena, struct manifest
 {
     int64_t written = 0;
 
-    TRY(manifest_team_run(merge->table, merge->options->cancel, merge->inputs->count, read_input, merge,
-                          err));
+    TRY(manifest_run_parallel(merge->table, merge->options->cancel, merge->inputs->count, read_input, merge,
+                              err));
     sort_entries(merge);
-    size_t lane_count = lay_lanes(merge, arena);
+    size_t shard_count = plan_shards(merge, arena);
 
-    TRY(parallel_run(lane_count, lane_count, write_lane, merge, NULL, err));
-    for (const struct lane *lane = merge->lanes; lane < merge->lanes + lane_count; lane++) {
-        for (size_t i = 0; i < lane->written.count; i++) {
-            *ARENA_PUSH(arena, outputs->items, outputs->count) = lane->written.items[i];
-            written += lane->written.items[i].file_counts[ENTRY_EXISTING];
+    TRY(parallel_run(shard_count, shard_count, write_shard, merge, NULL, err));
+    for (const struct shard *shard = merge->shards; shard < merge->shards + shard_count; shard++) {
+        for (size_t i = 0; i < shard->written.count; i++) {
+            *ARENA_PUSH(arena, outputs->items, outputs->count) = shard->written.items[i];
+            written += shard->written.items[i].file_counts[ENTRY_EXISTING];
         }
     }
     if (written != (int64_t)merge->count)

@@ -23,7 +23,7 @@ static enum status list_reached(struct arena *arena, const struct table *table, 
                                 void *context, struct error *err)
 {
     bool owns_data = strcasecmp(table_property(table, "gc.enabled", "true"), "true") == 0;
-    struct reach *reach = reach_beside(arena, reach_in(arena, NULL));
+    struct reach *reach = reach_excluding(arena, reach_in(arena, NULL));
     struct reach_mark start = {0};
 
     TRY(reach_add(reach, table, NULL, err));

@@ -1,7 +1,7 @@
 #include "formats/iceberg/reach.h"
 
 #include "base/log.h"
-#include "formats/iceberg/manifest_team.h"
+#include "formats/iceberg/manifest_parallel.h"
 
 #include <stdatomic.h>
 
@@ -31,7 +31,7 @@ struct reach *reach_in(struct arena *arena, struct cancel *cancel)
     return reach;
 }
 
-struct reach *reach_beside(struct arena *arena, const struct reach *kept)
+struct reach *reach_excluding(struct arena *arena, const struct reach *kept)
 {
     struct reach *reach = reach_in(arena, kept->cancel);
 
@@ -126,7 +126,7 @@ enum status reach_add(struct reach *reach, const struct table *table, const bool
         if ((!chosen || chosen[i]) && !(uri && has(reach, uri)))
             adding.snapshots[count++] = &table->snapshots[i];
     }
-    enum status status = manifest_team_run(table, reach->cancel, count, read_list, &adding, err);
+    enum status status = manifest_run_parallel(table, reach->cancel, count, read_list, &adding, err);
     arena_release(&arena);
     return status;
 }
@@ -197,8 +197,8 @@ enum status reach_visit(struct reach *reach, const struct table *table, struct r
     if (to.manifests > from.manifests) {
         struct visiting visiting = {reach, reach->manifests + from.manifests, visit, context};
 
-        TRY(manifest_team_run(table, reach->cancel, to.manifests - from.manifests, read_entries, &visiting,
-                              err));
+        TRY(manifest_run_parallel(table, reach->cancel, to.manifests - from.manifests, read_entries,
+                                  &visiting, err));
     }
     return reach_visit_manifests(reach, from, to, visit, context, err);
 }

@@ -12,7 +12,7 @@ struct reach *reach_in(struct arena *arena, struct cancel *cancel) NEVER_NULL;
 
 /* For snapshots that are being removed. It leaves out the manifests that `kept` has, and counts damaged and
  * missing files instead of failing on them. */
-struct reach *reach_beside(struct arena *arena, const struct reach *kept) NEVER_NULL;
+struct reach *reach_excluding(struct arena *arena, const struct reach *kept) NEVER_NULL;
 size_t reach_unreadable(const struct reach *reach);
 
 /* Reads the manifest lists of the table's snapshots that are new to it. `chosen` has a flag for each

@@ -138,9 +138,9 @@ static void find_next(const struct table *table, struct retention *result)
     result->next_ms = first_ms == NEVER ? NEVER : MAX(first_ms, 0) + 1;
 }
 
-enum status retention_judge(struct arena *arena, const struct table *table,
-                            const struct retention_policy *policy, int64_t now_ms, struct retention *out,
-                            struct error *err)
+enum status retention_compute(struct arena *arena, const struct table *table,
+                              const struct retention_policy *policy, int64_t now_ms, struct retention *out,
+                              struct error *err)
 {
     const struct json *refs = json_get(table->json, "refs");
     size_t count = table->snapshot_count;

@@ -26,9 +26,9 @@ struct retention {
 };
 
 /* A malformed ref is STATUS_CORRUPT, and a bad `history.expire.max-ref-age-ms` STATUS_INVALID. */
-enum status retention_judge(struct arena *arena, const struct table *table,
-                            const struct retention_policy *policy, int64_t now_ms, struct retention *out,
-                            struct error *err) MUST_CHECK;
+enum status retention_compute(struct arena *arena, const struct table *table,
+                              const struct retention_policy *policy, int64_t now_ms, struct retention *out,
+                              struct error *err) MUST_CHECK;
 
 /* STATUS_UNSUPPORTED unless `gc.enabled` lets the table's files be deleted. */
 enum status retention_check_gc(const struct table *table, struct error *err) MUST_CHECK;

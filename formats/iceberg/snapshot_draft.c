@@ -374,7 +374,7 @@ enum status draft_commit(struct snapshot_draft *draft, struct arena *arena, cons
 
     TRY(prepare(&pass, err));
     *commit = NULL;
-    if (draft->change->swept && draft->change->removed_count + draft->deletes.dropped.count == 0)
+    if (draft->change->pruned_partitions && draft->change->removed_count + draft->deletes.dropped.count == 0)
         return STATUS_OK;
     TRY(assemble(&pass, &list, uris, err));
     return snapshot_commit(

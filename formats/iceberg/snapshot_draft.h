@@ -49,7 +49,7 @@ struct file_change {
     const struct schema *added_schema;
     /* Unless NULL, the keys of partitions that `may_hold` covers. Their delete files, and the global ones,
      * are dropped where they apply to nothing in the new snapshot. */
-    const struct map *swept;
+    const struct map *pruned_partitions;
 };
 
 struct snapshot_draft;

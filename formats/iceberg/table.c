@@ -364,19 +364,19 @@ int64_t table_ref_id(const struct table *table, const char *name)
 
 const struct snapshot **table_branch_heads(struct arena *arena, const struct table *table, size_t *count)
 {
-    const struct snapshot **metadata_cache = NULL;
+    const struct snapshot **tips = NULL;
 
     *count = 0;
     if (table->current)
-        *ARENA_PUSH(arena, metadata_cache, *count) = table->current;
+        *ARENA_PUSH(arena, tips, *count) = table->current;
     for (struct json_member ref = {0}; json_next(json_get(table->json, "refs"), &ref);) {
         const struct snapshot *head = table_snapshot(table, table_ref_id(table, ref.key));
         const char *type = json_get_text(ref.value, "type");
 
         if (head && head != table->current && type && strcasecmp(type, "branch") == 0)
-            *ARENA_PUSH(arena, metadata_cache, *count) = head;
+            *ARENA_PUSH(arena, tips, *count) = head;
     }
-    return metadata_cache;
+    return tips;
 }
 
 enum ancestry table_ancestry(const struct table *table, int64_t snapshot_id)

@@ -38,7 +38,7 @@ static struct branch *survey(struct arena *arena, const struct table *table, siz
     *count = 0;
     if (table->format_version < FIRST_VERSION_WITH_LINEAGE)
         return NULL;
-    const struct snapshot **metadata_cache = table_branch_heads(arena, table, count);
+    const struct snapshot **tips = table_branch_heads(arena, table, count);
     struct branch *branches = ARENA_ARRAY(arena, struct branch, *count);
     bool has_key =
         asks_for_upserts(table) || json_length(json_get(table->schema->json, "identifier-field-ids")) > 0;
@@ -46,9 +46,9 @@ static struct branch *survey(struct arena *arena, const struct table *table, siz
     for (size_t i = 0; i < *count; i++) {
         struct branch *branch = &branches[i];
 
-        *branch = (struct branch){.head = metadata_cache[i], .upserted_ms = INT64_MIN};
+        *branch = (struct branch){.head = tips[i], .upserted_ms = INT64_MIN};
         /* The count ends a chain that damaged metadata has made circular. */
-        for (const struct snapshot *at = metadata_cache[i]; at && branch->length < table->snapshot_count;
+        for (const struct snapshot *at = tips[i]; at && branch->length < table->snapshot_count;
              at = table_snapshot(table, at->parent_id)) {
             branch->oldest = at;
             branch->length++;
@@ -71,7 +71,7 @@ static bool is_validated(const struct branch *branch, int64_t since_ms)
     return branch->upserted_ms > since_ms && !names_parent(branch->oldest);
 }
 
-size_t upsert_history_spare(const struct table *table, int64_t since_ms, bool *removed)
+size_t upsert_history_keep(const struct table *table, int64_t since_ms, bool *removed)
 {
     struct arena arena = {0};
     size_t count, spared = 0;

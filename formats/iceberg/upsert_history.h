@@ -15,7 +15,7 @@
 
 /* Clears the flags of the snapshots that a running writer validates against, and returns how many were set.
  */
-size_t upsert_history_spare(const struct table *table, int64_t since_ms, bool *removed);
+size_t upsert_history_keep(const struct table *table, int64_t since_ms, bool *removed);
 
 /* Adds the updates that unlink, on each branch that may get upserts, the oldest snapshot that the flagged
  * ones leave. They are only for commit_apply(). */

@@ -92,7 +92,7 @@ static enum status select_expiring(struct step *step, struct arena *arena,
     /* Whoever asks for a job has chosen its moment. */
     if (job->row.request)
         policy.grace_ms = 0;
-    TRY(retention_judge(arena, table, &policy, now_ms, &retention, err));
+    TRY(retention_compute(arena, table, &policy, now_ms, &retention, err));
     *selection = (struct selection){.expiring = ARENA_ARRAY(arena, bool, table->snapshot_count)};
     for (size_t i = 0; i < table->snapshot_count; i++)
         selection->expiring[i] =
@@ -101,7 +101,7 @@ static enum status select_expiring(struct step *step, struct arena *arena,
     keep_for_unflushed_rows(job, arena, table, selection->expiring);
     if (!catalog_applies_commits_here(step->catalog->client))
         selection->kept_for_upserts =
-            upsert_history_spare(table, running_since_ms(configured), selection->expiring);
+            upsert_history_keep(table, running_since_ms(configured), selection->expiring);
     for (size_t i = 0; i < table->snapshot_count; i++)
         selection->snapshot_count += selection->expiring[i];
     for (size_t i = 0; i < retention.ref_count; i++) {

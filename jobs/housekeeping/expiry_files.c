@@ -36,7 +36,7 @@ static enum status add_unreached(void *context, const struct listed_file *file, 
 enum status expiry_files_list(struct job *job, struct arena *arena, const struct expiry_files *files,
                               const struct table *table, const bool *expiring, struct error *err)
 {
-    struct reach *gone = reach_beside(arena, files->kept);
+    struct reach *gone = reach_excluding(arena, files->kept);
     struct deletion_candidates *candidates = deletion_candidates_new(job, arena, FROM_METADATA);
     bool *remaining = ARENA_ARRAY(arena, bool, table->snapshot_count);
     struct filtering filtering = {.kept = files->kept,

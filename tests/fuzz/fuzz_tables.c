@@ -162,7 +162,7 @@ static void maintain(const struct table *table)
     if (table->format_version <= NEWEST_PARSED_VERSION) {
         settings_describe(&layers, table->properties, json_new_object(&fuzz_arena));
         ACCEPTS(marks_read(table, &(struct marks){0}, &fuzz_error));
-        ACCEPTS(retention_judge(&fuzz_arena, table, &policy, NOW_MS, &(struct retention){0}, &fuzz_error));
+        ACCEPTS(retention_compute(&fuzz_arena, table, &policy, NOW_MS, &(struct retention){0}, &fuzz_error));
         retries = commit_retry_policy(table);
         REQUIRE(retry_wait_ms(&retries, 70) >= 0);
     }

@@ -28,7 +28,7 @@ static const char *kept(const struct table *table, struct retention_policy polic
     struct buffer *ids = buffer_in(&test_arena);
     struct retention retention;
 
-    assert_ok(retention_judge(&test_arena, table, &policy, 1000, &retention, &test_error));
+    assert_ok(retention_compute(&test_arena, table, &policy, 1000, &retention, &test_error));
     for (size_t i = 0; i < table->snapshot_count; i++) {
         if (retention.until_ms[i] >= 1000)
             buffer_printf(ids, "%zu", i + 1);
@@ -67,11 +67,11 @@ TEST(ages_counts_and_refs_decide_what_is_kept)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(kept(history(cases[i].refs, "", ""), cases[i].policy), cases[i].kept);
     for (size_t i = 0; i < COUNT_OF(malformed); i++)
-        assert_fails(retention_judge(&test_arena, history(malformed[i], "", ""), &cases[0].policy, 0,
-                                     &retention, &test_error),
+        assert_fails(retention_compute(&test_arena, history(malformed[i], "", ""), &cases[0].policy, 0,
+                                       &retention, &test_error),
                      STATUS_CORRUPT, "ref t");
     assert_ok(
-        retention_judge(&test_arena, history("", "", ""), &cases[2].policy, 0, &retention, &test_error));
+        retention_compute(&test_arena, history("", "", ""), &cases[2].policy, 0, &retention, &test_error));
     assert_int_equal(retention.next_ms, 801);
 }
 

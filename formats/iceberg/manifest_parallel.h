@@ -8,8 +8,8 @@ typedef enum status manifest_step(void *context, struct manifest_reader *reader,
                                   struct error *err);
 
 /* Runs steps 0 to count - 1 on a few threads. After a failure no further step starts. */
-enum status manifest_team_run(const struct table *table, struct cancel *cancel, size_t count,
-                              manifest_step *step, void *context, struct error *err) MUST_CHECK;
+enum status manifest_run_parallel(const struct table *table, struct cancel *cancel, size_t count,
+                                  manifest_step *step, void *context, struct error *err) MUST_CHECK;
 
 /* How many threads that is at most. */
-size_t manifest_team_size(const struct table *table);
+size_t manifest_thread_count(const struct table *table);
