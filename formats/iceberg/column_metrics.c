@@ -5,28 +5,8 @@
 #include "formats/parquet/bounds.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <strings.h>
 
 #define PREFIX "write.metadata.metrics."
-
-enum status metrics_mode_parse(const char *text, struct metrics_mode *mode, struct error *err)
-{
-    char *end = NULL;
-    long length = strncasecmp(text, "truncate(", 9) == 0 ? strtol(text + 9, &end, 10) : 0;
-
-    if (strcasecmp(text, "none") == 0)
-        *mode = (struct metrics_mode){METRICS_NONE, 0};
-    else if (strcasecmp(text, "counts") == 0)
-        *mode = (struct metrics_mode){METRICS_COUNTS, 0};
-    else if (strcasecmp(text, "full") == 0)
-        *mode = (struct metrics_mode){METRICS_BOUNDS, SIZE_MAX};
-    else if (length > 0 && text_equal(end, ")"))
-        *mode = (struct metrics_mode){METRICS_BOUNDS, (size_t)length};
-    else
-        return error_set(err, STATUS_INVALID, "\"%s\" is not none, counts, truncate(N) or full", text);
-    return STATUS_OK;
-}
 
 /* A bad mode may have been meant to keep the column's values out of the manifests, so it gives no bounds. */
 static void read_mode(const struct table *table, const char *key, struct metrics_mode *mode)

@@ -3,20 +3,10 @@
 #pragma once
 
 #include "formats/iceberg/manifest.h"
-
-struct metrics_mode {
-    enum {
-        METRICS_NONE,
-        METRICS_COUNTS,
-        METRICS_BOUNDS
-    } kind;
-    size_t length; /* of a string's or binary's bounds; SIZE_MAX for `full` */
-};
+#include "formats/iceberg/metrics_mode.h"
 
 /* One mode for each of the current schema's fields, in the order of `all`. */
 struct metrics_mode *metrics_modes(struct arena *arena, const struct table *table);
-
-enum status metrics_mode_parse(const char *text, struct metrics_mode *mode, struct error *err) MUST_CHECK;
 
 /* Counts are UNSET and bounds are null where they are not known. Bounds leave NaN out. */
 struct column_facts {

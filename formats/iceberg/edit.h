@@ -30,8 +30,15 @@ static inline int64_t edit_format_version(const struct edit *edit)
     return json_get_int64(edit->metadata, "format-version", 1);
 }
 
-/* A member of the metadata, made if it is missing. */
+/* A list of the metadata, or an object within `parent`. Each is made if it is missing. */
 struct json *edit_array(struct edit *edit, const char *key);
+struct json *edit_object(struct json *parent, const char *key);
+
+/* The time of the last entry in "snapshot-log" or "metadata-log"; 0 for an empty log. */
+int64_t edit_last_logged_ms(const struct json *metadata, const char *key);
+
+/* updates.c: runs one update of any kind. An unknown action is STATUS_UNSUPPORTED. */
+edit_step edit_run_update;
 
 /* requirements.c: checks the list against the metadata, before any update. */
 enum status edit_check_requirements(struct edit *edit, const struct json *list, struct error *err) MUST_CHECK;

@@ -38,7 +38,9 @@ enum status manifest_entry_encode(const struct table *table, const struct manife
 enum status manifest_writer_add_encoded(struct manifest_writer *writer, const struct encoded_entry *entry,
                                         struct error *err) MUST_CHECK;
 
+/* By the table's properties. The codec is also that of its manifest lists. */
 int64_t manifest_target_bytes(const struct table *table);
+enum codec manifest_codec(const struct table *table);
 
 /* Writes the list of the snapshot that follows the table's current one. Every manifest must be complete. */
 enum status manifest_list_write(const struct table *table, struct snapshot_files *files,

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/iceberg/column_metrics.h"
+#include "formats/iceberg/metrics_mode.h"
 #include "formats/iceberg/name_mapping.h"
 
 #include <stdlib.h>

@@ -1,13 +1,13 @@
 #include "formats/iceberg/retry_policy.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
-#include "base/random.h"
 #include "formats/iceberg/properties.h"
 
 struct retry_policy commit_retry_policy(const struct table *table)
 {
-    /* More and quicker retries than Java's four: one costs a manifest list, and giving up costs the rewrite.
-     */
+    /* Java retries four times. Sinter retries more often and sooner, because a retry costs only a new
+     * manifest list, while giving up loses the whole rewrite. */
     return (struct retry_policy){
         .retries = property_number(table, "commit.retry.num-retries", 30),
         .min_wait_ms = property_number(table, "commit.retry.min-wait-ms", 2),
@@ -18,7 +18,8 @@ struct retry_policy commit_retry_policy(const struct table *table)
 
 int64_t retry_wait_ms(const struct retry_policy *policy, int64_t retry)
 {
-    int64_t ceiling = MIN(policy->min_wait_ms << MIN(retry, 30), policy->max_wait_ms);
+    /* Where the properties put the maximum below the minimum, the minimum wins. */
+    int64_t max_ms = MAX(policy->max_wait_ms, policy->min_wait_ms);
 
-    return policy->min_wait_ms + random_below(MAX(ceiling - policy->min_wait_ms, 0) + 1);
+    return backoff_wait_ms((struct backoff_policy){policy->min_wait_ms, max_ms, JITTER_FULL}, retry);
 }

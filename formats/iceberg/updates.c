@@ -1,35 +1,12 @@
-/* Applying a commit: the REST protocol's TableUpdate, with the effects that Java's TableMetadata.Builder
- * gives them. */
-#include "formats/iceberg/commit.h"
-
-#include "base/random.h"
-#include "base/text.h"
+/* The REST protocol's TableUpdate, with the effects that Java's TableMetadata.Builder gives each update.
+ * Those that change schemas, specs and sort orders are in evolution.c. */
 #include "formats/iceberg/edit.h"
-#include "formats/iceberg/properties.h"
+
+#include "base/text.h"
 #include "formats/iceberg/removals.h"
 
 #include <inttypes.h>
 #include <strings.h>
-
-struct json *edit_array(struct edit *edit, const char *key)
-{
-    struct json *array = json_get(edit->metadata, key);
-
-    return json_kind(array) == JSON_ARRAY ? array : json_put_array(edit->metadata, key);
-}
-
-static struct json *object_of(struct json *parent, const char *key)
-{
-    return json_kind(json_get(parent, key)) == JSON_OBJECT ? json_get(parent, key)
-                                                           : json_put_object(parent, key);
-}
-
-static int64_t last_logged_ms(const struct json *metadata, const char *key)
-{
-    const struct json *log = json_get(metadata, key);
-
-    return json_get_int64(json_at(log, json_length(log) - 1), "timestamp-ms", 0);
-}
 
 static const struct json *added_snapshot(const struct edit *edit, int64_t id)
 {
@@ -109,7 +86,7 @@ static void make_current(struct edit *edit, int64_t id)
 
     json_remove_if(log, was_never_current, edit);
     int64_t logged_ms = MAX(json_get_int64(added_snapshot(edit, id), "timestamp-ms", edit->now_ms),
-                            last_logged_ms(edit->metadata, "snapshot-log"));
+                            edit_last_logged_ms(edit->metadata, "snapshot-log"));
     struct json *entry = json_put_object(log, NULL);
 
     json_put_int64(entry, "timestamp-ms", logged_ms);
@@ -131,8 +108,8 @@ static enum status set_ref(struct edit *edit, const struct json *step, struct er
 
     /* What Sinter's own update leaves out stays, so that a retention setting changed a moment ago is not
      * lost. A client's replaces the ref. */
-    struct json *refs = object_of(edit->metadata, "refs");
-    struct json *ref = edit->from_client ? json_put_object(refs, name) : object_of(refs, name);
+    struct json *refs = edit_object(edit->metadata, "refs");
+    struct json *ref = edit->from_client ? json_put_object(refs, name) : edit_object(refs, name);
 
     json_put_int64(ref, "snapshot-id", id);
     json_put_text(ref, "type", is_branch ? "branch" : "tag");
@@ -156,7 +133,7 @@ static enum status set_properties(struct edit *edit, const struct json *step, st
     for (struct json_member member = {0}; json_next(json_get(step, "updates"), &member);) {
         if (!json_text(member.value))
             return error_set(err, STATUS_INVALID, "the value of %s is not a string", member.key);
-        json_put_copy(object_of(edit->metadata, "properties"), member.key, member.value);
+        json_put_copy(edit_object(edit->metadata, "properties"), member.key, member.value);
     }
     return STATUS_OK;
 }
@@ -170,7 +147,7 @@ static enum status remove_properties(struct edit *edit, const struct json *step,
     for (size_t i = 0; i < json_length(keys); i++) {
         if (!json_text(json_at(keys, i)))
             return error_set(err, STATUS_INVALID, "removals must hold strings");
-        json_remove(object_of(edit->metadata, "properties"), json_text(json_at(keys, i)));
+        json_remove(edit_object(edit->metadata, "properties"), json_text(json_at(keys, i)));
     }
     return STATUS_OK;
 }
@@ -313,7 +290,7 @@ static const struct {
     {"sinter-unlink-parent", unlink_parent},
 };
 
-static enum status run_update(struct edit *edit, const struct json *step, struct error *err)
+enum status edit_run_update(struct edit *edit, const struct json *step, struct error *err)
 {
     const char *action = json_get_text(step, "action");
 
@@ -323,137 +300,4 @@ static enum status run_update(struct edit *edit, const struct json *step, struct
     }
     return error_set(err, STATUS_UNSUPPORTED, "the commit has an unknown action, %s",
                      action ? action : "null");
-}
-
-static enum status run_steps(struct edit *edit, const struct json *commit, struct error *err)
-{
-    const struct json *list = json_get(commit, "updates");
-
-    TRY(edit_check_requirements(edit, json_get(commit, "requirements"), err));
-    for (size_t i = 0; i < json_length(list); i++)
-        TRY(run_update(edit, json_at(list, i), err));
-    return STATUS_OK;
-}
-
-static void log_previous_version(struct edit *edit)
-{
-    int64_t logged_ms = MAX(edit->base->last_updated_ms, last_logged_ms(edit->metadata, "metadata-log"));
-    struct json *log = edit_array(edit, "metadata-log");
-    struct json *entry = json_put_object(log, NULL);
-
-    json_put_int64(entry, "timestamp-ms", logged_ms);
-    json_put_text(entry, "metadata-file", edit->base->metadata_location);
-    /* The limit is that of the new version, which the commit itself may have set. */
-    struct table next = {.properties = json_get(edit->metadata, "properties")};
-    const char *key = "write.metadata.previous-versions-max";
-    /* The files that leave the log may be deleted, so under a bad limit all stay. */
-    int64_t fallback = table_property(&next, key, NULL) ? INT32_MAX : 100;
-    size_t kept = (size_t)MAX(property_number(&next, key, fallback), 1);
-    if (json_length(log) > kept)
-        json_remove_first(log, json_length(log) - kept);
-}
-
-static enum status begin(struct arena *arena, const struct table *base, int64_t now_ms, struct edit *edit,
-                         struct error *err)
-{
-    *edit = (struct edit){
-        .arena = arena, .base = base, .added = map_in(arena), .last_added = {-1, -1, -1}, .now_ms = now_ms};
-    if (!base) {
-        edit->metadata = json_new_object(arena);
-        return STATUS_OK;
-    }
-    if (base->format_version > NEWEST_PARSED_VERSION)
-        return error_set(err, STATUS_UNSUPPORTED, "Sinter does not write to tables of format version %d",
-                         base->format_version);
-    int64_t logged_ms =
-        MAX(last_logged_ms(base->json, "snapshot-log"), last_logged_ms(base->json, "metadata-log"));
-
-    edit->now_ms = MAX(now_ms, MAX(base->last_updated_ms, logged_ms));
-    return json_copy_large(arena, base->json, &edit->metadata, err);
-}
-
-static void finish(struct edit *edit)
-{
-    json_put_int64(edit->metadata, "last-updated-ms", edit->now_ms);
-    if (edit->base)
-        log_previous_version(edit);
-}
-
-enum status commit_apply(struct arena *arena, const struct table *base, const struct json *commit,
-                         int64_t now_ms, struct json **metadata, struct error *err)
-{
-    struct edit edit;
-
-    TRY(begin(arena, base, now_ms, &edit, err));
-    *metadata = edit.metadata;
-    TRY(run_steps(&edit, commit, err));
-    finish(&edit);
-    return STATUS_OK;
-}
-
-/* A new table has the format version of the first update that names one. */
-static enum status fill_empty(struct edit *edit, const struct json *list, struct error *err)
-{
-    static const char *const lists[] = {"snapshots", "snapshot-log", "metadata-log"};
-    struct json *upgrade = json_new_object(edit->arena);
-
-    json_put_int64(upgrade, "format-version", DEFAULT_FORMAT_VERSION);
-    for (size_t i = json_length(list); i-- > 0;) {
-        if (text_equal(json_get_text(json_at(list, i), "action"), "upgrade-format-version"))
-            upgrade = json_at(list, i);
-    }
-    TRY(edit_upgrade(edit, upgrade, err));
-    /* These two come early, where orphan removal finds them without reading the whole file. */
-    json_put_text(edit->metadata, "table-uuid", random_uuid().text);
-    json_put_int64(edit->metadata, "last-updated-ms", edit->now_ms);
-    json_put_int64(edit->metadata, "last-partition-id", FIRST_PARTITION_FIELD_ID - 1);
-    json_put_int64(edit->metadata, "current-snapshot-id", NO_SNAPSHOT);
-    json_put_object(edit->metadata, "properties");
-    json_put_object(edit->metadata, "refs");
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        edit_array(edit, lists[i]);
-    return STATUS_OK;
-}
-
-/* Older writers leave these out. */
-static void fill_gaps(struct edit *edit)
-{
-    const struct table *base = edit->base;
-
-    edit_complete_layout(edit);
-    if (!json_get(edit->metadata, "table-uuid"))
-        json_put_text(edit->metadata, "table-uuid", random_uuid().text);
-    if (base && base->current && !json_get(json_get(base->json, "refs"), "main")) {
-        struct json *ref = json_put_object(object_of(edit->metadata, "refs"), "main");
-
-        json_put_int64(ref, "snapshot-id", base->current->id);
-        json_put_text(ref, "type", "branch");
-    }
-}
-
-enum status commit_apply_request(struct arena *arena, const struct table *base, const struct json *commit,
-                                 int64_t now_ms, struct json **metadata, struct error *err)
-{
-    struct edit edit;
-
-    *metadata = NULL;
-    if (json_kind(json_get(commit, "requirements")) != JSON_ARRAY ||
-        json_kind(json_get(commit, "updates")) != JSON_ARRAY)
-        return error_set(err, STATUS_INVALID, "a commit needs the lists requirements and updates");
-    TRY(begin(arena, base, now_ms, &edit, err));
-    edit.from_client = true;
-    if (!base)
-        TRY(fill_empty(&edit, json_get(commit, "updates"), err));
-    fill_gaps(&edit);
-    TRY(run_steps(&edit, commit, err));
-    TRY(edit_finish_layout(&edit, err));
-    if (base && json_equal(base->json, edit.metadata))
-        return STATUS_OK;
-    /* From version 3 on, -1 no longer stands for none. */
-    if (edit_format_version(&edit) >= FIRST_VERSION_WITH_LINEAGE &&
-        json_get_int64(edit.metadata, "current-snapshot-id", 0) == NO_SNAPSHOT)
-        json_remove(edit.metadata, "current-snapshot-id");
-    *metadata = edit.metadata;
-    finish(&edit);
-    return STATUS_OK;
 }

@@ -4,16 +4,10 @@
 #include "formats/parquet/page_header.h"
 #include "formats/parquet/values.h"
 
-/* A set of encodings has one bit for each. */
-static inline unsigned encoding_bit(int encoding)
-{
-    return 1U << encoding;
-}
-
 /* Not every reader has these, so a column gets one only where its inputs have it. */
 #define ADVANCED_ENCODINGS                                                                                   \
-    (1U << ENCODING_DELTA | 1U << ENCODING_DELTA_LENGTHS | 1U << ENCODING_DELTA_BYTES |                      \
-     1U << ENCODING_BYTE_SPLIT)
+    (encoding_bit(ENCODING_DELTA) | encoding_bit(ENCODING_DELTA_LENGTHS) |                                   \
+     encoding_bit(ENCODING_DELTA_BYTES) | encoding_bit(ENCODING_BYTE_SPLIT))
 
 /* Those of them that Sinter writes for the type. */
 unsigned parquet_advanced_encodings(enum parquet_physical physical);

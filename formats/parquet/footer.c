@@ -59,7 +59,7 @@ static unsigned read_encodings(struct cursor *in, const struct thrift_field *fie
         int64_t encoding = cursor_zigzag(&list);
 
         if (encoding >= 0 && encoding < ENCODING_COUNT)
-            encodings |= 1U << encoding;
+            encodings |= encoding_bit((int)encoding);
     }
     return encodings;
 }

@@ -57,11 +57,13 @@ static void put_statistics(struct thrift_struct *to, const struct parquet_node *
 /* Levels are in RLE. */
 static void put_encodings(struct thrift_struct *to, const struct column_chunk *chunk)
 {
-    unsigned used = 1U << ENCODING_RLE;
+    unsigned used = encoding_bit(ENCODING_RLE);
 
     for (size_t type = 0; type < COUNT_OF(chunk->page_counts); type++) {
-        for (unsigned encoding = 0; encoding < ENCODING_COUNT; encoding++)
-            used |= (unsigned)(chunk->page_counts[type][encoding] > 0) << encoding;
+        for (int encoding = 0; encoding < ENCODING_COUNT; encoding++) {
+            if (chunk->page_counts[type][encoding] > 0)
+                used |= encoding_bit(encoding);
+        }
     }
     thrift_put_list(to, 2, WIRE_I32, (size_t)__builtin_popcount(used));
     for (; used; used &= used - 1)

@@ -22,6 +22,12 @@ enum page_encoding {
     ENCODING_COUNT,
 };
 
+/* A set of encodings has one bit for each. */
+static inline unsigned encoding_bit(int encoding)
+{
+    return 1U << encoding;
+}
+
 /* Types and encodings may have other numbers than those above. No size or count is negative. */
 struct page_header {
     int type;

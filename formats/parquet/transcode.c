@@ -68,7 +68,7 @@ static enum status recode_page(void *context, const struct page *page, struct er
     header.checksum = codec_crc32(0, buffer_bytes(&transcoder->stored));
     page_header_write(&transcoder->header, &header);
     transcoder->chunk.plain_bytes += (int64_t)(transcoder->header.size + transcoder->body.size);
-    transcoder->chunk.encodings |= 1U << header.encoding;
+    transcoder->chunk.encodings |= encoding_bit(header.encoding);
     TRY(append(transcoder, &transcoder->header, err));
     return append(transcoder, &transcoder->stored, err);
 }
@@ -127,8 +127,9 @@ static enum status add_chunk(struct transcoder *transcoder, const struct source_
 
     if (action == ACTION_RECODE) {
         transcoder->column = column;
-        *chunk = (struct parquet_chunk){
-            .value_count = stored->value_count, .codec = PARQUET_LZ4_RAW, .encodings = 1U << ENCODING_RLE};
+        *chunk = (struct parquet_chunk){.value_count = stored->value_count,
+                                        .codec = PARQUET_LZ4_RAW,
+                                        .encodings = encoding_bit(ENCODING_RLE)};
         TRY(page_reader_visit(&transcoder->reader, column,
                               &(struct parquet_slice){group, 0, group->row_count}, recode_page, transcoder,
                               err));
