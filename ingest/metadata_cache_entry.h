@@ -1,4 +1,4 @@
-/* What metadata_cache.c shares with metadata_cache_storing.c. */
+/* What the files of the metadata cache share. */
 #pragma once
 
 #include "base/list.h"
@@ -48,7 +48,12 @@ void cache_entry_complete(struct cache_entry *entry, const struct catalog_view *
 /* Takes the lock. The arena holds the result, which may be NULL. */
 struct cache_entry *metadata_cache_find(struct metadata_cache *cache, struct arena *arena, struct bytes key);
 
-/* These two need the lock. Nothing is installed over the answer of a later check. NULL removes the entry. */
+/* The next three need the lock. */
+
+struct cache_entry *metadata_cache_find_locked(struct metadata_cache *cache, struct arena *arena,
+                                               struct bytes key);
+
+/* Nothing is installed over the answer of a later check. NULL removes the entry. */
 void metadata_cache_install(struct metadata_cache *cache, struct bytes key, struct cache_entry *loaded,
                             uint64_t check_number);
 void metadata_cache_evict(struct metadata_cache *cache, struct cache_entry *entry);

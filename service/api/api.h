@@ -17,7 +17,7 @@ struct api {
     struct metadata_checks *metadata_checks;
     struct queries *queries;
     struct pool *ingest;      /* for parsing large bodies of rows */
-    struct pool *small_posts; /* for parsing small ones that have waited for a head */
+    struct pool *small_posts; /* for parsing small ones that have waited for metadata */
     struct pool *local;       /* for handlers that wait on state.db, or go through all tables */
     struct pool *lookups;     /* for events that wait on catalogs */
     const char *version;
@@ -29,3 +29,8 @@ struct api {
 };
 
 extern const struct route api_routes[];
+
+static inline const struct api *api_of(const struct request *request)
+{
+    return request->context;
+}

@@ -2,13 +2,13 @@
  *
  * Each of the three is taken at one instant, and in that order, so that none is ahead of the next. Jobs
  * recover from a state.db that is behind. Rows that are flushed between the last two instants are in both the
- * log and the table, whose marks say so; in the other order they would be in neither. */
+ * log and the table, and the table's flush marks say so. In the other order they would be in neither. */
 #include "service/api/handlers.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/files.h"
-#include "base/json_fields.h"
+
 #include "base/log.h"
 #include "base/tar.h"
 #include "service/api/stream.h"
@@ -54,9 +54,10 @@ static enum status take_database(struct backup *backup, const char *name, bool o
     return STATUS_OK;
 }
 
-/* The running jobs go on to commit their loose files. Restored with the catalog, which is from before that,
- * they would remove them, and so ruin every later backup. Left out, they are orphans at worst. Likewise a
- * rehearsal would remove the fresh views that this server goes on serving. */
+/* The copy leaves out the lists of loose files and of fresh views. Jobs that are running go on to commit their
+ * loose files. A server that is restored from this backup has a catalog from before those commits, so it would
+ * remove the files, and ruin every later backup. Left out, they are orphans at worst. Likewise a trial restore
+ * would remove the fresh views that this server goes on serving. */
 static enum status take_state(struct backup *backup, struct error *err)
 {
     struct database *copy;
@@ -90,7 +91,7 @@ static void take_log(struct backup *backup)
         add_member(backup, names[i], files[i].path, files[i].size);
 }
 
-static enum status take(struct backup *backup, struct error *err)
+static enum status take_all(struct backup *backup, struct error *err)
 {
     TRY(files_remove_folder(backup->folder, err));
     TRY(files_make_folder_unsynced(backup->folder, err));
@@ -130,7 +131,8 @@ static enum status send_archive(struct request *request, struct backup *backup, 
             continue;
         }
         TRY(files_open(member->path, &file, &size, err));
-        size = member->max_bytes == WHOLE_FILE ? size : member->max_bytes;
+        if (member->max_bytes != WHOLE_FILE)
+            size = member->max_bytes;
         tar_add_header(piece, member->name, size, now_ms);
         enum status status = send_content(request, file, size, piece, err);
 
@@ -146,15 +148,15 @@ static enum status back_up(struct request *request, struct error *err)
 {
     struct backup backup = {.api = request->context};
     struct error leftover;
-    struct json *body;
 
-    TRY(request_json(request, true, &body, err));
-    TRY(json_check_fields(body, (const char *const[]){NULL}, err));
+    TRY(check_empty_body(request, err));
     if (atomic_flag_test_and_set(&under_way))
         return error_set(err, STATUS_OVERLOADED, "another backup is under way; try again when it has ended");
     backup.folder = arena_printf(&backup.arena, "%s/backup", backup.api->scratch_dir);
-    enum status status = take(&backup, err) == STATUS_OK ? send_archive(request, &backup, err) : err->status;
+    enum status status = take_all(&backup, err);
 
+    if (status == STATUS_OK)
+        status = send_archive(request, &backup, err);
     if (files_remove_folder(backup.folder, &leftover) != STATUS_OK)
         log_warning("%s", leftover.message);
     arena_release(&backup.arena);

@@ -9,7 +9,7 @@
 
 static void render_catalog(struct request *request, struct json *object, const struct catalog_report *report)
 {
-    struct registry *registry = ((const struct api *)request->context)->registry;
+    struct registry *registry = api_of(request)->registry;
     struct wait_reason pause = pause_get(registry, &request->arena, report->view->name);
     struct catalog_status status = catalog_status_get(registry, &request->arena, report->view->name);
 
@@ -25,7 +25,7 @@ static enum status reply_catalog(struct request *request, int code, const char *
     struct json *body = json_new_object(&request->arena);
     struct catalog_report report;
 
-    if (catalogs_get(((const struct api *)request->context)->registry, &request->arena, name, &report, err) !=
+    if (catalogs_get(api_of(request)->registry, &request->arena, name, &report, err) !=
         STATUS_OK)
         return request_refuse(request, 404, "NoSuchCatalog", err);
     render_catalog(request, body, &report);
@@ -41,22 +41,22 @@ enum status catalogs_index(struct request *request, struct error *err)
 {
     struct json *body = json_new_object(&request->arena), *items = json_put_array(body, "catalogs");
     struct wait_reason pause =
-        pause_get(((const struct api *)request->context)->registry, &request->arena, NULL);
+        pause_get(api_of(request)->registry, &request->arena, NULL);
     struct page page;
     size_t count, first = 0;
 
     TRY(page_read(request, &page, err));
     const struct catalog_report *reports =
-        catalogs_list(((const struct api *)request->context)->registry, &request->arena, &count);
+        catalogs_list(api_of(request)->registry, &request->arena, &count);
 
     while (first < count && bytes_compare(bytes_of_text(reports[first].view->name), page.after) <= 0)
         first++;
     for (size_t i = first; i < MIN(count, first + page.limit); i++)
         render_catalog(request, json_put_object(items, NULL), &reports[i]);
     render_pause(body, &pause);
-    return page_reply(request, body,
-                      count > first + page.limit ? bytes_of_text(reports[first + page.limit - 1].view->name)
-                                                 : bytes_of(NULL, 0));
+    if (count <= first + page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, bytes_of_text(reports[first + page.limit - 1].view->name));
 }
 
 static enum status change_catalog(const struct api *api, enum catalog_change change, const char *name,
@@ -67,7 +67,7 @@ static enum status change_catalog(const struct api *api, enum catalog_change cha
     return STATUS_OK;
 }
 
-/* What GET returned can be sent back, so the members that only describe a catalog are let pass. */
+/* What GET returned can be sent back, so the members that only describe a catalog are ignored. */
 static enum status store(struct request *request, enum catalog_change change, struct error *err)
 {
     static const char *const described[] = {"name",  "origin",        "known-tables",    "paused",
@@ -79,9 +79,10 @@ static enum status store(struct request *request, enum catalog_change change, st
     if (json_kind(body) != JSON_OBJECT)
         return error_set(err, STATUS_INVALID, "the body must be a JSON object");
     TRY(json_read_text(body, "name", &name, err));
-    if (!name || (in_path && !text_equal(name, in_path)))
-        return error_set(err, STATUS_INVALID,
-                         name ? "name differs from the one in the path" : "name is missing");
+    if (!name)
+        return error_set(err, STATUS_INVALID, "name is missing");
+    if (in_path && !text_equal(name, in_path))
+        return error_set(err, STATUS_INVALID, "name differs from the one in the path");
     name = arena_strdup(&request->arena, name);
     for (size_t i = 0; i < COUNT_OF(described); i++)
         json_remove(body, described[i]);
@@ -103,7 +104,9 @@ static enum status forget(struct request *request, struct error *err)
 {
     enum status status = change_catalog(request->context, CATALOG_REMOVE, request->parameters[0], NULL, err);
 
-    TRY(status == STATUS_NOT_FOUND ? request_refuse(request, 404, "NoSuchCatalog", err) : status);
+    if (status == STATUS_NOT_FOUND)
+        return request_refuse(request, 404, "NoSuchCatalog", err);
+    TRY(status);
     return reply_text(request, 204, NULL, "");
 }
 
@@ -121,9 +124,9 @@ static enum status list_namespaces(struct request *request, struct error *err)
         first++;
     for (size_t i = first; i < MIN(all.count, first + page.limit); i++)
         render_namespace(items, NULL, all.items[i]);
-    return page_reply(request, body,
-                      all.count > first + page.limit ? bytes_of_text(all.items[first + page.limit - 1])
-                                                     : bytes_of(NULL, 0));
+    if (all.count <= first + page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, bytes_of_text(all.items[first + page.limit - 1]));
 }
 
 static enum status check_namespace(struct request *request, const struct target *target, struct error *err)
@@ -159,9 +162,9 @@ static enum status list_tables(struct request *request, struct error *err)
         render_name(item, view->name, found.entries[i].name);
         json_put_bool(item, "managed", catalog_view_manages(view, found.entries[i].name));
     }
-    return page_reply(request, body,
-                      found.count > page.limit ? bytes_of_text(found.entries[page.limit - 1].name.table)
-                                               : bytes_of(NULL, 0));
+    if (found.count <= page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, bytes_of_text(found.entries[page.limit - 1].name.table));
 }
 
 enum status namespaces_index(struct request *request, struct error *err)

@@ -12,7 +12,8 @@ static const char *const media_types[][2] = {
     {".svg", "image/svg+xml"},
 };
 
-/* With Trusted Types and no policy, the browser refuses to turn any string into markup. */
+/* The policy allows no inline script, no other origin and no framing. With Trusted Types required and no way
+ * to make one, the browser refuses to turn any string into markup. */
 static const char *const headers[][2] = {
     {"Content-Security-Policy",
      "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

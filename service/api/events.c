@@ -1,5 +1,5 @@
-/* POST /api/v1/events. An event for a known and already marked table is answered on the server's own thread.
- */
+/* POST /api/v1/events. An event is acknowledged once state.db records that its table needs a refresh. If that is
+ * so already, the event is answered on the server's own thread. */
 #include "service/api/handlers.h"
 
 #include "base/metrics.h"
@@ -9,7 +9,7 @@
 /* A larger body would keep other connections waiting while it is decoded. */
 #define MAX_INLINE_BYTES (64 * KIB)
 
-struct posting {
+struct events_request {
     struct request *request;
     struct intake intake;
     struct save_waiter waiter;
@@ -38,71 +38,84 @@ static void put_outcome(struct json *body, const struct event_list *events, cons
     }
 }
 
+static enum status refuse_all(struct request *request, const struct intake *intake, const int64_t *counts, struct error *err)
+{
+    const struct event_list *events = &intake->events;
+
+    error_set(err, intake->trouble ? intake->trouble : STATUS_INVALID, "%s%s",
+              events->count > 1 ? "every event was rejected; the first: " : "", events->items[0].problem);
+    struct json *body = reply_error(request, err);
+
+    put_outcome(body, events, counts);
+    return reply_json(request, request->code, body);
+}
+
 static enum status answer(struct request *request, struct error *err)
 {
-    const struct posting *posting = request->state;
-    const struct event_list *events = &posting->intake.events;
+    const struct events_request *call = request->state;
+    const struct event_list *events = &call->intake.events;
     int64_t counts[EVENT_REJECTED + 1] = {0};
 
-    if (posting->failure)
-        return error_set(err, STATUS_UNAVAILABLE, "the events could not be stored: %s", posting->failure);
+    if (call->failure)
+        return error_set(err, STATUS_UNAVAILABLE, "the events could not be stored: %s", call->failure);
     for (size_t i = 0; i < events->count; i++)
         counts[events->items[i].outcome]++;
     metrics_add(COUNT_EVENTS_ACCEPTED, counts[EVENT_HINT]);
     metrics_add(COUNT_EVENTS_IGNORED, counts[EVENT_IGNORED]);
     metrics_add(COUNT_EVENTS_REJECTED, counts[EVENT_REJECTED]);
+    /* The usual reply is constant, which spares building it. */
     if (events->count == 1 && counts[EVENT_HINT] == 1)
         return reply_text(request, 202, "application/json",
                           "{\"accepted\":1,\"ignored\":0,\"rejected\":0,\"problems\":[]}");
 
-    bool refused = events->count > 0 && counts[EVENT_REJECTED] == (int64_t)events->count;
-    if (refused)
-        error_set(err, posting->intake.trouble ? posting->intake.trouble : STATUS_INVALID, "%s%s",
-                  events->count > 1 ? "every event was rejected; the first: " : "", events->items[0].problem);
-    struct json *body = refused ? reply_error(request, err) : json_new_object(&request->arena);
+    if (events->count > 0 && counts[EVENT_REJECTED] == (int64_t)events->count)
+        return refuse_all(request, &call->intake, counts, err);
+    struct json *body = json_new_object(&request->arena);
 
     put_outcome(body, events, counts);
-    return reply_json(request, refused ? request->code : 202, body);
+    return reply_json(request, 202, body);
 }
 
 static void on_saved(struct save_waiter *waiter, const struct error *failure)
 {
-    struct posting *posting = CONTAINER_OF(waiter, struct posting, waiter);
+    struct events_request *call = CONTAINER_OF(waiter, struct events_request, waiter);
 
     if (failure)
-        posting->failure = arena_strdup(&posting->request->arena, failure->message);
-    request_resume(posting->request, answer);
+        call->failure = arena_strdup(&call->request->arena, failure->message);
+    request_resume(call->request, answer);
 }
 
-static void await_marks(struct request *request)
+static void await_save(struct request *request)
 {
-    struct posting *posting = request->state;
+    struct events_request *call = request->state;
 
-    posting->waiter.saved = on_saved;
-    registry_when_saved(posting->intake.registry, &posting->waiter);
+    call->waiter.saved = on_saved;
+    registry_when_saved(call->intake.registry, &call->waiter);
 }
 
 static enum status answer_once_saved(struct request *request, struct error *err)
 {
-    const struct posting *posting = request->state;
+    const struct events_request *call = request->state;
 
-    return posting->intake.unsaved ? request_wait(request, await_marks) : answer(request, err);
+    if (call->intake.unsaved)
+        return request_wait(request, await_save);
+    return answer(request, err);
 }
 
 static enum status look_up(struct request *request, struct error *err)
 {
-    intake_unknown(&((struct posting *)request->state)->intake);
+    intake_unknown(&((struct events_request *)request->state)->intake);
     return answer_once_saved(request, err);
 }
 
 static enum status take(struct request *request, struct error *err)
 {
     const struct api *api = request->context;
-    struct posting *posting = request->state = ARENA_NEW(&request->arena, struct posting);
-    struct intake *intake = &posting->intake;
+    struct events_request *call = request->state = ARENA_NEW(&request->arena, struct events_request);
+    struct intake *intake = &call->intake;
 
-    *posting =
-        (struct posting){.request = request, .intake = {.registry = api->registry, .arena = &request->arena}};
+    *call =
+        (struct events_request){.request = request, .intake = {.registry = api->registry, .arena = &request->arena}};
     if (events_decode(&request->arena,
                       &(struct event_request){buffer_bytes(&request->body), header_of, request},
                       &intake->events, err) != STATUS_OK) {
@@ -121,6 +134,7 @@ enum status events_post(struct request *request, struct error *err)
 {
     const struct api *api = request->context;
 
-    return request->body.size > MAX_INLINE_BYTES ? request_continue_in(request, api->local, take)
-                                                 : take(request, err);
+    if (request->body.size > MAX_INLINE_BYTES)
+        return request_continue_in(request, api->local, take);
+    return take(request, err);
 }

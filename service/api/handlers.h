@@ -1,6 +1,7 @@
 /* The handlers that routes.c lists. */
 #pragma once
 
+#include "base/json_fields.h"
 #include "service/api/api.h"
 
 request_handler events_post;
@@ -16,10 +17,19 @@ request_handler table_flush, flush_post, wal_index, wal_rows_get, wal_rows_delet
 request_handler backup_post;
 request_handler metrics_get, readiness_get;
 
+/* For a route that takes no fields: the body must be empty, or an empty object. */
+static inline enum status check_empty_body(struct request *request, struct error *err)
+{
+    struct json *body;
+
+    TRY(request_json(request, true, &body, err));
+    return json_check_fields(body, (const char *const[]){NULL}, err);
+}
+
 /* Defines a handler that does all its work in `blocking`, on the pool for local work. */
 #define LOCAL_HANDLER(name, blocking)                                                                        \
     enum status name(struct request *request, struct error *err)                                             \
     {                                                                                                        \
         (void)err;                                                                                           \
-        return request_continue_in(request, ((const struct api *)request->context)->local, blocking);        \
+        return request_continue_in(request, api_of(request)->local, blocking);        \
     }

@@ -118,6 +118,7 @@ static void write_wal(const struct api *api, struct buffer *out)
                  "The age of the oldest row that is not flushed yet.", (double)age_ms / SECOND_MS);
 }
 
+/* The second field of statm is the resident size, in pages. */
 static void write_process(struct buffer *out)
 {
     FILE *file = fopen("/proc/self/statm", "re");

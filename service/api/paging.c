@@ -33,8 +33,9 @@ enum status page_read(struct request *request, struct page *page, struct error *
 enum status page_number(const struct page *page, int64_t *number, struct error *err)
 {
     *number = 0;
-    return !page->after.data || text_to_int64((const char *)page->after.data, number) ? STATUS_OK
-                                                                                      : bad_token(err);
+    if (page->after.data && !text_to_int64((const char *)page->after.data, number))
+        return bad_token(err);
+    return STATUS_OK;
 }
 
 enum status page_reply(struct request *request, struct json *body, struct bytes last)
@@ -42,13 +43,19 @@ enum status page_reply(struct request *request, struct json *body, struct bytes 
     struct buffer *token = buffer_in(&request->arena);
 
     buffer_add_hex(token, last);
-    json_put_text(body, "next-page-token", last.data ? buffer_text(token) : NULL);
+    json_put_text(body, "next-page-token", buffer_text(token));
+    return reply_json(request, 200, body);
+}
+
+enum status page_reply_last(struct request *request, struct json *body)
+{
+    json_put_text(body, "next-page-token", NULL);
     return reply_json(request, 200, body);
 }
 
 enum status page_reply_number(struct request *request, struct json *body, bool more, int64_t last)
 {
-    return page_reply(request, body,
-                      more ? bytes_of_text(arena_printf(&request->arena, "%lld", (long long)last))
-                           : bytes_of(NULL, 0));
+    if (!more)
+        return page_reply_last(request, body);
+    return page_reply(request, body, bytes_of_text(arena_printf(&request->arena, "%lld", (long long)last)));
 }

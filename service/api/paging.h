@@ -13,6 +13,8 @@ enum status page_read(struct request *request, struct page *page, struct error *
 /* For lists whose positions are numbers: 0 on the first page. */
 enum status page_number(const struct page *page, int64_t *number, struct error *err) MUST_CHECK;
 
-/* Sets next-page-token, to null for an absent position, and replies. */
+/* Each of these sets next-page-token and replies. `last` is the position of the last item in the page, and
+ * page_reply_last() is for the page that ends the list. */
 enum status page_reply(struct request *request, struct json *body, struct bytes last);
+enum status page_reply_last(struct request *request, struct json *body);
 enum status page_reply_number(struct request *request, struct json *body, bool more, int64_t last);

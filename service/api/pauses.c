@@ -42,7 +42,7 @@ static enum status apply(struct request *request, struct pause_scope scope, stru
 
 /* A table's pause goes by its UUID, so a table that has never been loaded is loaded first. It is evaluated
  * only afterwards, or a job could start ahead of the pause. */
-static enum status set(struct request *request, struct pause_scope scope, struct change *change,
+static enum status change_pause(struct request *request, struct pause_scope scope, struct change *change,
                        struct error *err)
 {
     if (!scope.table ||
@@ -58,9 +58,9 @@ static enum status set(struct request *request, struct pause_scope scope, struct
         return target_checked(request, status, err);
     scope.uuid = status == STATUS_OK ? table->uuid : NULL;
     TRY(apply(request, scope, change, err));
-    return status == STATUS_UNAVAILABLE
-               ? STATUS_OK
-               : target_checked(request, runtime_refresh(scope.table, REFRESH_IF_CHANGED, err), err);
+    if (status == STATUS_UNAVAILABLE)
+        return STATUS_OK;
+    return target_checked(request, runtime_refresh(scope.table, REFRESH_IF_CHANGED, err), err);
 }
 
 static struct json *describe_scope(struct request *request, struct pause_scope scope)
@@ -99,7 +99,7 @@ static enum status pause_scope(struct request *request, struct error *err)
     if (reason && strlen(reason) > MAX_REASON_BYTES)
         return error_set(err, STATUS_INVALID, "reason can have at most %d bytes", MAX_REASON_BYTES);
     TRY(find_scope(request, &scope, err));
-    TRY(set(request, scope,
+    TRY(change_pause(request, scope,
             &(struct change){.until_ms = clock_after(clock_now_ms(), duration_ms), .reason = reason}, err));
     if (cancel_running)
         scheduler_cancel_scope(api->scheduler, scope);
@@ -110,12 +110,10 @@ static enum status resume_scope(struct request *request, struct error *err)
 {
     struct change change = {0};
     struct pause_scope scope;
-    struct json *body;
 
-    TRY(request_json(request, true, &body, err));
-    TRY(json_check_fields(body, (const char *const[]){NULL}, err));
+    TRY(check_empty_body(request, err));
     TRY(find_scope(request, &scope, err));
-    TRY(set(request, scope, &change, err));
+    TRY(change_pause(request, scope, &change, err));
     struct json *reply = describe_scope(request, scope);
 
     render_scoped_pause(reply, "lifted", pause_level_of(scope), &change.before);
@@ -125,12 +123,13 @@ static enum status resume_scope(struct request *request, struct error *err)
 /* A pause must work while the catalog hangs, so only an unknown table waits for the catalog's threads. */
 static enum status dispatch(struct request *request, request_handler *next, struct error *err)
 {
-    struct pool *pool = ((const struct api *)request->context)->local;
+    struct pool *pool = api_of(request)->local;
     struct target *target;
 
     if (request->parameters[0]) {
         TRY(target_find(request, &target, err));
-        pool = target->name.table && !target->table ? target->catalog.pool : pool;
+        if (target->name.table && !target->table)
+            pool = target->catalog.pool;
     }
     return request_continue_in(request, pool, next);
 }

@@ -13,7 +13,7 @@ static const char *const content_types[] = {
     [RESULT_PARQUET] = "application/vnd.apache.parquet",
 };
 
-struct asking {
+struct query_call {
     struct request *request;
     struct query_request query;
     const char *content_type;
@@ -21,16 +21,16 @@ struct asking {
     bool begun;
 };
 
-static enum status choose_format(struct asking *asking, bool for_spreadsheet, struct error *err)
+static enum status choose_format(struct query_call *call, bool for_spreadsheet, struct error *err)
 {
-    struct request *request = asking->request;
+    struct request *request = call->request;
     int chosen = accept_choose(request_header(request, "Accept"), content_types, COUNT_OF(content_types));
 
     if (for_spreadsheet && chosen != RESULT_CSV)
         return error_set(err, STATUS_INVALID, "for-spreadsheet needs Accept: text/csv");
     if (chosen >= 0) {
-        asking->content_type = content_types[chosen];
-        asking->query.format = for_spreadsheet ? RESULT_SPREADSHEET_CSV : (enum result_format)chosen;
+        call->content_type = content_types[chosen];
+        call->query.format = for_spreadsheet ? RESULT_SPREADSHEET_CSV : (enum result_format)chosen;
         return STATUS_OK;
     }
     error_set(err, STATUS_INVALID,
@@ -49,28 +49,41 @@ static const char *stats_header(struct arena *arena, const struct json *stats)
 
 static enum status write_result(void *context, struct bytes bytes, struct error *err)
 {
-    struct asking *asking = context;
-    struct request *request = asking->request;
-    enum result_format format = asking->query.format;
+    struct query_call *call = context;
+    struct request *request = call->request;
+    enum result_format format = call->query.format;
 
-    if (!asking->begun) {
-        asking->begun = true;
-        reply_text(request, 200, asking->content_type, NULL);
+    if (!call->begun) {
+        call->begun = true;
+        reply_text(request, 200, call->content_type, NULL);
         if (format == RESULT_JSON)
             TRY(reply_write(request, bytes_of_text("{"), err));
         else
-            reply_header(request, "Sinter-Stats", stats_header(&request->arena, asking->query.stats));
+            reply_header(request, "Sinter-Stats", stats_header(&request->arena, call->query.stats));
     }
     return reply_write(request, bytes, err);
+}
+
+static enum status refuse(struct request *request, const struct query_request *query, enum status status, const struct error *err)
+{
+    if (query->failure == QUERY_TIMED_OUT)
+        return request_refuse(request, 504, "QueryTimedOut", err);
+    if (query->failure == QUERY_TOO_LARGE)
+        return request_refuse(request, 422, "QueryTooLarge", err);
+    if (is_unreadable_metadata(status) || status == STATUS_CONFLICT)
+        return request_refuse(request, 409, "TableBlocked", err);
+    if (query->failure == QUERY_NO_SUCH_TABLE)
+        return request_refuse(request, 404, "NoSuchTable", err);
+    return status;
 }
 
 static enum status run(struct request *request, struct error *err)
 {
     const struct api *api = request->context;
-    struct asking *asking = request->state;
-    struct query_request *query = &asking->query;
+    struct query_call *call = request->state;
+    struct query_request *query = &call->query;
     enum status status = query_run(api->queries, &request->arena, query, err);
-    int64_t elapsed_us = clock_steady_us() - asking->start_us;
+    int64_t elapsed_us = clock_steady_us() - call->start_us;
 
     metrics_observe(TIME_QUERY, elapsed_us);
     metrics_add(status == STATUS_OK ? COUNT_QUERIES_SUCCEEDED : COUNT_QUERIES_FAILED, 1);
@@ -81,20 +94,14 @@ static enum status run(struct request *request, struct error *err)
     }
     if (status == STATUS_OK || reply_has_begun(request))
         return status;
-    if (query->failure == QUERY_TIMED_OUT)
-        return request_refuse(request, 504, "QueryTimedOut", err);
-    if (query->failure == QUERY_TOO_LARGE)
-        return request_refuse(request, 422, "QueryTooLarge", err);
-    if (status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED || status == STATUS_CONFLICT)
-        return request_refuse(request, 409, "TableBlocked", err);
-    return query->failure == QUERY_NO_SUCH_TABLE ? request_refuse(request, 404, "NoSuchTable", err) : status;
+    return refuse(request, query, status, err);
 }
 
 enum status query_post(struct request *request, struct error *err)
 {
     const struct api *api = request->context;
-    struct asking *asking = request->state = ARENA_NEW(&request->arena, struct asking);
-    struct query_request *query = &asking->query;
+    struct query_call *call = request->state = ARENA_NEW(&request->arena, struct query_call);
+    struct query_request *query = &call->query;
     const char *catalog_name = NULL;
     bool for_spreadsheet = false;
     struct catalog_report catalog;
@@ -110,13 +117,13 @@ enum status query_post(struct request *request, struct error *err)
     if (!query->sql)
         return error_set(err, STATUS_INVALID,
                          "sql is missing; give {\"sql\": \"SELECT count(*) FROM namespace.table\"}");
-    asking->request = request;
-    TRY(choose_format(asking, for_spreadsheet, err));
+    call->request = request;
+    TRY(choose_format(call, for_spreadsheet, err));
     TRY(target_catalog(request, catalog_name, &catalog, err));
-    asking->start_us = clock_steady_us();
+    call->start_us = clock_steady_us();
     query->catalog = catalog.view;
     query->deadline_ms = clock_after(clock_now_ms(), api->query_timeout_ms);
     query->client = request_socket(request);
-    query->sink = (struct result_sink){write_result, asking};
+    query->sink = (struct result_sink){write_result, call};
     return request_continue_in(request, queries_pool(api->queries), run);
 }

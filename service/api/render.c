@@ -5,6 +5,10 @@
 /* The last instant that RFC 3339 can spell. */
 #define END_OF_YEAR_9999_MS INT64_C(253402300799999)
 
+enum {
+    PROBLEMS_JSON_DEPTH = 4
+};
+
 void render_namespace(struct json *parent, const char *key, const char *namespace)
 {
     struct json *levels = json_put_array(parent, key);
@@ -25,8 +29,9 @@ void render_name(struct json *object, const char *catalog, struct table_name nam
 
 void render_time(struct json *object, const char *key, int64_t instant_ms)
 {
-    json_put_text(object, key,
-                  instant_ms > 0 && instant_ms <= END_OF_YEAR_9999_MS ? clock_format(instant_ms).text : NULL);
+    bool is_instant = instant_ms > 0 && instant_ms <= END_OF_YEAR_9999_MS;
+
+    json_put_text(object, key, is_instant ? clock_format(instant_ms).text : NULL);
 }
 
 void render_snapshot_id(struct json *object, const char *key, int64_t id)
@@ -91,10 +96,10 @@ static void render_evaluation(struct json *object, const struct table_record *re
 
 static void render_housekeeping(struct json *object, const struct table_record *record)
 {
-    for (enum housekeeping_type housekeeping = 0; housekeeping < HOUSEKEEPING_TYPE_COUNT; housekeeping++) {
-        const struct housekeeping_timing *timing = &record->housekeeping[housekeeping];
-        struct json *item = json_put_object(object, housekeeping_type_names[housekeeping]);
-        int64_t next_ms = housekeeping_next_ms(housekeeping, timing);
+    for (enum housekeeping_type type = 0; type < HOUSEKEEPING_TYPE_COUNT; type++) {
+        const struct housekeeping_timing *timing = &record->housekeeping[type];
+        struct json *item = json_put_object(object, housekeeping_type_names[type]);
+        int64_t next_ms = housekeeping_next_ms(type, timing);
 
         json_put_bool(item, "enabled", timing->interval_s > 0);
         render_time(item, "next-at", MAX(next_ms, record->evaluated_ms));
@@ -106,7 +111,7 @@ static void render_problems(struct arena *arena, struct json *object, const char
     struct json *problems;
     struct error err;
 
-    if (text && json_parse(arena, bytes_of_text(text), 4, &problems, &err) == STATUS_OK)
+    if (text && json_parse(arena, bytes_of_text(text), PROBLEMS_JSON_DEPTH, &problems, &err) == STATUS_OK)
         json_put_copy(object, "problems", problems);
     else
         json_put_array(object, "problems");
@@ -130,11 +135,29 @@ void render_backlog(struct json *object, const struct stream_report *report)
         json_put_text(object, "flush-error", report->failure);
 }
 
+/* Why no job starts is told only if there is work. A manifest rewrite may wait for a branch or a staged
+ * snapshot while no compaction is pending. */
+static void render_waiting(struct arena *arena, struct json *object, const struct table_report *report)
+{
+    const struct wait_reason *reason = &report->wait_reason;
+    bool implies_work = reason->kind == WAIT_REASON_BACK_OFF || reason->kind == WAIT_REASON_BRANCH ||
+                        reason->kind == WAIT_REASON_STAGED;
+    bool has_work = implies_work || report->status == TABLE_PENDING;
+
+    if (reason->kind == WAIT_REASON_NONE || !has_work)
+        return;
+    struct json *waiting = json_put_object(object, "waiting");
+
+    json_put_text(waiting, "reason-code", wait_reason_code(reason->kind));
+    json_put_text(waiting, "reason", wait_reason_explain(arena, reason));
+    render_time(waiting, "until", reason->until_ms);
+}
+
 void render_table(struct request *request, struct json *object, const struct table_report *report)
 {
     struct arena *arena = &request->arena;
     struct stream_report backlog =
-        wal_report(((const struct api *)request->context)->wal, arena, report->record.uuid);
+        wal_report(api_of(request)->wal, arena, report->record.uuid);
     const struct evaluation *evaluation = &report->record.evaluation;
 
     render_name(object, report->catalog, report->name);
@@ -151,18 +174,7 @@ void render_table(struct request *request, struct json *object, const struct tab
     json_put_int64(object, "health", evaluation_health(evaluation));
     render_evaluation(json_put_object(object, "evaluation"), &report->record);
     render_problems(arena, object, evaluation->problems);
-    /* A manifest rewrite may wait for a branch while no compaction is pending. */
-    bool has_work = report->status == TABLE_PENDING || report->wait_reason.kind == WAIT_REASON_BACK_OFF ||
-                    report->wait_reason.kind == WAIT_REASON_BRANCH ||
-                    report->wait_reason.kind == WAIT_REASON_STAGED;
-
-    if (report->wait_reason.kind != WAIT_REASON_NONE && has_work) {
-        struct json *waiting = json_put_object(object, "waiting");
-
-        json_put_text(waiting, "reason-code", wait_reason_code(report->wait_reason.kind));
-        json_put_text(waiting, "reason", wait_reason_explain(arena, &report->wait_reason));
-        render_time(waiting, "until", report->wait_reason.until_ms);
-    }
+    render_waiting(arena, object, report);
     render_housekeeping(json_put_object(object, "housekeeping"), &report->record);
     render_backlog(json_put_object(object, "wal"), &backlog);
     if (report->refresh_error)

@@ -10,8 +10,9 @@ enum status stream_write(struct request *request, struct bytes piece, struct err
     int64_t deadline_ms = clock_now_ms() + MAX_STALL_MS;
     enum status status;
 
-    do
+    do {
         TRY(cutoff_check(err));
-    while ((status = reply_write(request, piece, err)) == STATUS_OVERLOADED && clock_now_ms() < deadline_ms);
+        status = reply_write(request, piece, err);
+    } while (status == STATUS_OVERLOADED && clock_now_ms() < deadline_ms);
     return status;
 }

@@ -11,11 +11,11 @@
 #include <stdlib.h>
 
 /* Damaged metadata is the table's fault and not the server's. */
-static enum status checked(struct request *request, enum status status, const struct error *err)
+static enum status refuse_if_failed(struct request *request, enum status status, const struct error *err)
 {
-    return status == STATUS_CORRUPT || status == STATUS_UNSUPPORTED
-               ? request_refuse(request, 409, "TableBlocked", err)
-               : target_checked(request, status, err);
+    if (is_unreadable_metadata(status))
+        return request_refuse(request, 409, "TableBlocked", err);
+    return target_checked(request, status, err);
 }
 
 static enum status load(struct request *request, struct configured_table *configured, struct error *err)
@@ -23,13 +23,13 @@ static enum status load(struct request *request, struct configured_table *config
     const struct target *target = request->state;
     struct table *table;
 
-    TRY(checked(
+    TRY(refuse_if_failed(
         request,
         catalog_load(target->catalog.view->client, &request->arena, target->name, NO_VERSION, &table, err),
         err));
     *configured = configured_table_of(&request->arena, table, &target->catalog.view->layers);
     if (table->format_version > NEWEST_PARSED_VERSION)
-        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
+        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
     return STATUS_OK;
 }
 
@@ -38,10 +38,10 @@ static enum status load_survey(struct request *request, struct configured_table 
 {
     TRY(load(request, configured, err));
     if (!configured->readable)
-        return checked(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
+        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
     struct manifest_reader reader = manifest_reader_in(&request->arena, configured->table);
 
-    return checked(request, survey_take(&reader, configured, USE_CACHE, clock_now_ms(), survey, err), err);
+    return refuse_if_failed(request, survey_take(&reader, configured, USE_CACHE, clock_now_ms(), survey, err), err);
 }
 
 struct listed_partition {
@@ -100,6 +100,7 @@ static enum status list_partitions(struct request *request, struct error *err)
         const char *text = partition_text(arena, configured.table, partition->key);
         struct buffer *position = buffer_in(arena);
 
+        /* Those that need compaction come first, and then those with more files. */
         if (text_equal(sort, "need"))
             buffer_printf(position, "%d%016llx", !reason_triggers(partition->choice.reason),
                           ~(unsigned long long)(partition->sums.data_files + partition->sums.delete_files));
@@ -116,8 +117,9 @@ static enum status list_partitions(struct request *request, struct error *err)
     struct json *items = json_put_array(body, "partitions");
     for (size_t i = 0; i < MIN(count, page.limit); i++)
         render_partition(arena, json_put_object(items, NULL), &configured, &listed[i]);
-    return page_reply(request, body,
-                      count > page.limit ? listed[page.limit - 1].position : bytes_of(NULL, 0));
+    if (count <= page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, listed[page.limit - 1].position);
 }
 
 static void render_bucket(struct json *object, const struct size_bucket *bucket)

@@ -1,7 +1,7 @@
 /* What Sinter knows of tables, and refreshing one. */
 #include "service/api/handlers.h"
 
-#include "base/json_fields.h"
+
 #include "base/text.h"
 #include "base/units.h"
 #include "service/api/paging.h"
@@ -10,7 +10,7 @@
 #include "tables/refresh.h"
 
 enum {
-    MAX_SEARCH_BYTES = 255 /* each word is tried on every table, under the registry's lock */
+    MAX_SEARCH_BYTES = 255 /* each word is tried on every table */
 };
 
 static enum status reply_table(struct request *request, const struct table_report *report)
@@ -54,10 +54,8 @@ static enum status refresh(struct request *request, struct error *err)
 {
     const char *text = request_query(request, "rescan");
     bool rescan = false;
-    struct json *body;
 
-    TRY(request_json(request, true, &body, err));
-    TRY(json_check_fields(body, (const char *const[]){NULL}, err));
+    TRY(check_empty_body(request, err));
     if (text)
         TRY_IN(units_parse_bool(text, &rescan, err), "rescan");
     return refresh_and_reply(request, rescan ? REFRESH_RESCAN : REFRESH_LOAD, err);
@@ -100,8 +98,9 @@ static enum status list(struct request *request, struct error *err)
     const struct table_report *reports = registry_list(api->registry, &request->arena, &query, &count);
     for (size_t i = 0; i < MIN(count, page.limit); i++)
         render_table(request, json_put_object(items, NULL), &reports[i]);
-    return page_reply(request, body,
-                      count > page.limit ? reports[page.limit - 1].position : bytes_of(NULL, 0));
+    if (count <= page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, reports[page.limit - 1].position);
 }
 
 LOCAL_HANDLER(tables_index, list)

@@ -2,12 +2,13 @@
 
 #include "base/text.h"
 
+/* A larger body is parsed in the pool for local work, and not on the server's own thread. */
 #define MAX_INLINE_JSON_BYTES (4 * KIB)
 
 enum status target_catalog(struct request *request, const char *name, struct catalog_report *catalog,
                            struct error *err)
 {
-    struct registry *registry = ((const struct api *)request->context)->registry;
+    struct registry *registry = api_of(request)->registry;
     size_t count;
 
     if (catalogs_get(registry, &request->arena, name ? name : "default", catalog, err) == STATUS_OK)
@@ -15,9 +16,9 @@ enum status target_catalog(struct request *request, const char *name, struct cat
     if (name)
         return request_refuse(request, 404, "NoSuchCatalog", err);
     *catalog = *catalogs_list(registry, &request->arena, &count);
-    return count == 1
-               ? STATUS_OK
-               : error_set(err, STATUS_INVALID, "there are %zu catalogs; say which in \"catalog\"", count);
+    if (count != 1)
+        return error_set(err, STATUS_INVALID, "there are %zu catalogs; say which in \"catalog\"", count);
+    return STATUS_OK;
 }
 
 enum status target_find(struct request *request, struct target **out, struct error *err)
@@ -54,7 +55,7 @@ enum status target_continue(struct request *request, request_handler *next, stru
     target->next = next;
     if (request->body.size <= MAX_INLINE_JSON_BYTES)
         return parse_and_continue(request, err);
-    return request_continue_in(request, ((const struct api *)request->context)->local, parse_and_continue);
+    return request_continue_in(request, api_of(request)->local, parse_and_continue);
 }
 
 enum status target_adopt(struct request *request, struct target *target, struct error *err)
@@ -66,11 +67,14 @@ enum status target_adopt(struct request *request, struct target *target, struct 
         return STATUS_OK;
     TRY(target_checked(request, catalog_check(view->client, target->name, err), err));
     target->table = registry_adopt(api->registry, &request->arena, view->name, target->name);
-    return target->table ? STATUS_OK
-                         : error_set(err, STATUS_NOT_FOUND, "catalog %s has been removed", view->name);
+    if (!target->table)
+        return error_set(err, STATUS_NOT_FOUND, "catalog %s has been removed", view->name);
+    return STATUS_OK;
 }
 
 enum status target_checked(struct request *request, enum status status, const struct error *err)
 {
-    return status == STATUS_NOT_FOUND ? request_refuse(request, 404, "NoSuchTable", err) : status;
+    if (status == STATUS_NOT_FOUND)
+        return request_refuse(request, 404, "NoSuchTable", err);
+    return status;
 }

@@ -37,15 +37,15 @@ static enum status list(struct request *request, struct error *err)
         if (reports[i].rows > 0)
             json_put_int64(item, "last-sequence", reports[i].last_sequence);
     }
-    return page_reply(request, body,
-                      count > first + page.limit ? bytes_of_text(reports[first + page.limit - 1].table.uuid)
-                                                 : bytes_of(NULL, 0));
+    if (count <= first + page.limit)
+        return page_reply_last(request, body);
+    return page_reply(request, body, bytes_of_text(reports[first + page.limit - 1].table.uuid));
 }
 
 static enum status find_backlog(struct request *request, struct stream_report *report, struct error *err)
 {
     *report =
-        wal_report(((const struct api *)request->context)->wal, &request->arena, request->parameters[0]);
+        wal_report(api_of(request)->wal, &request->arena, request->parameters[0]);
     if (report->rows > 0)
         return STATUS_OK;
     return error_set(
@@ -73,7 +73,9 @@ static enum status export_batch(struct request *request, struct arena *arena, co
     TRY(wal_batch_load(arena, stored, &batch, err));
     for (size_t row = 0; row < batch.count; row++) {
         batch_export_row(piece, &batch, row);
-        if (piece->size < PIECE_BYTES && row + 1 < batch.count)
+        bool is_last = row + 1 == batch.count;
+
+        if (piece->size < PIECE_BYTES && !is_last)
             continue;
         TRY(stream_write(request, buffer_bytes(piece), err));
         buffer_resize(piece, 0);
@@ -91,7 +93,7 @@ static enum status export_rows(struct request *request, struct error *err)
     TRY(find_backlog(request, &report, err));
     through = wal_discard_limit(&report, through);
     struct wal_pin pin =
-        wal_pin_for_export(((const struct api *)request->context)->wal, &request->arena, report.table.uuid);
+        wal_pin_for_export(api_of(request)->wal, &request->arena, report.table.uuid);
 
     reply_text(request, 200, "application/x-ndjson", NULL);
     for (size_t i = 0; i < pin.count && pin.batches[i].position.sequence <= through; i++) {
@@ -112,7 +114,7 @@ static enum status discard(struct request *request, struct error *err)
 
     TRY(read_through(request, &through, err));
     TRY(find_backlog(request, &report, err));
-    TRY(wal_discard(((const struct api *)request->context)->wal, report.table.uuid, through, &rows, err));
+    TRY(wal_discard(api_of(request)->wal, report.table.uuid, through, &rows, err));
     LOG_SCOPE(table_log_scope(report.table.catalog, report.table.name, NULL));
     log_warning("discarded %lld unflushed rows on request", (long long)rows);
     metrics_add(COUNT_ROWS_DISCARDED, rows);

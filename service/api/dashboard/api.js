@@ -59,11 +59,11 @@ export function loader(load, render) {
   let rendered = 0;
 
   return async () => {
-    const turn = ++begun;
+    const call = ++begun;
     const data = await load();
 
-    if (turn < rendered) return;
-    rendered = turn;
+    if (call < rendered) return;
+    rendered = call;
     render(data);
   };
 }

@@ -8,6 +8,12 @@ const WIDTH = 560;
 const HEIGHT = 170;
 const PLOT = { left: 44, right: WIDTH - 12, top: 16, bottom: HEIGHT - 22 };
 const DAY_MS = 86_400_000;
+const GRID_STEPS = 4;
+const LABEL_WIDTH = 52; // the room that a label on the horizontal axis needs
+const MIN_BARS = 8;
+const MIN_SPAN_MS = 4000; // so that the five labels of time differ
+const SPAN_MARGIN = 1.04; // leaves room to the right of the newest snapshot
+const SECONDS_SHOWN_UP_TO_MS = 600_000;
 const CLASS_TONES = { fragment: "bad", undersized: "warn", full: "good" };
 
 const chart = (label, ...marks) =>
@@ -30,10 +36,10 @@ const column = (left, right, title) =>
 
 /** A scale from 0 to a round number, and its grid. */
 function countAxis(values) {
-  const least = Math.max(...values, 1) / 4;
-  const magnitude = 10 ** Math.max(Math.floor(Math.log10(least)), 0);
-  const step = [1, 2, 5, 10].map((factor) => factor * magnitude).find((candidate) => candidate >= least);
-  const steps = Math.ceil((least * 4) / step);
+  const minStep = Math.max(...values, 1) / GRID_STEPS;
+  const magnitude = 10 ** Math.max(Math.floor(Math.log10(minStep)), 0);
+  const step = [1, 2, 5, 10].map((factor) => factor * magnitude).find((candidate) => candidate >= minStep);
+  const steps = Math.ceil((minStep * GRID_STEPS) / step);
   const y = (value) => PLOT.bottom - (value / (steps * step)) * (PLOT.bottom - PLOT.top);
   const lines = Array.from({ length: steps + 1 }, (_, index) => index * step).map((value) => [
     svg("line", { x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
@@ -46,7 +52,7 @@ function countAxis(values) {
 function histogram(label, bars, lastEdge) {
   const { y, lines } = countAxis(bars.map((bar) => bar.value));
   const width = (PLOT.right - PLOT.left) / bars.length;
-  const stride = Math.ceil(52 / width);
+  const stride = Math.ceil(LABEL_WIDTH / width);
   const marks = bars.map(({ value, tone, title, edge }, index) => {
     const x = PLOT.left + index * width;
     const top = Math.min(y(value), PLOT.bottom - 2);
@@ -76,7 +82,9 @@ export function fileSizesChart({ buckets, "target-bytes": target }) {
   const total = (name) => buckets.reduce((sum, bucket) => sum + (bucket.class === name ? bucket.files : 0), 0);
 
   if (first < 0) return empty("The table has no data files.");
-  const bars = buckets.slice(Math.max(Math.min(first - 1, buckets.length - 8), 0)).map((bucket) => {
+  // The chart begins one bucket before the first that has files.
+  const start = Math.max(Math.min(first - 1, buckets.length - MIN_BARS), 0);
+  const bars = buckets.slice(start).map((bucket) => {
     const from = size(bucket["min-bytes"]);
     const range = bucket["max-bytes"] === null ? `${from} or more` : `${from} to ${size(bucket["max-bytes"])}`;
 
@@ -98,7 +106,7 @@ export function fileSizesChart({ buckets, "target-bytes": target }) {
 }
 
 /** The current snapshot and its ancestors, oldest first, as far as their summaries count files. */
-function lineage(snapshots) {
+function ancestry(snapshots) {
   const byId = new Map(snapshots.map((snapshot) => [snapshot["snapshot-id"], snapshot]));
   const points = [];
   let latestMs = Infinity;
@@ -120,15 +128,15 @@ function timeText(ms, spanMs) {
 
   if (spanMs > 90 * DAY_MS) return time.slice(0, 10);
   if (spanMs > DAY_MS) return `${time.slice(5, 10)} ${time.slice(11, 16)}`;
-  return time.slice(11, spanMs > 600_000 ? 16 : 19);
+  return time.slice(11, spanMs > SECONDS_SHOWN_UP_TO_MS ? 16 : 19);
 }
 
 export function historyChart({ snapshots }) {
-  const points = lineage(snapshots);
+  const points = ancestry(snapshots);
 
   if (points.length === 0) return empty("No snapshot counts the table's files.");
   const startMs = points[0].ms;
-  const spanMs = Math.max((points.at(-1).ms - startMs) * 1.04, 4000);
+  const spanMs = Math.max((points.at(-1).ms - startMs) * SPAN_MARGIN, MIN_SPAN_MS);
   const x = (ms) => PLOT.left + ((ms - startMs) / spanMs) * (PLOT.right - PLOT.left);
   const { y, lines } = countAxis(points.map(({ files, deletes }) => Math.max(files, deletes)));
   const steps = (key) =>

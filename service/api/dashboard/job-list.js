@@ -49,7 +49,8 @@ export function jobOutcome(job) {
   if (job.state === "queued") return "Waiting for a worker";
   if (job.state === "running")
     return [h("progress.busy", { value: job.progress }), ` ${Math.floor(job.progress * 100)}%`];
-  return [job.error, done || (!job.error && "Nothing to do"), job.result.warning].filter(Boolean).join(". ");
+  const didNothing = !done && !job.error;
+  return [job.error, done, didNothing && "Nothing to do", job.result.warning].filter(Boolean).join(". ");
 }
 
 export function jobDuration(job) {

@@ -1,7 +1,8 @@
 // Shows the page that the address names, and keeps it current.
 //
 // A page has a `title`, the `section` of the menu that it is in, and its `content`. It may have `load`, which is
-// called now and then, and more often while the page is `busy`; and `leave`.
+// called now and then, and more often while the page is `busy`. It may also have `leave`, which is called when
+// another page replaces it. Nothing is polled while the tab is hidden. Opening an address only ever reads.
 
 import { token } from "./api.js";
 import { show } from "./dom.js";
@@ -39,7 +40,9 @@ async function load() {
     failure = error;
   });
   if (page !== current) return;
-  if (failure?.status === 401 || (failure?.status === 403 && token.get())) {
+  const needsAnotherToken = failure?.status === 401 || (failure?.status === 403 && token.get());
+
+  if (needsAnotherToken) {
     const refusal = token.get() && failure.message;
 
     token.forget();

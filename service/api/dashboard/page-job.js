@@ -14,11 +14,17 @@ const FILE_COLUMNS = [
   { title: "Rows", kind: "number", cell: (file) => file.records !== null && count(file.records) },
 ];
 
+/** An automatic job shows its reason in place of the word "automatic". */
+function trigger(job) {
+  if (job.request) return job.trigger;
+  return job.reason ?? job.trigger;
+}
+
 const details = (job) =>
   facts([
     ["Table", tableName(job)],
     ["Outcome", jobOutcome(job)],
-    ["Trigger", job.request ? job.trigger : (job.reason ?? job.trigger)],
+    ["Trigger", trigger(job)],
     ["Reason", job.request && job.reason],
     ["Request", job.request && h("code", JSON.stringify(job.request))],
     ["Created", job["created-at"]],

@@ -17,7 +17,7 @@ function cell(value) {
   return text.length > MAX_CELL_CHARACTERS ? `${text.slice(0, MAX_CELL_CHARACTERS)}…` : text;
 }
 
-function account({ rows, total, stats }) {
+function describeResult({ rows, total, stats }) {
   if (!stats) return `The first ${plural(rows.length, "row")} of a larger result.`;
   const read = stats["data-files-read"] ?? 0;
   const files = read + (stats["data-files-skipped"] ?? 0);
@@ -39,7 +39,7 @@ function resultCard(result) {
   return h(
     "section.card.result",
     { "aria-label": "Result" },
-    h("p.detail", account(result)),
+    h("p.detail", describeResult(result)),
     grid(columns, result.rows),
   );
 }

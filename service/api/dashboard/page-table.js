@@ -55,10 +55,12 @@ const SETTING_COLUMNS = [
 function verdict({ status, evaluation, waiting }) {
   const [tone, headline] = VERDICTS[status];
   const disabled = status === "idle" && evaluation["reason-code"] === "disabled";
+  // A pause has a notice of its own.
+  const isWaiting = waiting && waiting["reason-code"] !== "paused";
   const timing = [
     evaluation["evaluated-at"] && ["evaluated ", when(evaluation["evaluated-at"])],
     evaluation["next-at"] && [", and again ", when(evaluation["next-at"])],
-    waiting?.until && waiting["reason-code"] !== "paused" && ["; the wait ends ", when(waiting.until)],
+    isWaiting && waiting.until && ["; the wait ends ", when(waiting.until)],
   ];
 
   return h(
@@ -68,7 +70,7 @@ function verdict({ status, evaluation, waiting }) {
       "p",
       h("strong", disabled ? "Automatic compaction is off" : headline),
       `: ${evaluation.reason}.`,
-      waiting && waiting["reason-code"] !== "paused" && ` No job starts yet: ${waiting.reason}.`,
+      isWaiting && ` No job starts yet: ${waiting.reason}.`,
     ),
     h("span.detail", timing),
   );
@@ -146,13 +148,13 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
   const jobPager = new Pager(10, refresh);
   let latest; // the table and its jobs
   let details = {};
-  let detailed = null; // what the details were last asked for, and when
+  let lastDetailsLoad = null; // what the details were last asked for, and when
   let detailsUnderWay = 0;
   let jobType = ""; // the one that is listed, or all
   let requested; // the last job that was started here
 
   function reloadDetails() {
-    detailed = null;
+    lastDetailsLoad = null;
     refresh();
   }
 
@@ -163,7 +165,7 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
 
   async function evaluate() {
     await post(`${path()}/refresh`);
-    detailed = null;
+    lastDetailsLoad = null;
   }
 
   const dryRun = (type) => action(() => startJob({ type, "dry-run": true }));
@@ -172,7 +174,7 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
     const writing = { disabled: !table.managed, title: !table.managed && "Sinter only observes this table" };
     const compact = action(async () => startJob(await askToCompact(name)));
     const flush = action(() => startJob({ type: "flush" }));
-    const hold = action(() => pause(path(), dotted(name)));
+    const askToPause = action(() => pause(path(), dotted(name)));
     const endBackOff = action(() => post(`${path()}/resume`));
 
     return h(
@@ -181,21 +183,21 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
       button("Refresh", action(evaluate), { title: "Load and evaluate the table now" }),
       button("Flush", flush, { disabled: table.wal.rows === 0 }),
       table.waiting?.["reason-code"] === "back-off" && button("End back-off", endBackOff),
-      !table.pauses.some(({ scope }) => scope === "table") && button("Pause…", hold),
+      !table.pauses.some(({ scope }) => scope === "table") && button("Pause…", askToPause),
       button("Dry run", dryRun("compact"), { title: "Show what a compaction would do" }),
       button("Compact…", compact, { class: "primary", ...writing }),
     );
   }
 
-  const housekeeping = (chores) =>
+  const housekeeping = (schedules) =>
     grid(
       [
         { title: "Job", cell: ([type]) => type },
-        { title: "Automatic", cell: ([, chore]) => (chore.enabled ? "on" : "off") },
-        { title: "Due", cell: ([, chore]) => when(chore["next-at"]) },
+        { title: "Automatic", cell: ([, schedule]) => (schedule.enabled ? "on" : "off") },
+        { title: "Due", cell: ([, schedule]) => when(schedule["next-at"]) },
         { title: "", kind: "number", cell: ([type]) => button("Dry run", dryRun(type), { class: "small" }) },
       ],
-      Object.entries(chores),
+      Object.entries(schedules),
     );
 
   const jobChip = (type) =>
@@ -259,16 +261,16 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
     },
   );
 
-  /** They are loaded at once when a job has ended, and otherwise in time after a new evaluation or a failure. */
+  /** Details are loaded at once when a job has ended. After a new evaluation or a failure they wait for DETAILS_MS. */
   async function updateDetails({ table, listed, job }) {
     const ended = `${listed.jobs.find((other) => !isUnfinished(other))?.id} ${job?.["ended-at"]}`;
     const evaluated = table.evaluation["evaluated-at"];
     const failed = Object.values(details).some((outcome) => outcome?.status === "rejected");
-    const outdated = detailed?.evaluated !== evaluated || failed;
-    const due = detailed?.ended !== ended || (outdated && Date.now() > detailed.ms + DETAILS_MS);
+    const outdated = lastDetailsLoad?.evaluated !== evaluated || failed;
+    const due = lastDetailsLoad?.ended !== ended || (outdated && Date.now() > lastDetailsLoad.ms + DETAILS_MS);
 
-    if (detailed && (!due || detailsUnderWay > 0)) return;
-    detailed = { ended, evaluated, ms: Date.now() };
+    if (lastDetailsLoad && (!due || detailsUnderWay > 0)) return;
+    lastDetailsLoad = { ended, evaluated, ms: Date.now() };
     detailsUnderWay++;
     await loadDetails();
     detailsUnderWay--;
@@ -293,7 +295,7 @@ export function tablePage({ catalog = "", namespace = "", table: tableName = "" 
     content: [content, settings],
     async load() {
       await loadStatus();
-      updateDetails(latest); // not awaited, so that a slow catalog holds up no status
+      updateDetails(latest); // not awaited, so that a slow catalog does not delay the status
     },
   };
   return page;

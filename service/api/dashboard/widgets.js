@@ -81,7 +81,7 @@ export const pauseText = (subject, { until, reason }) => [
 
 /** A column has a `title`, a function for its `cell`, and may have the class `kind` and the order `sorted`. */
 export function grid(columns, rows, keyOf) {
-  const head = columns.map(({ title, kind, sorted }) => h("th", { class: kind, "aria-sort": sorted }, title));
+  const header = columns.map(({ title, kind, sorted }) => h("th", { class: kind, "aria-sort": sorted }, title));
   const body = rows.map((row) =>
     h(
       "tr",
@@ -89,7 +89,7 @@ export function grid(columns, rows, keyOf) {
       columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row))),
     ),
   );
-  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  return h("div.scroll", h("table", h("thead", h("tr", header)), h("tbody", body)));
 }
 
 /** Pairs of a name and a value. Those without a value are left out. */
