@@ -54,10 +54,10 @@ static enum status take_database(struct backup *backup, const char *name, bool o
     return STATUS_OK;
 }
 
-/* The copy leaves out the lists of loose files and of fresh views. Jobs that are running go on to commit their
- * loose files. A server that is restored from this backup has a catalog from before those commits, so it would
- * remove the files, and ruin every later backup. Left out, they are orphans at worst. Likewise a trial restore
- * would remove the fresh views that this server goes on serving. */
+/* The copy leaves out the lists of loose files and of fresh views. Jobs that are running go on to commit
+ * their loose files. A server that is restored from this backup has a catalog from before those commits, so
+ * it would remove the files, and ruin every later backup. Left out, they are orphans at worst. Likewise a
+ * trial restore would remove the fresh views that this server goes on serving. */
 static enum status take_state(struct backup *backup, struct error *err)
 {
     struct database *copy;

@@ -25,8 +25,7 @@ static enum status reply_catalog(struct request *request, int code, const char *
     struct json *body = json_new_object(&request->arena);
     struct catalog_report report;
 
-    if (catalogs_get(api_of(request)->registry, &request->arena, name, &report, err) !=
-        STATUS_OK)
+    if (catalogs_get(api_of(request)->registry, &request->arena, name, &report, err) != STATUS_OK)
         return request_refuse(request, 404, "NoSuchCatalog", err);
     render_catalog(request, body, &report);
     return reply_json(request, code, body);
@@ -40,14 +39,12 @@ enum status catalog_get(struct request *request, struct error *err)
 enum status catalogs_index(struct request *request, struct error *err)
 {
     struct json *body = json_new_object(&request->arena), *items = json_put_array(body, "catalogs");
-    struct wait_reason pause =
-        pause_get(api_of(request)->registry, &request->arena, NULL);
+    struct wait_reason pause = pause_get(api_of(request)->registry, &request->arena, NULL);
     struct page page;
     size_t count, first = 0;
 
     TRY(page_read(request, &page, err));
-    const struct catalog_report *reports =
-        catalogs_list(api_of(request)->registry, &request->arena, &count);
+    const struct catalog_report *reports = catalogs_list(api_of(request)->registry, &request->arena, &count);
 
     while (first < count && bytes_compare(bytes_of_text(reports[first].view->name), page.after) <= 0)
         first++;

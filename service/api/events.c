@@ -1,5 +1,5 @@
-/* POST /api/v1/events. An event is acknowledged once state.db records that its table needs a refresh. If that is
- * so already, the event is answered on the server's own thread. */
+/* POST /api/v1/events. An event is acknowledged once state.db records that its table needs a refresh. If that
+ * is so already, the event is answered on the server's own thread. */
 #include "service/api/handlers.h"
 
 #include "base/metrics.h"
@@ -38,7 +38,8 @@ static void put_outcome(struct json *body, const struct event_list *events, cons
     }
 }
 
-static enum status refuse_all(struct request *request, const struct intake *intake, const int64_t *counts, struct error *err)
+static enum status refuse_all(struct request *request, const struct intake *intake, const int64_t *counts,
+                              struct error *err)
 {
     const struct event_list *events = &intake->events;
 
@@ -114,8 +115,8 @@ static enum status take(struct request *request, struct error *err)
     struct events_request *call = request->state = ARENA_NEW(&request->arena, struct events_request);
     struct intake *intake = &call->intake;
 
-    *call =
-        (struct events_request){.request = request, .intake = {.registry = api->registry, .arena = &request->arena}};
+    *call = (struct events_request){.request = request,
+                                    .intake = {.registry = api->registry, .arena = &request->arena}};
     if (events_decode(&request->arena,
                       &(struct event_request){buffer_bytes(&request->body), header_of, request},
                       &intake->events, err) != STATUS_OK) {

@@ -31,5 +31,5 @@ static inline enum status check_empty_body(struct request *request, struct error
     enum status name(struct request *request, struct error *err)                                             \
     {                                                                                                        \
         (void)err;                                                                                           \
-        return request_continue_in(request, api_of(request)->local, blocking);        \
+        return request_continue_in(request, api_of(request)->local, blocking);                               \
     }

@@ -75,12 +75,9 @@ static double progress_of(const struct job_row *row)
     return MIN((double)row->files_rewritten / (double)MAX(row->files_planned, 1), MAX_UNFINISHED_PROGRESS);
 }
 
-enum status render_job(struct arena *arena, struct json *object, const struct job_row *row,
-                              struct error *err)
+enum status render_job(struct arena *arena, struct json *object, const struct job_row *row, struct error *err)
 {
     struct json *request = NULL;
-    
-    
 
     if (row->request)
         TRY(json_parse(arena, bytes_of_text(row->request), REQUEST_JSON_DEPTH, &request, err));
@@ -127,4 +124,3 @@ enum status reply_job(struct request *request, int code, const char *id, struct 
     TRY(render_job(&request->arena, body, row, err));
     return reply_json(request, code, body);
 }
-

@@ -43,7 +43,7 @@ static enum status apply(struct request *request, struct pause_scope scope, stru
 /* A table's pause goes by its UUID, so a table that has never been loaded is loaded first. It is evaluated
  * only afterwards, or a job could start ahead of the pause. */
 static enum status change_pause(struct request *request, struct pause_scope scope, struct change *change,
-                       struct error *err)
+                                struct error *err)
 {
     if (!scope.table ||
         runtime_report(scope.table, &request->arena).record.evaluation.reason != REASON_NOT_EVALUATED)
@@ -100,7 +100,8 @@ static enum status pause_scope(struct request *request, struct error *err)
         return error_set(err, STATUS_INVALID, "reason can have at most %d bytes", MAX_REASON_BYTES);
     TRY(find_scope(request, &scope, err));
     TRY(change_pause(request, scope,
-            &(struct change){.until_ms = clock_after(clock_now_ms(), duration_ms), .reason = reason}, err));
+                     &(struct change){.until_ms = clock_after(clock_now_ms(), duration_ms), .reason = reason},
+                     err));
     if (cancel_running)
         scheduler_cancel_scope(api->scheduler, scope);
     return reply_json(request, 200, describe_scope(request, scope));

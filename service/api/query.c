@@ -64,7 +64,8 @@ static enum status write_result(void *context, struct bytes bytes, struct error 
     return reply_write(request, bytes, err);
 }
 
-static enum status refuse(struct request *request, const struct query_request *query, enum status status, const struct error *err)
+static enum status refuse(struct request *request, const struct query_request *query, enum status status,
+                          const struct error *err)
 {
     if (query->failure == QUERY_TIMED_OUT)
         return request_refuse(request, 504, "QueryTimedOut", err);

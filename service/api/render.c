@@ -156,8 +156,7 @@ static void render_waiting(struct arena *arena, struct json *object, const struc
 void render_table(struct request *request, struct json *object, const struct table_report *report)
 {
     struct arena *arena = &request->arena;
-    struct stream_report backlog =
-        wal_report(api_of(request)->wal, arena, report->record.uuid);
+    struct stream_report backlog = wal_report(api_of(request)->wal, arena, report->record.uuid);
     const struct evaluation *evaluation = &report->record.evaluation;
 
     render_name(object, report->catalog, report->name);

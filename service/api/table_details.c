@@ -29,7 +29,8 @@ static enum status load(struct request *request, struct configured_table *config
         err));
     *configured = configured_table_of(&request->arena, table, &target->catalog.view->layers);
     if (table->format_version > NEWEST_PARSED_VERSION)
-        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
+        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message),
+                                err);
     return STATUS_OK;
 }
 
@@ -38,10 +39,12 @@ static enum status load_survey(struct request *request, struct configured_table 
 {
     TRY(load(request, configured, err));
     if (!configured->readable)
-        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message), err);
+        return refuse_if_failed(request, error_set(err, STATUS_UNSUPPORTED, "%s", configured->block.message),
+                                err);
     struct manifest_reader reader = manifest_reader_in(&request->arena, configured->table);
 
-    return refuse_if_failed(request, survey_take(&reader, configured, USE_CACHE, clock_now_ms(), survey, err), err);
+    return refuse_if_failed(request, survey_take(&reader, configured, USE_CACHE, clock_now_ms(), survey, err),
+                            err);
 }
 
 struct listed_partition {

@@ -1,7 +1,6 @@
 /* What Sinter knows of tables, and refreshing one. */
 #include "service/api/handlers.h"
 
-
 #include "base/text.h"
 #include "base/units.h"
 #include "service/api/paging.h"

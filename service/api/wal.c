@@ -44,8 +44,7 @@ static enum status list(struct request *request, struct error *err)
 
 static enum status find_backlog(struct request *request, struct stream_report *report, struct error *err)
 {
-    *report =
-        wal_report(api_of(request)->wal, &request->arena, request->parameters[0]);
+    *report = wal_report(api_of(request)->wal, &request->arena, request->parameters[0]);
     if (report->rows > 0)
         return STATUS_OK;
     return error_set(
@@ -92,8 +91,7 @@ static enum status export_rows(struct request *request, struct error *err)
     TRY(read_through(request, &through, err));
     TRY(find_backlog(request, &report, err));
     through = wal_discard_limit(&report, through);
-    struct wal_pin pin =
-        wal_pin_for_export(api_of(request)->wal, &request->arena, report.table.uuid);
+    struct wal_pin pin = wal_pin_for_export(api_of(request)->wal, &request->arena, report.table.uuid);
 
     reply_text(request, 200, "application/x-ndjson", NULL);
     for (size_t i = 0; i < pin.count && pin.batches[i].position.sequence <= through; i++) {
