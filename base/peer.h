@@ -6,15 +6,14 @@
  * (base/blocking.h), so its pool starts another. Calls to a healthy peer are seldom overdue, so such a peer
  * gets about as many at a time as the pools are wide.
  *
- *   A peer is   when                                          and then
- *   stalled     a call is overdue, and none has been          new calls are overdue from their start
- *               answered for 100 ms
- *   congested   eight calls are overdue and unanswered        refreshes wait on a timer instead of a thread,
- * and now and then one goes ahead as a probe silent      no byte has come for PEER_SILENT_MS           that
- * is logged and reported
+ * - A peer is stalled when a call is overdue and none has been answered for 100 ms. New calls are then
+ *   overdue from their start.
+ * - It is congested when eight calls are overdue and unanswered. Refreshes then wait on a timer instead of a
+ *   thread, and now and then one goes ahead as a probe.
+ * - It is silent when no byte has come for PEER_SILENT_MS. That is logged and reported.
  *
- * An answer ends all three. The circuit breaker is per table, since a bucket may be silent about some keys
- * only.
+ * An answer ends all three states. The circuit breaker is per table, since a bucket may be silent about some
+ * of its keys only.
  *
  * A blocked task may hold parsed metadata while another task waits for memory. Its call then fails after one
  * second of silence from a storage, or five from a catalog.

@@ -9,7 +9,7 @@
  *
  * - Threads start when there is work for them, and end when more than `width` are idle.
  * - A pool has at most 256 blocked threads. Beyond 16 each, all pools share one for each 4 MB of
- * memory-limit.
+ *   memory-limit.
  * - With more than three quarters of those, a pool is saturated. It starts no background task, and the waits
  *   that have lasted a second fail as unavailable.
  * - Background tasks leave one thread free for urgent ones, unless the width is 1.

@@ -4,15 +4,16 @@
  * All of a thread's reservations count towards one task: a request, a refresh or a job. A task is small while
  * it holds at most a 1024th of memory-limit (or 512 KiB, if that is more), and otherwise large.
  *
- *   A task that                    gets
- *   stays small                    memory at once, from a further 32nd of the limit that large tasks cannot
- * take becomes large                  memory once there is room for six times its need, which is what a
- * commit takes. It overtakes only tasks that need at least twice as much has not grown for 2 s          no
- * room kept for its growth, since it may be waiting for a silent storage is large and needs more        the
- * next free memory; or a refusal at once, if large tasks would otherwise wait for each other needs over 2/3
- * of the share    no wait for the first third that others hold, since idle workers and slow clients may never
- * free it has waited 20 s, or may not    a refusal with CAUSE_MEMORY_BUSY; HTTP threads may not wait needs
- * more than the share      a refusal with CAUSE_MEMORY_NEVER_FITS, which names memory-limit
+ * - A small task gets memory at once, from a further 32nd of the limit that large tasks cannot take.
+ * - A task that becomes large waits until there is room for six times its need, which is what a commit takes.
+ *   It overtakes only tasks that need at least twice as much.
+ * - No room is kept for a task that has not grown for 2 s, since it may be waiting for a silent storage.
+ * - A large task that needs more gets the next free memory. It is refused at once if large tasks would
+ *   otherwise wait for each other.
+ * - A task that needs over two thirds of the share does not wait for the first third that others hold, since
+ *   idle workers and slow clients may never free it.
+ * - A task that has waited 20 s, or runs on an HTTP thread and would wait, is refused with CAUSE_MEMORY_BUSY.
+ * - A task that needs more than the whole share is refused with CAUSE_MEMORY_NEVER_FITS.
  *
  * Every refusal is STATUS_UNAVAILABLE, so that no caller takes it for a damaged file.
  *

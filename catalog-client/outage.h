@@ -4,7 +4,7 @@
  *   was answered    up               goes ahead
  *   failed          down             goes ahead
  *   timed out       down             fails at once, if a call is under way that has the same key or began
- * within the last second; otherwise it goes ahead as a probe
+ *                                    within the last second; otherwise it goes ahead as a probe
  *
  * So few callers wait for a dead catalog. A time-out counts as a mere failure if other calls were answered
  * meanwhile, so that one table that hangs shuts no other out.

@@ -3,7 +3,7 @@
  *
  * - Fresh: the caller uses it.
  * - Due, in the last fifth of its lifetime and at most five minutes before its end: one caller fetches the
- * next, while the others use this one. If that fails, the next try comes after half of the remaining time.
+ *   next, while the others use this one. If that fails, the next try comes after half of the remaining time.
  * - Missing, expired, or refused by the catalog: each caller fetches one, and none waits for another.
  *
  * A mutex guards the token and its times. It is not held during a request. */

@@ -10,7 +10,7 @@
  *   success    too little to tell, or is not read   success if the reply shows the snapshot
  *   refusal    another commit in its place          the refusal, where a bad request becomes a conflict
  *   refusal    no change                            the refusal if it is a bad request or a 403; after any
- * other, a first send may still be under way
+ *                                                   other, a first send may still be under way
  *
  * Every other case is STATUS_OUTCOME_UNKNOWN, as are a 5xx, a time-out and a lost connection. */
 #include "base/text.h"

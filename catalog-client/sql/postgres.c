@@ -6,7 +6,7 @@
  * - A change is two round trips: its statement, and then COMMIT. Only a failure of the second leaves the
  *   outcome unknown.
  * - The catalog's `timeout` bounds each round trip. Connecting gets as long, but 2 to 10 seconds for each
- * host.
+ *   host.
  *
  * The link's mutex guards the idle connections and the lists of calls, and is not held during a round trip.
  */
