@@ -124,13 +124,13 @@ bool process_has_ended(const struct process *process)
     return poll(&(struct pollfd){process->socket, POLLIN, 0}, 1, 0) != 0;
 }
 
-void process_stop(struct process *process, bool gently)
+void process_stop(struct process *process, bool is_idle)
 {
     struct error err;
 
     if (!process->id)
         return;
-    if (!gently)
+    if (!is_idle)
         kill(process->id, SIGKILL);
     close(process->socket);
     if (process->statm >= 0)

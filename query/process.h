@@ -33,5 +33,5 @@ int64_t process_memory_bytes(const struct process *process);
 /* Whether a worker that should be idle has ended. */
 bool process_has_ended(const struct process *process);
 
-/* Kills it, or with `gently` lets an idle one exit. Does nothing where there is none. */
-void process_stop(struct process *process, bool gently);
+/* Kills it, or with `is_idle` lets an idle one exit. Does nothing where there is none. */
+void process_stop(struct process *process, bool is_idle);

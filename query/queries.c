@@ -83,7 +83,7 @@ struct run {
     struct channel channel;
     struct bytes tables; /* the payload of TABLES, once it is known */
     struct remote_files remote;
-    bool in_step; /* the worker waits for the next query */
+    bool worker_is_idle; /* the worker waits for the next query */
     int64_t watched_ms;
     struct blocking resolving; /* attached while tables are looked up, in front of the pool's */
     struct blocking *in_pool;
@@ -153,30 +153,31 @@ static enum status take_slot(struct run *run, struct error *err)
 /* A worker that has hit a limit goes, since DuckDB then leaves its spilled files behind. */
 static void return_slot(struct run *run)
 {
-    slot_return(run->queries->slots, run->slot, run->in_step && run->request->failure != QUERY_TOO_LARGE);
+    slot_return(run->queries->slots, run->slot,
+                run->worker_is_idle && run->request->failure != QUERY_TOO_LARGE);
     run->slot = NULL;
 }
 
 /* For a worker that waits for TABLES. */
-static void leave_before_tables(struct run *run)
+static void return_slot_before_tables(struct run *run)
 {
     struct error reason, ignored;
 
     error_set(&reason, STATUS_UNAVAILABLE, "the tables are not known");
-    run->in_step = channel_send_failure(&run->channel, &reason, &ignored) == STATUS_OK;
+    run->worker_is_idle = channel_send_failure(&run->channel, &reason, &ignored) == STATUS_OK;
     return_slot(run);
 }
 
 /* For a worker that waits for FETCHED. */
-static void leave_before_files(struct run *run)
+static void return_slot_before_files(struct run *run)
 {
     struct buffer message = {0};
     enum message_kind kind;
     struct error ignored;
 
-    run->in_step = remote_files_refuse(&run->channel, &ignored) == STATUS_OK &&
-                   channel_receive(&run->channel, &kind, &message, &ignored) == STATUS_OK &&
-                   kind == MESSAGE_FAILED;
+    run->worker_is_idle = remote_files_refuse(&run->channel, &ignored) == STATUS_OK &&
+                          channel_receive(&run->channel, &kind, &message, &ignored) == STATUS_OK &&
+                          kind == MESSAGE_FAILED;
     buffer_free(&message);
     return_slot(run);
 }
@@ -187,7 +188,7 @@ static void note_resolving_blocked(struct blocking *blocking, bool blocked)
     struct run *run = CONTAINER_OF(blocking, struct run, resolving);
 
     if (blocked && run->slot)
-        leave_before_tables(run);
+        return_slot_before_tables(run);
     blocking_attach(run->in_pool);
     if (blocked)
         blocking_begin();
@@ -231,7 +232,7 @@ static enum status send_tables(struct run *run, const struct buffer *names, stru
         blocking_attach(run->in_pool);
     }
     if (status != STATUS_OK && run->slot)
-        leave_before_tables(run);
+        return_slot_before_tables(run);
     if (run->resolving.interrupted)
         TRY(check_wanted(run, err));
     TRY(status);
@@ -244,7 +245,7 @@ static enum status watch_fetch(void *context, struct error *err)
     int64_t blocked_ms = blocking_duration_ms(blocking_current());
 
     if (run->slot && blocked_ms >= (slots_are_wanted(run->queries->slots) ? 0 : MAX_BLOCKED_MS))
-        leave_before_files(run);
+        return_slot_before_files(run);
     return watch(run, err);
 }
 
@@ -283,7 +284,7 @@ static enum status take_failure(struct run *run, const struct buffer *message, s
 
     /* DuckDB's own complaints about a file come as unavailable. */
     if (status == STATUS_CORRUPT || (status == STATUS_UNAVAILABLE && run->remote.failure.status == STATUS_OK))
-        remote_files_distrust(&run->remote);
+        remote_files_evict(&run->remote);
     if (run->remote.failure.status != STATUS_OVERLOADED)
         return status == STATUS_OVERLOADED ? too_large(run, err) : status;
     run->request->failure = QUERY_TOO_LARGE;
@@ -306,7 +307,7 @@ static enum status take_message(struct run *run, enum message_kind kind, const s
 }
 
 /* Also ends, with STATUS_OK, once the query has given up its slot. */
-static enum status exchange(struct run *run, struct error *err)
+static enum status talk_to_worker(struct run *run, struct error *err)
 {
     struct buffer *message = buffer_in(&run->arena);
 
@@ -317,7 +318,7 @@ static enum status exchange(struct run *run, struct error *err)
         enum message_kind kind;
 
         TRY(channel_receive(&run->channel, &kind, message, err));
-        if ((run->in_step = kind == MESSAGE_DONE || kind == MESSAGE_FAILED))
+        if ((run->worker_is_idle = kind == MESSAGE_DONE || kind == MESSAGE_FAILED))
             return kind == MESSAGE_DONE ? STATUS_OK : take_failure(run, message, err);
         TRY(take_message(run, kind, message, err));
         TRY(watch(run, err));
@@ -327,11 +328,11 @@ static enum status exchange(struct run *run, struct error *err)
 
 static enum status run_in_slot(struct run *run, struct error *err)
 {
-    run->in_step = false;
+    run->worker_is_idle = false;
     TRY(slot_start(run->queries->slots, run->slot, err));
     run->channel = (struct channel){run->slot->process.socket, await_worker, run};
 
-    enum status status = exchange(run, err);
+    enum status status = talk_to_worker(run, err);
     return status == STATUS_CANCELLED && !cutoff_has_come()
                ? error_set(err, STATUS_UNAVAILABLE, "the query's worker process has ended unexpectedly")
                : status;

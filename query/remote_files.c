@@ -10,7 +10,7 @@ enum {
 
 /* The worker's side */
 
-struct borrower {
+struct worker_storage {
     struct storage storage;
     const struct storage_backend *backends[3];
     const struct channel *channel;
@@ -20,17 +20,18 @@ struct borrower {
 static enum status locate(const struct storage *storage, struct arena *arena, struct transfer *files,
                           size_t count, size_t *failed, struct error *err)
 {
-    const struct borrower *borrower = CONTAINER_OF(storage->backends, struct borrower, backends);
+    const struct worker_storage *worker_storage =
+        CONTAINER_OF(storage->backends, struct worker_storage, backends);
     struct buffer *message = buffer_in(arena);
     enum message_kind kind;
 
-    buffer_add_zigzag(message, (int64_t)borrower->table);
+    buffer_add_zigzag(message, (int64_t)worker_storage->table);
     for (size_t i = 0; i < count; i++) {
         wire_add_text(message, files[i].uri);
         buffer_add_zigzag(message, files[i].expected_bytes);
     }
-    TRY(channel_send(borrower->channel, MESSAGE_FETCH, buffer_bytes(message), err));
-    TRY(channel_receive(borrower->channel, &kind, message, err));
+    TRY(channel_send(worker_storage->channel, MESSAGE_FETCH, buffer_bytes(message), err));
+    TRY(channel_receive(worker_storage->channel, &kind, message, err));
 
     struct cursor in = cursor_over(buffer_bytes(message));
     enum status status = (enum status)wire_size(&in);
@@ -56,11 +57,11 @@ const struct storage *remote_files_storage(struct arena *arena, const struct cha
 {
     static const struct storage_backend backend = {
         .serves = storage_is_remote, .read = read_whole, .locate = locate};
-    struct borrower *borrower = ARENA_NEW(arena, struct borrower);
+    struct worker_storage *worker_storage = ARENA_NEW(arena, struct worker_storage);
 
-    *borrower =
-        (struct borrower){{.backends = borrower->backends}, {&local_backend, &backend, NULL}, channel, table};
-    return &borrower->storage;
+    *worker_storage = (struct worker_storage){
+        {.backends = worker_storage->backends}, {&local_backend, &backend, NULL}, channel, table};
+    return &worker_storage->storage;
 }
 
 /* The service's side */
@@ -152,12 +153,12 @@ enum status remote_files_fetch(struct remote_files *remote, struct bytes message
         return STATUS_OK;
     }
     struct cursor in = cursor_over(arena_copy(remote->arena, message));
-    size_t place = wire_size(&in);
+    size_t index = wire_size(&in);
     struct cancel cancel = CANCEL_INIT;
 
-    if (place >= remote->table_count)
+    if (index >= remote->table_count)
         return error_set(err, STATUS_UNAVAILABLE, "the query's worker asks for files of no table");
-    struct remote_table *table = &remote->tables[place];
+    struct remote_table *table = &remote->tables[index];
     struct fetching fetching = {.remote = remote,
                                 .storage = storage_with_cancel(table->storage, &cancel),
                                 .blocking = blocking_current()};
@@ -182,7 +183,7 @@ enum status remote_files_fetch(struct remote_files *remote, struct bytes message
     return STATUS_OK;
 }
 
-void remote_files_distrust(const struct remote_files *remote)
+void remote_files_evict(const struct remote_files *remote)
 {
     for (size_t i = 0; i < remote->table_count; i++) {
         for (size_t j = 0; j < remote->tables[i].uris.count; j++)

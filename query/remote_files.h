@@ -35,4 +35,4 @@ enum status remote_files_fetch(struct remote_files *remote, struct bytes message
 enum status remote_files_refuse(const struct channel *channel, struct error *err) MUST_CHECK;
 
 /* Drops the query's files from the cache, after one of them has proved damaged. */
-void remote_files_distrust(const struct remote_files *remote);
+void remote_files_evict(const struct remote_files *remote);

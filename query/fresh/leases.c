@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 #define RETRY_MS (5 * MINUTE_MS)
-#define STRAY_AGE_MS (24 * HOUR_MS)
+#define UNRECORDED_FOLDER_AGE_MS (24 * HOUR_MS)
 
 enum {
     /* A lease runs longer than it must by a part of the retention, so that few loads write to state.db. */
@@ -89,7 +89,8 @@ enum status lease_renew(struct leases *leases, struct lease *lease, struct error
     return keep_until(leases, lease, clock_after(needed_ms, retention_ms / SLACK_PARTS), err);
 }
 
-enum status lease_settle(struct leases *leases, struct lease *lease, enum status written, struct error *err)
+enum status lease_end_writing(struct leases *leases, struct lease *lease, enum status written,
+                              struct error *err)
 {
     struct error failure;
 
@@ -175,7 +176,7 @@ static enum status note_folder(void *context, const struct listed_file *file, st
         .folder = uri,
         .catalog = search->sibling->catalog,
         .name = search->sibling->name,
-        .until_ms = MAX(search->min_until_ms, clock_after(file->modified_ms, STRAY_AGE_MS))};
+        .until_ms = MAX(search->min_until_ms, clock_after(file->modified_ms, UNRECORDED_FOLDER_AGE_MS))};
     return STATUS_OK;
 }
 
@@ -203,8 +204,9 @@ static void note_searched(struct leases *leases, const char *parent)
 /* An instance that has lost its disk leaves folders that no state.db has, and orphan removal skips them. They
  * are looked for once for each table. Since another instance may still be serving them, they get a long
  * lease. */
-static enum status adopt_strays(struct leases *leases, const struct storage *storage, struct arena *arena,
-                                const struct fresh_row *sibling, struct error *err)
+static enum status adopt_unrecorded_folders(struct leases *leases, const struct storage *storage,
+                                            struct arena *arena, const struct fresh_row *sibling,
+                                            struct error *err)
 {
     const char *parent = arena_strndup(arena, sibling->folder, strlen(sibling->folder) - FOLDER_NAME_BYTES);
     struct search search = {.arena = arena,
@@ -231,7 +233,7 @@ static enum status remove_folder(struct leases *leases, struct arena *arena, con
         log_warning("%s is left behind: %s", row->folder, err->message);
     } else {
         TRY(remove_files(&storage, arena, row->folder, err));
-        TRY(adopt_strays(leases, &storage, arena, row, err));
+        TRY(adopt_unrecorded_folders(leases, &storage, arena, row, err));
     }
     return fresh_row_remove(leases->state, row->folder, err);
 }

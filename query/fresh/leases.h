@@ -21,14 +21,14 @@ void leases_set_retention(struct leases *leases, int64_t retention_ms);
 void leases_close(struct leases *leases);
 
 /* Names a new folder, in the arena, inside the table's location. With `pins` its files rest on the table's
- * current snapshot, which the caller keeps pinned until the lease_settle() that must follow. */
+ * current snapshot, which the caller keeps pinned until the lease_end_writing() that must follow. */
 enum status lease_begin(struct leases *leases, struct arena *arena, const char *catalog,
                         struct table_name name, const struct table *table, bool pins, struct lease *lease,
                         struct error *err) MUST_CHECK;
 
 /* Starts the lease if the writing went well, and else has the folder removed. Passes a failure on. */
-enum status lease_settle(struct leases *leases, struct lease *lease, enum status written,
-                         struct error *err) MUST_CHECK;
+enum status lease_end_writing(struct leases *leases, struct lease *lease, enum status written,
+                              struct error *err) MUST_CHECK;
 
 /* STATUS_NOT_FOUND if it is too late. */
 enum status lease_renew(struct leases *leases, struct lease *lease, struct error *err) MUST_CHECK;

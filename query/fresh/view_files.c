@@ -27,7 +27,7 @@ struct part {
 /* The writing of one view. */
 struct writing {
     struct view_files *files;
-    const struct view_order *order;
+    const struct view_input *input;
     struct arena *arena;
     uint64_t layout;
     struct part **starts; /* for each batch, the part that begins with it, if any */
@@ -81,7 +81,7 @@ static struct table *redirected(const struct writing *writing, const char *folde
     struct table *table = ARENA_NEW(writing->arena, struct table);
     struct storage *storage = ARENA_NEW(writing->arena, struct storage);
 
-    *table = *writing->order->configured->table;
+    *table = *writing->input->configured->table;
     struct json *properties =
         table->properties ? json_copy(writing->arena, table->properties) : json_new_object(writing->arena);
 
@@ -97,17 +97,17 @@ static struct table *redirected(const struct writing *writing, const char *folde
 static enum status begin_folder(const struct writing *writing, struct arena *arena, bool pins,
                                 struct lease *lease, struct error *err)
 {
-    const struct view_order *order = writing->order;
+    const struct view_input *input = writing->input;
 
-    return lease_begin(order->leases, arena, order->catalog, order->name, order->configured->table, pins,
+    return lease_begin(input->leases, arena, input->catalog, input->name, input->configured->table, pins,
                        lease, err);
 }
 
 static enum status write_rows(const struct writing *writing, const struct wal_batch *batches, size_t count,
                               struct part *part, struct error *err)
 {
-    const struct fresh_config *config = writing->order->config;
-    struct configured_table configured = *writing->order->configured;
+    const struct fresh_config *config = writing->input->config;
+    struct configured_table configured = *writing->input->configured;
     struct batch_task task = {
         .configured = &configured,
         .order = &(struct sort_order){0},
@@ -134,13 +134,13 @@ static enum status write_rows(const struct writing *writing, const struct wal_ba
 /* Writes as many of the batches from `first` to `end` as the memory allows, and one at least. */
 static enum status write_part(struct writing *writing, size_t first, size_t end, struct error *err)
 {
-    const struct wal_batch *batches = writing->order->batches + first;
+    const struct wal_batch *batches = writing->input->batches + first;
     struct part *part = memory_zeroed(sizeof *part);
     enum status status = begin_folder(writing, &part->arena, false, &part->lease, err);
 
     if (status == STATUS_OK)
-        status = lease_settle(writing->order->leases, &part->lease,
-                              write_rows(writing, batches, end - first, part, err), err);
+        status = lease_end_writing(writing->input->leases, &part->lease,
+                                   write_rows(writing, batches, end - first, part, err), err);
     if (status != STATUS_OK) {
         part_free(part);
         return status;
@@ -156,28 +156,28 @@ static enum status write_part(struct writing *writing, size_t first, size_t end,
 }
 
 /* Where the part's batches are among the view's, or else their count. */
-static size_t place_of(const struct writing *writing, const struct part *part)
+static size_t index_of_part(const struct writing *writing, const struct part *part)
 {
-    const struct view_order *order = writing->order;
+    const struct view_input *input = writing->input;
 
-    for (size_t i = 0; i + part->batch_count <= order->count; i++) {
-        const struct mark *position = &order->batches[i].position;
+    for (size_t i = 0; i + part->batch_count <= input->count; i++) {
+        const struct mark *position = &input->batches[i].position;
 
         if (position->epoch == part->first.epoch && position->sequence == part->first.sequence &&
-            batches_hash(&order->batches[i], part->batch_count, writing->layout) == part->hash)
+            batches_hash(&input->batches[i], part->batch_count, writing->layout) == part->hash)
             return i;
     }
-    return order->count;
+    return input->count;
 }
 
 /* A part is of no more use once any of its batches is flushed. */
-static enum status keep_what_fits(struct writing *writing, struct error *err)
+static enum status keep_reusable_parts(struct writing *writing, struct error *err)
 {
     for (struct link *link = writing->files->parts.first, *next; link; link = next) {
         struct part *part = part_of(link);
-        size_t place = place_of(writing, part);
-        enum status status = place < writing->order->count
-                                 ? lease_renew(writing->order->leases, &part->lease, err)
+        size_t place = index_of_part(writing, part);
+        enum status status = place < writing->input->count
+                                 ? lease_renew(writing->input->leases, &part->lease, err)
                                  : STATUS_NOT_FOUND;
 
         next = link->next;
@@ -197,10 +197,10 @@ static void merge_small_parts(struct writing *writing)
 {
     int64_t new_rows = 0;
 
-    for (size_t i = writing->order->count; i-- > 0;) {
+    for (size_t i = writing->input->count; i-- > 0;) {
         struct part *part = writing->starts[i];
 
-        new_rows += writing->order->batches[i].row_count;
+        new_rows += writing->input->batches[i].row_count;
         if (part && part->row_count >= 2 * (new_rows - part->row_count))
             return;
         if (part)
@@ -211,9 +211,9 @@ static void merge_small_parts(struct writing *writing)
 
 static enum status write_parts(struct writing *writing, struct error *err)
 {
-    size_t count = writing->order->count;
+    size_t count = writing->input->count;
 
-    TRY(keep_what_fits(writing, err));
+    TRY(keep_reusable_parts(writing, err));
     merge_small_parts(writing);
     for (size_t i = 0; i < count; i += writing->starts[i]->batch_count) {
         size_t end = i;
@@ -244,7 +244,7 @@ static enum status write_snapshot(struct writing *writing, struct bytes *text, s
     }
     change.added = added;
     json_put_digits(summary, ROWS_PROPERTY, rows);
-    json_put_digits(summary, OLDEST_ROW_PROPERTY, writing->order->batches[0].position.time_ms);
+    json_put_digits(summary, OLDEST_ROW_PROPERTY, writing->input->batches[0].position.time_ms);
     TRY(draft_commit(draft_begin(arena, &change, NULL, "fresh"), arena, table, clock_now_ms(), &commit,
                      &(struct strings){0}, err));
     TRY(commit_apply(arena, table, commit, clock_now_ms(), &metadata, err));
@@ -261,24 +261,24 @@ static enum status write_snapshot(struct writing *writing, struct bytes *text, s
 static enum status write_view(struct writing *writing, struct bytes *metadata, struct error *err)
 {
     struct view_files *files = writing->files;
-    struct leases *leases = writing->order->leases;
+    struct leases *leases = writing->input->leases;
 
     TRY(write_parts(writing, err));
     TRY(begin_folder(writing, &files->arena, true, &files->lease, err));
-    TRY(lease_settle(leases, &files->lease, write_snapshot(writing, metadata, err), err));
+    TRY(lease_end_writing(leases, &files->lease, write_snapshot(writing, metadata, err), err));
     return view_files_renew(files, leases, err);
 }
 
-enum status view_files_write(struct view_files *files, struct arena *arena, const struct view_order *order,
+enum status view_files_write(struct view_files *files, struct arena *arena, const struct view_input *input,
                              struct bytes *metadata, struct error *err)
 {
-    const struct table *table = order->configured->table;
+    const struct table *table = input->configured->table;
     /* The id of a spec that has been removed may be given to another. */
     const char *layout =
         arena_printf(arena, "%s %d %s %s", table->location, table_default_spec(table)->id,
                      json_print(json_get(table->json, "partition-specs")), json_print(table->schema->json));
-    struct writing writing = {files, order, arena, hash_bytes(bytes_of_text(layout), 0),
-                              ARENA_ARRAY(arena, struct part *, order->count)};
+    struct writing writing = {files, input, arena, hash_bytes(bytes_of_text(layout), 0),
+                              ARENA_ARRAY(arena, struct part *, input->count)};
 
     arena_release(&files->arena);
     enum status status = write_view(&writing, metadata, err);

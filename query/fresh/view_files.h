@@ -14,7 +14,7 @@ struct view_files {
     int64_t snapshot_id;
 };
 
-struct view_order {
+struct view_input {
     const struct fresh_config *config;
     struct leases *leases;
     const char *catalog;
@@ -29,7 +29,7 @@ uint64_t batches_hash(const struct wal_batch *batches, size_t count, uint64_t se
 
 /* Replaces the view, and gives its metadata in the arena. After a failure there is no view, but parts may
  * remain. */
-enum status view_files_write(struct view_files *files, struct arena *arena, const struct view_order *order,
+enum status view_files_write(struct view_files *files, struct arena *arena, const struct view_input *input,
                              struct bytes *metadata, struct error *err) MUST_CHECK;
 
 /* Keeps every folder for the retention time from now. STATUS_NOT_FOUND if one has expired. */

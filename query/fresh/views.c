@@ -1,9 +1,9 @@
-/* For each table that is being read, a shelf keeps the newest view and the parts that it is made of.
+/* For each table that is being read, a entry keeps the newest view and the parts that it is made of.
  *
  * Invariants:
- * - One load at a time has a shelf's turn, and only it reads or changes what is on the shelf.
+ * - One load at a time has a entry's turn, and only it reads or changes what is on the entry.
  * - state.db alone says when a folder goes. A view is handed out only once all its folders are leased for the
- *   retention time, so a shelf can be forgotten at any moment. */
+ *   retention time, so a entry can be forgotten at any moment. */
 #include "query/fresh/views.h"
 
 #include "base/blocking.h"
@@ -17,7 +17,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_IDLE_SHELVES = 1024
+    MAX_IDLE_ENTRIES = 1024
 };
 
 struct view_cache_entry {
@@ -25,9 +25,9 @@ struct view_cache_entry {
     struct link idle; /* while it has no user */
     char *key;
     int users;
-    bool taken; /* the turn */
+    bool locked; /* the turn */
 
-    uint64_t ticket; /* drawn before the view's rows were pinned; 0 with no view */
+    uint64_t sequence; /* drawn before the view's rows were pinned; 0 with no view */
     uint64_t identity;
     struct view_files files;
 };
@@ -35,10 +35,10 @@ struct view_cache_entry {
 struct views {
     struct fresh_config config;
     struct leases *leases;
-    _Atomic uint64_t tickets;
+    _Atomic uint64_t last_sequence;
     pthread_mutex_t mutex;
-    pthread_cond_t turn_ended;
-    struct map shelves;
+    pthread_cond_t unlocked;
+    struct map entries;
     struct list idle;
 };
 
@@ -47,7 +47,7 @@ struct load {
     struct arena *arena;
     struct read_view_source source;
     struct table_name name;
-    uint64_t ticket;
+    uint64_t sequence;
     struct read_view read_view;
 };
 
@@ -60,7 +60,7 @@ enum status views_open(const struct fresh_config *config, struct views **out, st
     **out = (struct views){.config = *config,
                            .leases = leases,
                            .mutex = PTHREAD_MUTEX_INITIALIZER,
-                           .turn_ended = PTHREAD_COND_INITIALIZER};
+                           .unlocked = PTHREAD_COND_INITIALIZER};
     return STATUS_OK;
 }
 
@@ -69,15 +69,15 @@ void views_set_retention(struct views *views, int64_t retention_ms)
     leases_set_retention(views->leases, retention_ms);
 }
 
-static void forget(struct views *views, struct link *idle)
+static void evict(struct views *views, struct link *idle)
 {
-    struct view_cache_entry *shelf = CONTAINER_OF(idle, struct view_cache_entry, idle);
+    struct view_cache_entry *entry = CONTAINER_OF(idle, struct view_cache_entry, idle);
 
     list_remove(idle);
-    map_remove(&views->shelves, &shelf->by_key);
-    view_files_clear(&shelf->files);
-    free(shelf->key);
-    free(shelf);
+    map_remove(&views->entries, &entry->by_key);
+    view_files_clear(&entry->files);
+    free(entry->key);
+    free(entry);
 }
 
 void views_close(struct views *views)
@@ -85,46 +85,46 @@ void views_close(struct views *views)
     leases_close(views->leases);
     for (struct link *link = views->idle.first, *next; link; link = next) {
         next = link->next;
-        forget(views, link);
+        evict(views, link);
     }
     free(views);
 }
 
-/* Whether it succeeds or not, the caller uses the shelf until leave(). */
-static enum status take_turn(struct views *views, const char *key, struct view_cache_entry **out,
-                             struct error *err)
+/* Whether it succeeds or not, the caller uses the entry until release_entry(). */
+static enum status lock_entry(struct views *views, const char *key, struct view_cache_entry **out,
+                              struct error *err)
 {
     enum status status = STATUS_OK;
 
     pthread_mutex_lock(&views->mutex);
-    struct view_cache_entry *shelf =
-        MAP_FIND(&views->shelves, bytes_of_text(key), struct view_cache_entry, by_key);
+    struct view_cache_entry *entry =
+        MAP_FIND(&views->entries, bytes_of_text(key), struct view_cache_entry, by_key);
 
-    if (!shelf) {
-        shelf = memory_zeroed(sizeof *shelf);
-        shelf->key = memory_strdup(key);
-        map_add(&views->shelves, &shelf->by_key, bytes_of_text(shelf->key));
+    if (!entry) {
+        entry = memory_zeroed(sizeof *entry);
+        entry->key = memory_strdup(key);
+        map_add(&views->entries, &entry->by_key, bytes_of_text(entry->key));
     }
-    list_remove(&shelf->idle);
-    shelf->users++;
-    for (int64_t since_us = clock_steady_us(); shelf->taken && status == STATUS_OK;)
-        status = blocking_wait(&views->turn_ended, &views->mutex, since_us, err);
-    shelf->taken |= status == STATUS_OK;
+    list_remove(&entry->idle);
+    entry->users++;
+    for (int64_t since_us = clock_steady_us(); entry->locked && status == STATUS_OK;)
+        status = blocking_wait(&views->unlocked, &views->mutex, since_us, err);
+    entry->locked |= status == STATUS_OK;
     pthread_mutex_unlock(&views->mutex);
-    *out = shelf;
+    *out = entry;
     return status;
 }
 
-static void leave(struct views *views, struct view_cache_entry *shelf, bool had_turn)
+static void release_entry(struct views *views, struct view_cache_entry *entry, bool holds_lock)
 {
     pthread_mutex_lock(&views->mutex);
-    if (had_turn)
-        shelf->taken = false;
-    if (--shelf->users == 0)
-        list_append(&views->idle, &shelf->idle);
-    if (views->idle.count > MAX_IDLE_SHELVES)
-        forget(views, views->idle.first);
-    pthread_cond_broadcast(&views->turn_ended);
+    if (holds_lock)
+        entry->locked = false;
+    if (--entry->users == 0)
+        list_append(&views->idle, &entry->idle);
+    if (views->idle.count > MAX_IDLE_ENTRIES)
+        evict(views, views->idle.first);
+    pthread_cond_broadcast(&views->unlocked);
     pthread_mutex_unlock(&views->mutex);
 }
 
@@ -133,38 +133,38 @@ static uint64_t identity_of(const struct table *table, const struct read_view *r
     return batches_hash(read_view->batches, read_view->count, catalog_version_of(table->metadata_location));
 }
 
-static const struct table *head_of(const struct load *load)
+static const struct table *cached_table(const struct load *load)
 {
     return load->read_view.metadata->configured.table;
 }
 
-static enum status read_tail(struct load *load, struct error *err)
+static enum status open_read_view(struct load *load, struct error *err)
 {
-    load->ticket = ++load->views->tickets;
+    load->sequence = ++load->views->last_sequence;
     struct read_view_source source = load->source;
 
     return read_view_open(&source, load->arena, load->name, &load->read_view, err);
 }
 
-static void hand_out(const struct load *load, const struct view_cache_entry *shelf, struct view *view)
+static void describe_view(const struct load *load, const struct view_cache_entry *entry, struct view *view)
 {
-    view->metadata_location = arena_strdup(load->arena, shelf->files.metadata_location);
-    view->snapshot_id = shelf->files.snapshot_id;
+    view->metadata_location = arena_strdup(load->arena, entry->files.metadata_location);
+    view->snapshot_id = entry->files.snapshot_id;
 }
 
 /* The rows are pinned before the whole metadata is loaded, so any version that the load finds will do. */
-static enum status build(struct load *load, struct view_cache_entry *shelf, struct view *view,
+static enum status build(struct load *load, struct view_cache_entry *entry, struct view *view,
                          struct error *err)
 {
     const struct catalog_view *catalog = load->source.catalog;
     struct table *table;
 
-    /* Rows that have come meanwhile are taken along, for the loads that wait behind this one. */
-    if (load->ticket < load->views->tickets)
-        TRY(read_tail(load, err));
+    /* Rows that have come meanwhile are locked along, for the loads that wait behind this one. */
+    if (load->sequence < load->views->last_sequence)
+        TRY(open_read_view(load, err));
     pins_add(load->source.registry, load->arena, view->uuid, NO_SNAPSHOT, PIN_LOADING);
     TRY(catalog_load(catalog->client, load->arena, load->name, NO_VERSION, &table, err));
-    if (!text_equal(table->uuid, view->uuid) || !text_equal(head_of(load)->uuid, view->uuid))
+    if (!text_equal(table->uuid, view->uuid) || !text_equal(cached_table(load)->uuid, view->uuid))
         return error_set(err, STATUS_UNAVAILABLE, "the table has just been replaced by another; try again");
     struct configured_table configured = configured_table_of(load->arena, table, &catalog->layers);
     const char *refusal = catalog_view_manages(catalog, load->name)
@@ -178,38 +178,38 @@ static enum status build(struct load *load, struct view_cache_entry *shelf, stru
     if (load->read_view.count == 0)
         return STATUS_OK;
 
-    struct view_order order = {&load->views->config, load->views->leases, catalog->name,
+    struct view_input input = {&load->views->config, load->views->leases, catalog->name,
                                load->name,           &configured,         load->read_view.batches,
                                load->read_view.count};
-    shelf->ticket = 0;
-    TRY(view_files_write(&shelf->files, load->arena, &order, &view->metadata, err));
-    shelf->ticket = load->ticket;
-    shelf->identity = identity_of(table, &load->read_view);
+    entry->sequence = 0;
+    TRY(view_files_write(&entry->files, load->arena, &input, &view->metadata, err));
+    entry->sequence = load->sequence;
+    entry->identity = identity_of(table, &load->read_view);
     metrics_add(COUNT_FRESH_VIEWS_BUILT, 1);
-    hand_out(load, shelf, view);
+    describe_view(load, entry, view);
     return STATUS_OK;
 }
 
 /* A view that was pinned after this load began has all that this load must see. */
-static enum status serve(struct load *load, struct view_cache_entry *shelf, struct view *view,
+static enum status serve(struct load *load, struct view_cache_entry *entry, struct view *view,
                          struct error *err)
 {
-    if (shelf->ticket == 0 ||
-        (shelf->ticket < load->ticket && shelf->identity != identity_of(head_of(load), &load->read_view)))
-        return build(load, shelf, view, err);
-    enum status status = view_files_renew(&shelf->files, load->views->leases, err);
+    if (entry->sequence == 0 || (entry->sequence < load->sequence &&
+                                 entry->identity != identity_of(cached_table(load), &load->read_view)))
+        return build(load, entry, view, err);
+    enum status status = view_files_renew(&entry->files, load->views->leases, err);
 
     if (status == STATUS_OK)
-        status = table_file_read(head_of(load)->storage, load->arena, shelf->files.metadata_location,
+        status = table_file_read(cached_table(load)->storage, load->arena, entry->files.metadata_location,
                                  &view->metadata, err);
     if (status == STATUS_NOT_FOUND) {
-        shelf->ticket = 0;
-        view_files_clear(&shelf->files);
-        return build(load, shelf, view, err);
+        entry->sequence = 0;
+        view_files_clear(&entry->files);
+        return build(load, entry, view, err);
     }
     TRY(status);
     metrics_add(COUNT_FRESH_VIEWS_REUSED, 1);
-    hand_out(load, shelf, view);
+    describe_view(load, entry, view);
     return STATUS_OK;
 }
 
@@ -217,22 +217,23 @@ static enum status serve(struct load *load, struct view_cache_entry *shelf, stru
 static enum status get(struct load *load, struct view *view, struct error *err)
 {
     TRY(wal_confirm(load->source.wal, err));
-    TRY(read_tail(load, err));
-    *view = (struct view){.metadata_location = head_of(load)->metadata_location, .uuid = head_of(load)->uuid};
+    TRY(open_read_view(load, err));
+    *view = (struct view){.metadata_location = cached_table(load)->metadata_location,
+                          .uuid = cached_table(load)->uuid};
     if (load->read_view.count == 0)
         return STATUS_OK;
     const char *key = arena_printf(load->arena, "%s %s", view->uuid, load->source.catalog->name);
-    struct view_cache_entry *shelf;
-    enum status status = take_turn(load->views, key, &shelf, err);
-    bool has_turn = status == STATUS_OK;
+    struct view_cache_entry *entry;
+    enum status status = lock_entry(load->views, key, &entry, err);
+    bool holds_lock = status == STATUS_OK;
 
-    if (has_turn)
-        status = serve(load, shelf, view, err);
-    leave(load->views, shelf, has_turn);
+    if (holds_lock)
+        status = serve(load, entry, view, err);
+    release_entry(load->views, entry, holds_lock);
     return status;
 }
 
-bool views_are_needless(struct views *views, struct arena *arena, const char *uuid)
+bool views_table_is_flushed(struct views *views, struct arena *arena, const char *uuid)
 {
     struct wal *wal = views->config.wal;
     struct error err;

@@ -19,7 +19,7 @@ void views_close(struct views *views);
 
 /* Whether any load of that table that begins from now on has every row that was acknowledged before the
  * call. Asks no catalog, but may wait on the log's storage. */
-bool views_are_needless(struct views *views, struct arena *arena, const char *uuid);
+bool views_table_is_flushed(struct views *views, struct arena *arena, const char *uuid);
 
 /* A view with every row that was acknowledged before the call, once. Its files stay for the retention time.
  * Waits on the catalog and on storage. STATUS_NOT_FOUND means that there is no such table. */

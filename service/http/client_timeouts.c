@@ -16,83 +16,83 @@ struct client_timeouts {
     pthread_t thread;
     pthread_mutex_t mutex; /* for the members below */
     pthread_cond_t changed;
-    struct list callers;
+    struct list connections;
     bool asleep, stopping;
 };
 
-struct caller {
+struct connection {
     struct link link;
-    struct client_timeouts *patience;
+    struct client_timeouts *timeouts;
     int socket;
     _Atomic int64_t deadline_us;
 };
 
 static void *watch(void *argument)
 {
-    struct client_timeouts *patience = argument;
+    struct client_timeouts *timeouts = argument;
 
-    pthread_mutex_lock(&patience->mutex);
-    while (!patience->stopping) {
+    pthread_mutex_lock(&timeouts->mutex);
+    while (!timeouts->stopping) {
         int64_t now_us = clock_steady_us();
 
-        for (struct link *link = patience->callers.first; link; link = link->next) {
-            const struct caller *caller = CONTAINER_OF(link, struct caller, link);
+        for (struct link *link = timeouts->connections.first; link; link = link->next) {
+            const struct connection *connection = CONTAINER_OF(link, struct connection, link);
 
-            if (caller->deadline_us <= now_us)
-                shutdown(caller->socket, SHUT_RDWR);
+            if (connection->deadline_us <= now_us)
+                shutdown(connection->socket, SHUT_RDWR);
         }
-        patience->asleep = !patience->callers.first;
-        clock_wait(&patience->changed, &patience->mutex,
-                   patience->asleep ? NEVER : clock_now_ms() + patience->timeout_ms / ROUNDS_PER_TIMEOUT);
+        timeouts->asleep = !timeouts->connections.first;
+        clock_wait(&timeouts->changed, &timeouts->mutex,
+                   timeouts->asleep ? NEVER : clock_now_ms() + timeouts->timeout_ms / ROUNDS_PER_TIMEOUT);
     }
-    pthread_mutex_unlock(&patience->mutex);
+    pthread_mutex_unlock(&timeouts->mutex);
     return NULL;
 }
 
 struct client_timeouts *client_timeouts_new(int64_t timeout_ms)
 {
-    struct client_timeouts *patience = memory_zeroed(sizeof *patience);
+    struct client_timeouts *timeouts = memory_zeroed(sizeof *timeouts);
 
-    *patience = (struct client_timeouts){
+    *timeouts = (struct client_timeouts){
         .timeout_ms = timeout_ms, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    patience->thread = thread_start("patience", watch, patience);
-    return patience;
+    timeouts->thread = thread_start("client-timeouts", watch, timeouts);
+    return timeouts;
 }
 
-void client_timeouts_free(struct client_timeouts *patience)
+void client_timeouts_free(struct client_timeouts *timeouts)
 {
-    pthread_mutex_lock(&patience->mutex);
-    patience->stopping = true;
-    pthread_cond_signal(&patience->changed);
-    pthread_mutex_unlock(&patience->mutex);
-    pthread_join(patience->thread, NULL);
-    free(patience);
+    pthread_mutex_lock(&timeouts->mutex);
+    timeouts->stopping = true;
+    pthread_cond_signal(&timeouts->changed);
+    pthread_mutex_unlock(&timeouts->mutex);
+    pthread_join(timeouts->thread, NULL);
+    free(timeouts);
 }
 
-struct caller *caller_arrive(struct client_timeouts *patience, int socket)
+struct connection *client_timeouts_add(struct client_timeouts *timeouts, int socket)
 {
-    struct caller *caller = memory_zeroed(sizeof *caller);
+    struct connection *connection = memory_zeroed(sizeof *connection);
 
-    caller->patience = patience;
-    caller->socket = socket;
-    caller_await(caller, true);
-    pthread_mutex_lock(&patience->mutex);
-    list_append(&patience->callers, &caller->link);
-    if (patience->asleep)
-        pthread_cond_signal(&patience->changed);
-    pthread_mutex_unlock(&patience->mutex);
-    return caller;
+    connection->timeouts = timeouts;
+    connection->socket = socket;
+    connection_await_client(connection, true);
+    pthread_mutex_lock(&timeouts->mutex);
+    list_append(&timeouts->connections, &connection->link);
+    if (timeouts->asleep)
+        pthread_cond_signal(&timeouts->changed);
+    pthread_mutex_unlock(&timeouts->mutex);
+    return connection;
 }
 
-void caller_leave(struct caller *caller)
+void client_timeouts_remove(struct connection *connection)
 {
-    pthread_mutex_lock(&caller->patience->mutex);
-    list_remove(&caller->link);
-    pthread_mutex_unlock(&caller->patience->mutex);
-    free(caller);
+    pthread_mutex_lock(&connection->timeouts->mutex);
+    list_remove(&connection->link);
+    pthread_mutex_unlock(&connection->timeouts->mutex);
+    free(connection);
 }
 
-void caller_await(struct caller *caller, bool awaited)
+void connection_await_client(struct connection *connection, bool awaited)
 {
-    caller->deadline_us = awaited ? clock_steady_us() + caller->patience->timeout_ms * 1000 : NEVER;
+    connection->deadline_us = awaited ? clock_steady_us() + connection->timeouts->timeout_ms * 1000 : NEVER;
 }

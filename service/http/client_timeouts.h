@@ -8,16 +8,16 @@
 #include <stdint.h>
 
 struct client_timeouts;
-struct caller;
+struct connection;
 
 struct client_timeouts *client_timeouts_new(int64_t timeout_ms) NEVER_NULL;
 
-/* Once every caller has left. */
-void client_timeouts_free(struct client_timeouts *patience);
+/* Once every connection has left. */
+void client_timeouts_free(struct client_timeouts *timeouts);
 
-/* Starts to wait for the socket's client. The socket stays open until caller_leave(). */
-struct caller *caller_arrive(struct client_timeouts *patience, int socket) NEVER_NULL;
-void caller_leave(struct caller *caller);
+/* Starts to wait for the socket's client. The socket stays open until client_timeouts_remove(). */
+struct connection *client_timeouts_add(struct client_timeouts *timeouts, int socket) NEVER_NULL;
+void client_timeouts_remove(struct connection *connection);
 
 /* Gives the client the time-out, from now, to send what comes next; or stops waiting for it. */
-void caller_await(struct caller *caller, bool awaited);
+void connection_await_client(struct connection *connection, bool awaited);

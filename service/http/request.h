@@ -73,7 +73,8 @@ struct json *reply_error(struct request *request, const struct error *err);
 /* Goes on with `next` on one of the pool's threads. */
 enum status request_continue_in(struct request *request, struct pool *pool, request_handler *next);
 
-/* Calls `start` once the request is parked. It sees to it that request_resume() is called, from any thread.
+/* Calls `start` once the request is suspended. It sees to it that request_resume() is called, from any
+ * thread.
  */
 enum status request_wait(struct request *request, void (*start)(struct request *request));
 

@@ -15,51 +15,51 @@ enum {
     WAIT_MS = 10
 };
 
-static void feed(struct exchange *exchange)
+static void wake_connection(struct exchange *exchange)
 {
-    if (exchange->outflow.starved)
+    if (exchange->stream.awaits_data)
         MHD_resume_connection(exchange->connection);
-    exchange->outflow.starved = false;
+    exchange->stream.awaits_data = false;
 }
 
 enum status reply_write(struct request *request, struct bytes bytes, struct error *err)
 {
     struct exchange *exchange = exchange_of(request);
-    struct outflow *flow = &exchange->outflow;
+    struct response_stream *stream = &exchange->stream;
     enum status status = STATUS_OK;
 
-    if (!flow->started)
-        TRY(exchange_check_room(flow->waiting.size + bytes.size, err));
-    pthread_mutex_lock(&flow->mutex);
-    if (flow->state == FLOWING && flow->waiting.size >= MAX_WAITING_BYTES)
-        clock_wait(&flow->drained, &flow->mutex, clock_now_ms() + WAIT_MS);
-    if (flow->state != FLOWING)
+    if (!stream->started)
+        TRY(exchange_check_room(stream->waiting.size + bytes.size, err));
+    pthread_mutex_lock(&stream->mutex);
+    if (stream->state == STREAM_OPEN && stream->waiting.size >= MAX_WAITING_BYTES)
+        clock_wait(&stream->drained, &stream->mutex, clock_now_ms() + WAIT_MS);
+    if (stream->state != STREAM_OPEN)
         status = error_set(err, STATUS_UNAVAILABLE, "the client has left");
-    else if (flow->waiting.size >= MAX_WAITING_BYTES)
+    else if (stream->waiting.size >= MAX_WAITING_BYTES)
         status = error_set(err, STATUS_OVERLOADED, "the client reads slowly");
     else
-        buffer_add(&flow->waiting, bytes.data, bytes.size);
-    if (!flow->started && flow->waiting.size >= HELD_BACK_BYTES) {
-        flow->started = flow->starved = true;
+        buffer_add(&stream->waiting, bytes.data, bytes.size);
+    if (!stream->started && stream->waiting.size >= HELD_BACK_BYTES) {
+        stream->started = stream->awaits_data = true;
         exchange->users++;
     }
-    feed(exchange);
-    pthread_mutex_unlock(&flow->mutex);
+    wake_connection(exchange);
+    pthread_mutex_unlock(&stream->mutex);
     return status;
 }
 
 void reply_write_last(struct request *request, struct bytes bytes)
 {
-    struct outflow *flow = &exchange_of(request)->outflow;
+    struct response_stream *stream = &exchange_of(request)->stream;
 
-    pthread_mutex_lock(&flow->mutex);
-    buffer_add(&flow->waiting, bytes.data, bytes.size);
-    pthread_mutex_unlock(&flow->mutex);
+    pthread_mutex_lock(&stream->mutex);
+    buffer_add(&stream->waiting, bytes.data, bytes.size);
+    pthread_mutex_unlock(&stream->mutex);
 }
 
 bool reply_has_begun(struct request *request)
 {
-    return exchange_of(request)->outflow.started;
+    return exchange_of(request)->stream.started;
 }
 
 /* Without chunks, as in HTTP/1.0, an orderly close is the end of the body. Connecting a socket to no address
@@ -77,46 +77,46 @@ static void reset_connection(struct exchange *exchange)
 static ssize_t drain(void *context, uint64_t position, char *out, size_t room)
 {
     struct exchange *exchange = context;
-    struct outflow *flow = &exchange->outflow;
+    struct response_stream *stream = &exchange->stream;
 
     (void)position;
-    pthread_mutex_lock(&flow->mutex);
-    size_t size = MIN(room, flow->waiting.size - flow->sent);
-    ssize_t result = flow->state == FLOW_BROKEN               ? MHD_CONTENT_READER_END_WITH_ERROR
-                     : size == 0 && flow->state == FLOW_ENDED ? MHD_CONTENT_READER_END_OF_STREAM
-                                                              : (ssize_t)size;
+    pthread_mutex_lock(&stream->mutex);
+    size_t size = MIN(room, stream->waiting.size - stream->sent);
+    ssize_t result = stream->state == STREAM_BROKEN               ? MHD_CONTENT_READER_END_WITH_ERROR
+                     : size == 0 && stream->state == STREAM_ENDED ? MHD_CONTENT_READER_END_OF_STREAM
+                                                                  : (ssize_t)size;
 
-    memcpy(out, flow->waiting.data + flow->sent, size);
-    flow->sent += size;
-    if (flow->sent == flow->waiting.size) {
-        buffer_resize(&flow->waiting, flow->sent = 0);
-        pthread_cond_signal(&flow->drained);
+    memcpy(out, stream->waiting.data + stream->sent, size);
+    stream->sent += size;
+    if (stream->sent == stream->waiting.size) {
+        buffer_resize(&stream->waiting, stream->sent = 0);
+        pthread_cond_signal(&stream->drained);
     }
-    if (flow->state == FLOW_BROKEN)
+    if (stream->state == STREAM_BROKEN)
         reset_connection(exchange);
     if (result == 0) {
-        flow->starved = true;
+        stream->awaits_data = true;
         MHD_suspend_connection(exchange->connection);
     }
-    pthread_mutex_unlock(&flow->mutex);
+    pthread_mutex_unlock(&stream->mutex);
     return result;
 }
 
-struct MHD_Response *outflow_response(struct exchange *exchange)
+struct MHD_Response *response_stream_response(struct exchange *exchange)
 {
     return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, drain, exchange, NULL);
 }
 
-void outflow_end(struct exchange *exchange, bool whole)
+void response_stream_end(struct exchange *exchange, bool whole)
 {
-    struct outflow *flow = &exchange->outflow;
+    struct response_stream *stream = &exchange->stream;
 
-    pthread_mutex_lock(&flow->mutex);
-    if (flow->state == FLOWING)
-        flow->state = whole ? FLOW_ENDED : FLOW_BROKEN;
-    feed(exchange);
-    pthread_cond_signal(&flow->drained);
-    pthread_mutex_unlock(&flow->mutex);
+    pthread_mutex_lock(&stream->mutex);
+    if (stream->state == STREAM_OPEN)
+        stream->state = whole ? STREAM_ENDED : STREAM_BROKEN;
+    wake_connection(exchange);
+    pthread_cond_signal(&stream->drained);
+    pthread_mutex_unlock(&stream->mutex);
 }
 
 static void close_socket(void *socket)

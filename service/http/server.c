@@ -34,7 +34,7 @@ enum {
 struct server {
     struct listener listener;
     struct access *access;
-    struct client_timeouts *patience;
+    struct client_timeouts *timeouts;
     int64_t client_timeout_ms;
     bool tls;
     struct identity *next_identity;
@@ -84,8 +84,8 @@ static void exchange_release(struct exchange *exchange)
         return;
     release_body(exchange);
     arena_release(&exchange->request.arena);
-    buffer_free(&exchange->outflow.waiting);
-    reservation_shrink_to(&exchange->outflow.reservation, 0);
+    buffer_free(&exchange->stream.waiting);
+    reservation_shrink_to(&exchange->stream.reservation, 0);
     free(exchange);
 }
 
@@ -111,10 +111,10 @@ static enum status handle_and_count(struct exchange *exchange, request_handler *
     enum status status = handle(request, err);
 
     arena_release(&exchange->scratch);
-    if (exchange->outflow.waiting.capacity > MAX_UNCOUNTED_REPLY_BYTES)
-        reservation_charge(&exchange->outflow.reservation, (int64_t)exchange->outflow.waiting.capacity);
+    if (exchange->stream.waiting.capacity > MAX_UNCOUNTED_REPLY_BYTES)
+        reservation_charge(&exchange->stream.reservation, (int64_t)exchange->stream.waiting.capacity);
     memory_task_end();
-    if (status != STATUS_OK || exchange->outflow.started || !only_reads || !request->reply ||
+    if (status != STATUS_OK || exchange->stream.started || !only_reads || !request->reply ||
         exchange_check_room(strnlen(request->reply, MAX_UNCOUNTED_REPLY_BYTES + 1), err) == STATUS_OK)
         return status;
     request->headers.count = 0;
@@ -131,10 +131,10 @@ static bool run_handler(struct exchange *exchange, request_handler *handle)
     exchange->pool = NULL;
     exchange->start_waiting = NULL;
     enum status status = handle_and_count(exchange, handle, &err);
-    if (exchange->outflow.started) {
+    if (exchange->stream.started) {
         if (status != STATUS_OK)
             log_info("a reply is cut short: %s", err.message);
-        outflow_end(exchange, status == STATUS_OK);
+        response_stream_end(exchange, status == STATUS_OK);
         return true;
     }
     if (status == STATUS_OK && exchange->pool && pool_backlog(exchange->pool, URGENT) >= MAX_BACKLOG)
@@ -143,8 +143,8 @@ static bool run_handler(struct exchange *exchange, request_handler *handle)
         reply_error(&exchange->request, &err);
     if (status != STATUS_OK || (!exchange->pool && !exchange->start_waiting))
         return true;
-    if (!exchange->parked) {
-        exchange->parked = true;
+    if (!exchange->suspended) {
+        exchange->suspended = true;
         MHD_suspend_connection(exchange->connection);
     }
     exchange->task.run = run_task;
@@ -161,7 +161,7 @@ void request_resume(struct request *request, request_handler *next)
     struct server *server = exchange->server;
 
     if (run_handler(exchange, next)) {
-        if (exchange->outflow.started)
+        if (exchange->stream.started)
             exchange_release(exchange);
         else
             MHD_resume_connection(exchange->connection);
@@ -178,10 +178,10 @@ static void run_task(struct task *task)
 
 static struct MHD_Response *response_of(struct exchange *exchange)
 {
-    if (exchange->outflow.started)
-        return outflow_response(exchange);
+    if (exchange->stream.started)
+        return response_stream_response(exchange);
     struct bytes body = exchange->request.reply ? bytes_of_text(exchange->request.reply)
-                                                : buffer_bytes(&exchange->outflow.waiting);
+                                                : buffer_bytes(&exchange->stream.waiting);
 
     /* The exchange lasts until the reply has been sent. */
     return MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
@@ -305,19 +305,19 @@ static enum status refuse_while_closing(struct request *request, struct error *e
 
 static void await_client(struct MHD_Connection *connection, bool awaited)
 {
-    caller_await(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
-                 awaited);
+    connection_await_client(
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context, awaited);
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
                           enum MHD_ConnectionNotificationCode code)
 {
     if (code == MHD_CONNECTION_NOTIFY_STARTED)
-        *slot =
-            caller_arrive(((struct server *)context)->patience,
-                          MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *slot = client_timeouts_add(
+            ((struct server *)context)->timeouts,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     else
-        caller_leave(*slot);
+        client_timeouts_remove(*slot);
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
@@ -337,7 +337,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
             .server = server,
             .connection = connection,
             .users = 1,
-            .outflow = {.mutex = PTHREAD_MUTEX_INITIALIZER, .drained = PTHREAD_COND_INITIALIZER}};
+            .stream = {.mutex = PTHREAD_MUTEX_INITIALIZER, .drained = PTHREAD_COND_INITIALIZER}};
         server->exchanges++;
         await_client(connection, true);
         return begin(exchange);
@@ -346,7 +346,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (received > 0)
         return receive(exchange, data, received);
     await_client(connection, false);
-    if (exchange->parked || exchange->request.reply)
+    if (exchange->suspended || exchange->request.reply)
         return send_reply(exchange);
     /* Counted before `closing` is read, so that server_close() either waits for it or is seen. */
     server->in_handlers++;
@@ -365,7 +365,7 @@ static void on_end(void *context, struct MHD_Connection *connection, void **slot
     await_client(connection, true);
     if (!exchange)
         return;
-    outflow_end(exchange, false);
+    response_stream_end(exchange, false);
     exchange_release(exchange);
     *slot = NULL;
     ((struct server *)context)->exchanges--;
@@ -415,7 +415,7 @@ enum status server_open(const struct server_config *config, struct server **out,
 
     *server = (struct server){.listener = listener,
                               .access = access_new(),
-                              .patience = client_timeouts_new(config->client_timeout_ms),
+                              .timeouts = client_timeouts_new(config->client_timeout_ms),
                               .client_timeout_ms = config->client_timeout_ms,
                               .tls = config->certificate_path != NULL};
 
@@ -500,7 +500,7 @@ void server_close(struct server *server)
         MHD_stop_daemon(server->daemon);
     else
         close(server->listener.socket);
-    client_timeouts_free(server->patience);
+    client_timeouts_free(server->timeouts);
     access_free(server->access);
     identities_clear();
     free(server);

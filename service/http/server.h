@@ -1,4 +1,4 @@
-/* The HTTP server: an epoll pool that parks a connection while its handler waits elsewhere. */
+/* The HTTP server: an epoll pool that suspends a connection while its handler waits elsewhere. */
 #pragma once
 
 #include "service/http/router.h"

@@ -89,7 +89,7 @@ enum status call_reply_empty(struct call *call)
     return reply_text(call->request, 204, NULL, "");
 }
 
-bool call_tag(struct call *call, const char *etag)
+bool call_set_etag(struct call *call, const char *etag)
 {
     const char *known = request_header(call->request, "If-None-Match");
 

@@ -84,7 +84,7 @@ enum status call_reply_empty(struct call *call);
 struct table_name call_table_name(struct call *call);
 
 /* Sets the ETag, and tells whether the client has that version already. The reply is then a 304. */
-bool call_tag(struct call *call, const char *etag);
+bool call_set_etag(struct call *call, const char *etag);
 
 /* A list of levels, and a TableIdentifier. They come out normalised. */
 enum status call_read_namespace(struct call *call, const struct json *levels, const char **namespace,

@@ -40,7 +40,7 @@ static bool takes_flushes_on_load(struct call *call, struct arena *arena,
            catalog_view_manages(call->catalog, call->wait->table.name) && !flush_refusal(arena, configured);
 }
 
-static void hold_compaction(struct call *call, struct arena *arena, const struct settings *settings)
+static void delay_compaction(struct call *call, struct arena *arena, const struct settings *settings)
 {
     bool waits_for_statements = settings->quiet_period_is_auto || settings->quiet_period_ms > 0;
     struct runtime *runtime =
@@ -89,7 +89,7 @@ static enum status check_rows(struct call *call, struct arena *arena, bool *lack
         return STATUS_OK;
     if (!wait->waiter.through) {
         wait->waiter.through = read_view.batches[read_view.count - 1].position.sequence;
-        hold_compaction(call, arena, &read_view.metadata->configured.settings);
+        delay_compaction(call, arena, &read_view.metadata->configured.settings);
     }
     wait->table.uuid = arena_strdup(call->arena, read_view.metadata->configured.table->uuid);
 

@@ -32,10 +32,11 @@ static bool is_of_a_spark_statement(const struct json *snapshot)
 
 static bool forbids_retries(struct call *call)
 {
-    const struct cached_metadata *head = metadata_cache_last(call->rest->config.metadata_cache, call->arena,
-                                                             call->catalog, call_table_name(call));
+    const struct cached_metadata *cached = metadata_cache_last(call->rest->config.metadata_cache, call->arena,
+                                                               call->catalog, call_table_name(call));
 
-    return head && text_equal(table_property(head->configured.table, "commit.retry.num-retries", NULL), "0");
+    return cached &&
+           text_equal(table_property(cached->configured.table, "commit.retry.num-retries", NULL), "0");
 }
 
 static enum status commit_as_it_is(struct call *call, struct error *err)

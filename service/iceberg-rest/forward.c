@@ -84,7 +84,7 @@ static const char *path_and_query(struct call *call)
     return arena_printf(call->arena, "%s%s%s", call->path, query->size > 0 ? "?" : "", buffer_text(query));
 }
 
-static bool repoint_config(struct call *call, struct json *config)
+static bool rewrite_refresh_paths(struct call *call, struct json *config)
 {
     struct strings keys = {0};
     bool changed = false;
@@ -111,7 +111,7 @@ static bool repoint_config(struct call *call, struct json *config)
 
 /* With vended credentials may come the path that renews them. It has the catalog's prefix, and the client
  * will ask Sinter for it. */
-static enum status repoint_renewals(struct call *call, struct http_reply *reply, struct error *err)
+static enum status rewrite_credential_refresh(struct call *call, struct http_reply *reply, struct error *err)
 {
     struct json *body;
 
@@ -122,10 +122,10 @@ static enum status repoint_renewals(struct call *call, struct http_reply *reply,
         return err->status != STATUS_INVALID && text_equal(call->request->method, "GET") ? err->status
                                                                                          : STATUS_OK;
     const struct json *credentials = json_get(body, "storage-credentials");
-    bool changed = repoint_config(call, json_get(body, "config"));
+    bool changed = rewrite_refresh_paths(call, json_get(body, "config"));
 
     for (size_t i = 0; i < json_length(credentials); i++)
-        changed |= repoint_config(call, json_get(json_at(credentials, i), "config"));
+        changed |= rewrite_refresh_paths(call, json_get(json_at(credentials, i), "config"));
     if (changed)
         reply->body = bytes_of_text(json_print(body));
     return STATUS_OK;
@@ -144,7 +144,7 @@ enum status forward_send(struct call *call, const char *etag, struct http_reply 
     if (etag)
         http_add_header(call->arena, &out, "If-None-Match", etag);
     TRY(send_on(call, RELAY_PREFIXED, out, reply, err));
-    return repoint_renewals(call, reply, err);
+    return rewrite_credential_refresh(call, reply, err);
 }
 
 enum status forward_load(struct call *call, struct http_reply *reply, struct error *err)

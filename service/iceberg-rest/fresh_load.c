@@ -11,7 +11,7 @@
 /* Puts the view in place of the metadata in `result`, whose other members stay. */
 static enum status reply_view(struct call *call, const struct view *view, struct json *result)
 {
-    if (call_tag(call, arena_printf(call->arena, "\"fresh-%lld\"", (long long)view->snapshot_id)))
+    if (call_set_etag(call, arena_printf(call->arena, "\"fresh-%lld\"", (long long)view->snapshot_id)))
         return STATUS_OK;
     json_remove(result, "metadata");
     json_put_text(result, "metadata-location", view->metadata_location);
@@ -58,7 +58,7 @@ static enum status load_forwarded(struct call *call, struct error *err)
     TRY(forward_json(call, &reply, &result, err));
     const char *uuid = json_get_text(json_get(result, "metadata"), "table-uuid");
 
-    if (views_are_needless(call->rest->views, call->arena, uuid))
+    if (views_table_is_flushed(call->rest->views, call->arena, uuid))
         return load_again(call, &reply, err);
     TRY(check_planning(call, result, err));
     name.namespace = relay_namespace(call->catalog->client, call->arena, name.namespace);

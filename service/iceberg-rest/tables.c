@@ -44,7 +44,7 @@ static struct hosting *hosting_in_scratch(struct call *call)
 static enum status reply_changed(struct call *call, const struct table *table)
 {
     if (table->metadata_location)
-        call_tag(call, etag_of(call, catalog_version_of(table->metadata_location), false));
+        call_set_etag(call, etag_of(call, catalog_version_of(table->metadata_location), false));
     return reply_table(call, table->metadata_location, table->json);
 }
 
@@ -120,7 +120,7 @@ static const char *shown_metadata_location(struct arena *arena, const struct tab
 
 enum status table_reply(struct call *call, const struct table *table, struct error *err)
 {
-    if (call_tag(call, table_etag(call, table)) || !table)
+    if (call_set_etag(call, table_etag(call, table)) || !table)
         return STATUS_OK;
     const char *location = shown_metadata_location(call->arena, table);
 
