@@ -28,7 +28,11 @@ static enum specificity match(const char *range, const char *type)
         return NO_MATCH;
     if (*range == '*')
         return ANY_TYPE;
-    return size - 2 == strcspn(type, "/") && strncasecmp(range, type, size - 1) == 0 ? ANY_SUBTYPE : NO_MATCH;
+    /* What is left is a range of all the subtypes of one type. */
+    size_t type_size = size - strlen("/*");
+    bool is_same_type = type_size == strcspn(type, "/") && strncasecmp(range, type, type_size + 1) == 0;
+
+    return is_same_type ? ANY_SUBTYPE : NO_MATCH;
 }
 
 static double weight_of(const char *range)
@@ -59,7 +63,9 @@ static bool is_better(struct preference a, struct preference b)
 {
     if (a.weight != b.weight)
         return a.weight > b.weight;
-    return a.specificity != b.specificity ? a.specificity > b.specificity : a.range < b.range;
+    if (a.specificity != b.specificity)
+        return a.specificity > b.specificity;
+    return a.range < b.range;
 }
 
 int accept_choose(const char *header, const char *const *types, size_t count)

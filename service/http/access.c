@@ -12,7 +12,7 @@ static const char *const role_names[] = {
     [ROLE_ADMIN] = "admin", [ROLE_EVENTS] = "events", [ROLE_INGEST] = "ingest",
     [ROLE_READ] = "read",   [ROLE_WRITE] = "write",   NULL};
 
-struct key {
+struct hashed_token {
     struct bytes digest;
     unsigned roles;
 };
@@ -20,12 +20,12 @@ struct key {
 struct access {
     pthread_mutex_t mutex;
     struct arena arena;
-    struct key *keys;
-    size_t key_count;
+    struct hashed_token *tokens;
+    size_t token_count;
     struct strings hosts;
 };
 
-static bool is_sendable(const char *token)
+static bool fits_in_header(const char *token)
 {
     for (const char *at = token; *at; at++) {
         if (*at <= ' ' || *at > '~')
@@ -40,8 +40,10 @@ static enum status read_roles(const struct json *list, unsigned *roles, struct e
         const char *name = json_text(json_at(list, i));
 
         TRY(text_check_word("role", name ? name : "", role_names, err));
-        for (unsigned role = 0; role_names[role]; role++)
-            *roles |= (unsigned)text_equal(name, role_names[role]) << role;
+        for (unsigned role = 0; role_names[role]; role++) {
+            if (text_equal(name, role_names[role]))
+                *roles |= 1U << role;
+        }
     }
     return *roles ? STATUS_OK : error_set(err, STATUS_INVALID, "roles needs a list, such as [events, read]");
 }
@@ -52,12 +54,12 @@ enum status access_add_grant(struct arena *arena, struct access_rules *rules, co
     struct grant grant = {json_get_text(entry, "token"), 0};
     bool known = json_kind(entry) == JSON_OBJECT;
 
-    /* A misplaced token would be the unknown key. */
+    /* The message does not name an unknown key, since that could be a misplaced token. */
     for (struct json_member member = {0}; json_next(entry, &member);)
         known &= text_equal(member.key, "token") || text_equal(member.key, "roles");
     if (!known)
         return error_set(err, STATUS_INVALID, "it must have the keys token and roles, and no others");
-    if (!grant.token || !is_sendable(grant.token))
+    if (!grant.token || !fits_in_header(grant.token))
         return error_set(err, STATUS_INVALID, "token needs visible ASCII characters, and no spaces");
     TRY(read_roles(json_get(entry, "roles"), &grant.roles, err));
     *ARENA_PUSH(arena, rules->grants, rules->grant_count) = grant;
@@ -84,11 +86,11 @@ void access_set(struct access *access, const struct access_rules *rules)
 
     pthread_mutex_lock(&access->mutex);
     arena_release(arena);
-    access->key_count = rules->grant_count;
-    access->keys = ARENA_ARRAY(arena, struct key, rules->grant_count);
+    access->token_count = rules->grant_count;
+    access->tokens = ARENA_ARRAY(arena, struct hashed_token, rules->grant_count);
     for (size_t i = 0; i < rules->grant_count; i++)
-        access->keys[i] =
-            (struct key){digest_sha256(arena, bytes_of_text(rules->grants[i].token)), rules->grants[i].roles};
+        access->tokens[i] = (struct hashed_token){digest_sha256(arena, bytes_of_text(rules->grants[i].token)),
+                                                  rules->grants[i].roles};
     access->hosts = (struct strings){0};
     strings_add(arena, &access->hosts, "localhost");
     for (size_t i = 0; i < rules->hosts.count; i++)
@@ -112,9 +114,9 @@ static unsigned roles_of(const struct access *access, struct bytes digest)
 {
     unsigned roles = 0;
 
-    for (size_t i = 0; digest.data && i < access->key_count; i++)
-        roles |= access->keys[i].roles *
-                 (gnutls_memcmp(access->keys[i].digest.data, digest.data, digest.size) == 0);
+    for (size_t i = 0; digest.data && i < access->token_count; i++)
+        roles |= access->tokens[i].roles *
+                 (gnutls_memcmp(access->tokens[i].digest.data, digest.data, digest.size) == 0);
     return roles;
 }
 
@@ -129,10 +131,13 @@ static enum status check_roles(struct request *request, bool sent, unsigned role
     if (role == ROLE_UPSTREAM)
         return STATUS_OK;
     if (!roles) {
-        reply_header(request, "WWW-Authenticate", sent ? "Bearer error=\"invalid_token\"" : "Bearer");
-        error_set(err, STATUS_INVALID,
-                  sent ? "the token is none of auth.tokens"
-                       : "a token is needed; send it as Authorization: Bearer TOKEN");
+        if (sent) {
+            reply_header(request, "WWW-Authenticate", "Bearer error=\"invalid_token\"");
+            error_set(err, STATUS_INVALID, "the token is none of auth.tokens");
+        } else {
+            reply_header(request, "WWW-Authenticate", "Bearer");
+            error_set(err, STATUS_INVALID, "a token is needed; send it as Authorization: Bearer TOKEN");
+        }
         return request_refuse(request, 401, "Unauthorized", err);
     }
     if (role == ROLE_ANY || includes(roles, role))
@@ -141,8 +146,8 @@ static enum status check_roles(struct request *request, bool sent, unsigned role
     return request_refuse(request, 403, "Forbidden", err);
 }
 
-/* Whoever owns a name can point it at this server, and is then of the same origin. Nobody can with an
- * address. */
+/* Guards against DNS rebinding: whoever owns a host name can point it at this server, and their web page then
+ * has the same origin. That cannot be done with an IP address, so every address is accepted. */
 static bool is_own_host(const struct access *access, struct arena *arena, const char *host)
 {
     bool bracketed = *host == '[';
@@ -155,16 +160,22 @@ static bool is_own_host(const struct access *access, struct arena *arena, const 
     return own;
 }
 
+static bool is_same_origin(const char *origin, const char *host)
+{
+    const char *authority = strstr(origin, "://");
+
+    return host && authority && strcasecmp(authority + strlen("://"), host) == 0;
+}
+
 static enum status check_site(const struct access *access, struct request *request, struct error *err)
 {
     const char *host = request_header(request, "Host"), *origin = request_header(request, "Origin");
-    const char *authority = origin ? strstr(origin, "://") : NULL;
 
     if (host && !is_own_host(access, &request->arena, host))
         error_set(err, STATUS_INVALID,
                   "without tokens Sinter answers only under an address or localhost; add the host name to "
                   "auth.allowed-hosts, or set auth.tokens");
-    else if (origin && !(host && authority && strcasecmp(authority + strlen("://"), host) == 0))
+    else if (origin && !is_same_origin(origin, host))
         error_set(err, STATUS_INVALID, "without tokens Sinter answers no web page of another origin");
     else
         return STATUS_OK;
@@ -176,11 +187,13 @@ enum status access_check(struct access *access, struct request *request, enum ro
     if (role == ROLE_NONE)
         return STATUS_OK;
     struct bytes digest = digest_of_token(request);
+    enum status status;
 
     pthread_mutex_lock(&access->mutex);
-    enum status status = access->key_count > 0
-                             ? check_roles(request, digest.data != NULL, roles_of(access, digest), role, err)
-                             : check_site(access, request, err);
+    if (access->token_count > 0)
+        status = check_roles(request, digest.data != NULL, roles_of(access, digest), role, err);
+    else
+        status = check_site(access, request, err);
     pthread_mutex_unlock(&access->mutex);
     return status;
 }
@@ -190,7 +203,7 @@ bool access_has_role(struct access *access, struct request *request, enum role r
     struct bytes digest = digest_of_token(request);
 
     pthread_mutex_lock(&access->mutex);
-    bool has_role = access->key_count == 0 || includes(roles_of(access, digest), role);
+    bool has_role = access->token_count == 0 || includes(roles_of(access, digest), role);
     pthread_mutex_unlock(&access->mutex);
     return has_role;
 }

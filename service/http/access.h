@@ -1,5 +1,8 @@
-/* Who may call which route. With tokens a request needs one that has the route's role. Without, any program
- * may call, but no web page of another site. Any thread may call. */
+/* Who may call which route. If tokens are configured, a request needs one that has the route's role. Without
+ * tokens any program may call, but a web page of another site may not. Any thread may call.
+ *
+ * Locks: one mutex guards the rules, which a reload replaces as a whole. Tokens are hashed before it is
+ * taken, and nothing is logged under it. */
 #pragma once
 
 #include "service/http/request.h"
@@ -39,7 +42,7 @@ void access_free(struct access *access);
 /* Copies the rules, and of each token only its hash. */
 void access_set(struct access *access, const struct access_rules *rules);
 
-/* A failure has been given its code with request_refuse(). */
+/* Refuses with 401 or 403, through request_refuse(). */
 enum status access_check(struct access *access, struct request *request, enum role role,
                          struct error *err) MUST_CHECK;
 

@@ -42,8 +42,9 @@ static void *watch(void *argument)
                 shutdown(connection->socket, SHUT_RDWR);
         }
         timeouts->asleep = !timeouts->connections.first;
-        clock_wait(&timeouts->changed, &timeouts->mutex,
-                   timeouts->asleep ? NEVER : clock_now_ms() + timeouts->timeout_ms / ROUNDS_PER_TIMEOUT);
+        int64_t next_round_ms = clock_now_ms() + timeouts->timeout_ms / ROUNDS_PER_TIMEOUT;
+
+        clock_wait(&timeouts->changed, &timeouts->mutex, timeouts->asleep ? NEVER : next_round_ms);
     }
     pthread_mutex_unlock(&timeouts->mutex);
     return NULL;
@@ -94,5 +95,7 @@ void client_timeouts_remove(struct connection *connection)
 
 void connection_await_client(struct connection *connection, bool awaited)
 {
-    connection->deadline_us = awaited ? clock_steady_us() + connection->timeouts->timeout_ms * 1000 : NEVER;
+    int64_t timeout_us = connection->timeouts->timeout_ms * 1000;
+
+    connection->deadline_us = awaited ? clock_steady_us() + timeout_us : NEVER;
 }

@@ -59,8 +59,9 @@ static int import(struct identity *identity, const gnutls_datum_t *certificate, 
         return problem;
     identity->chain_length = length;
     problem = gnutls_privkey_init(&identity->key);
-    return problem < 0 ? problem
-                       : gnutls_privkey_import_x509_raw(identity->key, key, GNUTLS_X509_FMT_PEM, NULL, 0);
+    if (problem < 0)
+        return problem;
+    return gnutls_privkey_import_x509_raw(identity->key, key, GNUTLS_X509_FMT_PEM, NULL, 0);
 }
 
 static enum status load(struct arena *scratch, const char *certificate_path, const char *key_path,
@@ -68,7 +69,7 @@ static enum status load(struct arena *scratch, const char *certificate_path, con
 {
     gnutls_datum_t certificate, key;
 
-    /* Either would be quoted as a path that is missing. */
+    /* A key that was pasted in place of its path must not be quoted in the message about a missing file. */
     if (strstr(certificate_path, "-----BEGIN") || strstr(key_path, "-----BEGIN"))
         return error_set(err, STATUS_INVALID, "tls.certificate and tls.key take the paths of files");
     TRY_IN(read_pem(scratch, certificate_path, &certificate, err), "tls.certificate");

@@ -17,5 +17,5 @@ void identity_use(struct identity *identity);
 
 gnutls_certificate_retrieve_function2 identity_retrieve;
 
-/* Once no connection is left. */
+/* Frees every identity that has been loaded. No connection may be left. */
 void identities_clear(void);

@@ -11,19 +11,26 @@
 static enum status resolve(const char *address, struct addrinfo **found, struct error *err)
 {
     const char *colon = strrchr(address, ':');
-    int bracketed = colon && colon > address && *address == '[' && colon[-1] == ']';
     char host[256];
     int64_t port;
+    bool has_host = colon && colon > address;
+    bool has_port = colon && text_to_int64(colon + 1, &port) && port >= 0 && port <= UINT16_MAX;
 
-    if (!colon || colon == address || !text_to_int64(colon + 1, &port) || port < 0 || port > UINT16_MAX)
+    if (!has_host || !has_port)
         return error_set(err, STATUS_INVALID, "listen: \"%s\" is not HOST:PORT, such as 127.0.0.1:8420",
                          address);
-    snprintf(host, sizeof host, "%.*s", (int)(colon - address) - 2 * bracketed, address + bracketed);
+    int host_size = (int)(colon - address);
+
+    if (*address == '[' && colon[-1] == ']')
+        snprintf(host, sizeof host, "%.*s", host_size - 2, address + 1);
+    else
+        snprintf(host, sizeof host, "%.*s", host_size, address);
 
     int problem = getaddrinfo(
         host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, found);
-    return problem ? error_set(err, STATUS_INVALID, "cannot listen on %s: %s", address, gai_strerror(problem))
-                   : STATUS_OK;
+    if (problem)
+        return error_set(err, STATUS_INVALID, "cannot listen on %s: %s", address, gai_strerror(problem));
+    return STATUS_OK;
 }
 
 static bool is_loopback(const struct sockaddr *address)
@@ -34,7 +41,14 @@ static bool is_loopback(const struct sockaddr *address)
            IN_LOOPBACKNET;
 }
 
-static bool describe(struct listener *listener, const char *scheme)
+static bool bind_and_listen(int socket, const struct addrinfo *address)
+{
+    return setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+           bind(socket, address->ai_addr, address->ai_addrlen) == 0 && listen(socket, SOMAXCONN) == 0;
+}
+
+/* From the bound address, since the port may have been chosen by the system. */
+static bool set_url(struct listener *listener, const char *scheme)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
@@ -49,7 +63,7 @@ static bool describe(struct listener *listener, const char *scheme)
     return true;
 }
 
-enum status listener_refuse_openness(const char *address, struct error *err)
+enum status listener_refuse_public(const char *address, struct error *err)
 {
     return error_set(
         err, STATUS_INVALID,
@@ -69,13 +83,10 @@ enum status listener_open(const char *address, const char *scheme, bool loopback
     listener->loopback = is_loopback(found->ai_addr);
     if (loopback_only && !listener->loopback) {
         freeaddrinfo(found);
-        return listener_refuse_openness(address, err);
+        return listener_refuse_public(address, err);
     }
     listener->socket = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener->socket < 0 ||
-        setsockopt(listener->socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(listener->socket, found->ai_addr, found->ai_addrlen) != 0 ||
-        listen(listener->socket, SOMAXCONN) != 0 || !describe(listener, scheme)) {
+    if (listener->socket < 0 || !bind_and_listen(listener->socket, found) || !set_url(listener, scheme)) {
         status = error_from_errno(err, "cannot listen on %s", address);
         if (listener->socket >= 0)
             close(listener->socket);

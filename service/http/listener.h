@@ -15,5 +15,5 @@ struct listener {
 enum status listener_open(const char *address, const char *scheme, bool loopback_only,
                           struct listener *listener, struct error *err) MUST_CHECK;
 
-/* The failure for an address that is beyond loopback, and must not be. */
-enum status listener_refuse_openness(const char *address, struct error *err);
+/* Fills in the error for an address that other machines can reach although no token is needed. */
+enum status listener_refuse_public(const char *address, struct error *err);

@@ -79,6 +79,7 @@ enum status request_refuse(struct request *request, int code, const char *type, 
 
 struct json *reply_error(struct request *request, const struct error *err)
 {
+    /* A retry cannot help a request that needs more memory than the limit allows. */
     bool invites_retry = err->status == STATUS_UNAVAILABLE || err->status == STATUS_OVERLOADED;
 
     if (invites_retry && reservation_never_fits(err))

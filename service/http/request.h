@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/pool.h"
 
+#define MAX_BODY_BYTES (8 * MIB)
+
 enum {
     MAX_PATH_PARAMETERS = 4
 };
@@ -17,12 +19,12 @@ typedef enum status request_handler(struct request *request, struct error *err);
 
 struct request {
     struct arena arena;
-    void *context; /* the server's */
-    void *state;   /* the handlers' own */
+    void *context; /* given to server_start(), or that of the mount */
+    void *state;   /* for handlers to pass to the next one */
     const char *method;
     const char *path;                            /* as sent */
     const char *parameters[MAX_PATH_PARAMETERS]; /* what the route's {braces} matched, decoded */
-    struct strings query;                        /* names and values in turn, decoded */
+    struct strings query;                        /* alternating names and values, decoded */
     struct buffer body;
     struct json *json;      /* the body, once request_json() has parsed it */
     struct log_scope scope; /* the table that it is about, once a handler knows */
@@ -30,13 +32,19 @@ struct request {
     int code;
     const char *content_type;
     const char *reply;
-    struct strings headers; /* of the reply: names and values in turn */
-    const char *error_type; /* for a failure, unless its status is to decide */
+    struct strings headers; /* of the reply: alternating names and values */
+    const char *error_type; /* set by request_refuse(); otherwise a failure's status decides */
 };
 
 /* NULL where the request has none. */
 const char *request_header(struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
+
+/* The client's IP address, in binary and without its port. */
+struct bytes request_peer_address(struct request *request);
+
+/* An arena that is released when the handler returns, so that no slow client or long wait holds it. */
+struct arena *request_scratch(struct request *request);
 
 /* The body as JSON; an empty one is an empty object if `optional`. It is parsed only once. */
 enum status request_json(struct request *request, bool optional, struct json **body,
@@ -47,10 +55,10 @@ enum status request_json(struct request *request, bool optional, struct json **b
 enum status reply_text(struct request *request, int code, const char *content_type, const char *text);
 enum status reply_json(struct request *request, int code, const struct json *body);
 
-/* A body that is sent as it is made, from a pool's thread, after reply_text() with no text. The first part is
- * held back, so that an early failure can still be an error reply; a later one cuts the connection.
- * STATUS_OVERLOADED, after a short wait, means that the client is slow and the bytes are to be given again.
- */
+/* Streams the body from a pool's thread, after a reply_text() whose text is NULL. The first part is held
+ * back, so that an early failure can still be an error reply. A later failure resets the connection. If the
+ * client is slow, reply_write() waits briefly and returns STATUS_OVERLOADED; the caller then writes the same
+ * bytes again. */
 enum status reply_write(struct request *request, struct bytes bytes, struct error *err) MUST_CHECK;
 void reply_write_last(struct request *request, struct bytes bytes); /* a few bytes, without waiting */
 bool reply_has_begun(struct request *request);
@@ -60,22 +68,21 @@ int request_socket(struct request *request);
 
 void reply_header(struct request *request, const char *name, const char *value);
 
-/* Has a failure answered with this code and type in place of the ones that go with its status. Returns that
- * status. */
+/* Sets the code and the type of the error reply, in place of those that go with the failure's status. Returns
+ * that status. */
 enum status request_refuse(struct request *request, int code, const char *type, const struct error *err);
 
 /* Replies with an error, and returns its document so that members can be added before reply_json(). */
 struct json *reply_error(struct request *request, const struct error *err);
 
 /* A handler starts on a thread that must not wait on a disk, a catalog or a lock that is held across either.
- * For that, it returns one of the two below. */
+ * A handler that has to wait returns the result of one of the next two functions. */
 
 /* Goes on with `next` on one of the pool's threads. */
 enum status request_continue_in(struct request *request, struct pool *pool, request_handler *next);
 
-/* Calls `start` once the request is suspended. It sees to it that request_resume() is called, from any
- * thread.
- */
+/* Suspends the request and then calls `start`, which must arrange for request_resume() to be called. Any
+ * thread may make that call. */
 enum status request_wait(struct request *request, void (*start)(struct request *request));
 
 /* Runs `next`, which must not wait either, on this thread. */

@@ -1,20 +1,32 @@
-#include "service/http/exchange.h"
+#include "service/http/response_stream.h"
 
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "service/http/exchange.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #define HELD_BACK_BYTES (256 * KIB)
 #define MAX_WAITING_BYTES MIB
 #define BLOCK_BYTES (64 * KIB)
 
 enum {
-    WAIT_MS = 10
+    WAIT_MS = 10,
+    OVERDRAFTS_PER_LIMIT = 16, /* replies may overdraw their share by this fraction of memory-limit */
 };
 
+enum status reply_check_memory(size_t reply_bytes, struct error *err)
+{
+    bool is_overdrawn = budget_available(BUDGET_METADATA) < -budget_limit() / OVERDRAFTS_PER_LIMIT;
+
+    if (reply_bytes > MAX_UNCOUNTED_REPLY_BYTES && is_overdrawn)
+        return error_set(err, STATUS_UNAVAILABLE,
+                         "replies and metadata are using all that memory-limit allows; try again shortly");
+    return STATUS_OK;
+}
+
+/* Needs the lock. */
 static void wake_connection(struct exchange *exchange)
 {
     if (exchange->stream.awaits_data)
@@ -29,7 +41,7 @@ enum status reply_write(struct request *request, struct bytes bytes, struct erro
     enum status status = STATUS_OK;
 
     if (!stream->started)
-        TRY(exchange_check_room(stream->waiting.size + bytes.size, err));
+        TRY(reply_check_memory(stream->waiting.size + bytes.size, err));
     pthread_mutex_lock(&stream->mutex);
     if (stream->state == STREAM_OPEN && stream->waiting.size >= MAX_WAITING_BYTES)
         clock_wait(&stream->drained, &stream->mutex, clock_now_ms() + WAIT_MS);
@@ -40,8 +52,10 @@ enum status reply_write(struct request *request, struct bytes bytes, struct erro
     else
         buffer_add(&stream->waiting, bytes.data, bytes.size);
     if (!stream->started && stream->waiting.size >= HELD_BACK_BYTES) {
-        stream->started = stream->awaits_data = true;
-        exchange->users++;
+        /* The connection has been suspended since the request moved to a pool. */
+        stream->awaits_data = true;
+        stream->started = true;
+        exchange->references++;
     }
     wake_connection(exchange);
     pthread_mutex_unlock(&stream->mutex);
@@ -62,18 +76,17 @@ bool reply_has_begun(struct request *request)
     return exchange_of(request)->stream.started;
 }
 
-/* Without chunks, as in HTTP/1.0, an orderly close is the end of the body. Connecting a socket to no address
- * resets it. */
+/* Without chunked encoding, as in HTTP/1.0, a client takes an orderly close for the end of the body. So a
+ * broken reply must end in a TCP reset, which Linux sends when a socket is connected to AF_UNSPEC. */
 static void reset_connection(struct exchange *exchange)
 {
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
 
-    if (info &&
-        connect(info->connect_fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) != 0)
+    if (connect(connection_socket(exchange->connection), &nowhere, sizeof nowhere) != 0)
         log_debug("cannot reset a connection");
 }
 
+/* Gives libmicrohttpd the next bytes of the body, on an HTTP thread. */
 static ssize_t drain(void *context, uint64_t position, char *out, size_t room)
 {
     struct exchange *exchange = context;
@@ -81,25 +94,29 @@ static ssize_t drain(void *context, uint64_t position, char *out, size_t room)
 
     (void)position;
     pthread_mutex_lock(&stream->mutex);
+    enum stream_state state = stream->state;
     size_t size = MIN(room, stream->waiting.size - stream->sent);
-    ssize_t result = stream->state == STREAM_BROKEN               ? MHD_CONTENT_READER_END_WITH_ERROR
-                     : size == 0 && stream->state == STREAM_ENDED ? MHD_CONTENT_READER_END_OF_STREAM
-                                                                  : (ssize_t)size;
 
     memcpy(out, stream->waiting.data + stream->sent, size);
     stream->sent += size;
     if (stream->sent == stream->waiting.size) {
-        buffer_resize(&stream->waiting, stream->sent = 0);
+        stream->sent = 0;
+        buffer_resize(&stream->waiting, 0);
         pthread_cond_signal(&stream->drained);
     }
-    if (stream->state == STREAM_BROKEN)
-        reset_connection(exchange);
-    if (result == 0) {
+    if (size == 0 && state == STREAM_OPEN) {
         stream->awaits_data = true;
         MHD_suspend_connection(exchange->connection);
     }
     pthread_mutex_unlock(&stream->mutex);
-    return result;
+
+    if (state == STREAM_BROKEN) {
+        reset_connection(exchange);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    if (size == 0 && state == STREAM_ENDED)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    return (ssize_t)size;
 }
 
 struct MHD_Response *response_stream_response(struct exchange *exchange)
@@ -117,21 +134,4 @@ void response_stream_end(struct exchange *exchange, bool whole)
     wake_connection(exchange);
     pthread_cond_signal(&stream->drained);
     pthread_mutex_unlock(&stream->mutex);
-}
-
-static void close_socket(void *socket)
-{
-    close(*(int *)socket);
-}
-
-int request_socket(struct request *request)
-{
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(exchange_of(request)->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    int *socket = ARENA_NEW(&request->arena, int);
-
-    *socket = info ? fcntl(info->connect_fd, F_DUPFD_CLOEXEC, 0) : -1;
-    if (*socket >= 0)
-        arena_defer(&request->arena, close_socket, socket);
-    return *socket;
 }

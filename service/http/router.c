@@ -23,8 +23,8 @@ static int match(const char *pattern, const char *path, struct bytes *segments)
     return *path ? -1 : count;
 }
 
-static enum status accept(const struct route *route, struct request *request, const struct bytes *segments,
-                          int count, struct error *err)
+static enum status read_parameters(const struct route *route, struct request *request,
+                                   const struct bytes *segments, int count, struct error *err)
 {
     static const char *const none[] = {NULL};
 
@@ -57,11 +57,14 @@ enum status router_find(const struct route *routes, struct request *request, con
         struct bytes segments[MAX_PATH_PARAMETERS];
         int count = match((*route)->pattern, request->path, segments);
 
-        if (count >= 0 && text_equal((*route)->method, method))
-            return accept(*route, request, segments, count, err);
-        if (count >= 0)
-            allowed = allowed ? arena_printf(&request->arena, "%s, %s", allowed, (*route)->method)
-                              : (*route)->method;
+        if (count < 0)
+            continue;
+        if (text_equal((*route)->method, method))
+            return read_parameters(*route, request, segments, count, err);
+        if (allowed)
+            allowed = arena_printf(&request->arena, "%s, %s", allowed, (*route)->method);
+        else
+            allowed = (*route)->method;
     }
     if (!allowed)
         return error_set(err, STATUS_NOT_FOUND, "there is no route %.200s; docs/openapi.yaml lists them",
