@@ -1,5 +1,11 @@
-/* The client does not wait for its commit to become an event. One that a crash loses is made up for by
- * discovery and the sweep, like any other. */
+/* Turns a request that has changed tables into events. They are delivered on the `announcer` thread, so the
+ * client does not wait for that. An event that a crash loses is made up for by discovery and the sweep, like
+ * any other.
+ *
+ * The reply to a commit has the table's new metadata, which goes with the event so that the next refresh need
+ * not load it. The refresh uses it only if its metadata log has the version that was last evaluated, and no
+ * other event is waiting. So replies that overtake each other, or a commit that went around Sinter, cost a
+ * load and never cause a wrong verdict. */
 #include "service/iceberg-rest/call.h"
 
 #include "base/budget.h"
@@ -17,7 +23,7 @@ struct notice {
     struct registry *registry;
     const char *catalog;
     struct event_list events;
-    bool landed;
+    bool landed;        /* false if the outcome is unknown */
     struct bytes reply; /* with the table's new metadata, or absent; reserved from the budget */
 };
 
@@ -129,9 +135,10 @@ void announce(struct call *call, enum status outcome)
     *notice = (struct notice){.task.run = deliver, .registry = call->rest->config.registry, .landed = landed};
     notice->catalog = arena_strdup(&notice->arena, call->catalog->name);
     add_events(call, notice);
-    if (landed && request->code == 200 && notice->events.count == 1 &&
-        notice->events.items[0].action == EVENT_COMMIT &&
-        budget_try_reserve(BUDGET_REQUESTS, (int64_t)strlen(request->reply)))
+    bool is_one_commit = notice->events.count == 1 && notice->events.items[0].action == EVENT_COMMIT;
+    bool reply_has_metadata = landed && request->code == 200 && is_one_commit;
+
+    if (reply_has_metadata && budget_try_reserve(BUDGET_REQUESTS, (int64_t)strlen(request->reply)))
         notice->reply = arena_copy(&notice->arena, bytes_of_text(request->reply));
     pool_submit(call->rest->announcer, &notice->task, URGENT);
 }

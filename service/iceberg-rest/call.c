@@ -6,7 +6,9 @@
 #include "catalog-client/rest/relay.h"
 
 enum {
-    USUAL_PAGE_SIZE = 1000,
+    DEFAULT_PAGE_SIZE = 1000,
+    /* What a body nests must still fit into a metadata file, and into a reply around that. */
+    BODY_JSON_DEPTH = METADATA_JSON_DEPTH - 4,
 };
 
 struct answer {
@@ -42,8 +44,11 @@ enum status call_refuse(struct request *request, const struct error *err)
 
     if (!request->error_type)
         return request_refuse(request, answer->code, answer->type, err);
-    if (request->code == 401 || request->code == 403)
-        request->error_type = request->code == 401 ? "NotAuthorizedException" : "ForbiddenException";
+    /* The server's access check has chosen the code, but its types are not the protocol's. */
+    if (request->code == 401)
+        request->error_type = "NotAuthorizedException";
+    else if (request->code == 403)
+        request->error_type = "ForbiddenException";
     return err->status;
 }
 
@@ -64,11 +69,11 @@ struct parsed_body {
 
 static enum status parse_body(struct call *call, struct json **body, struct error *err)
 {
-    /* What a body nests must still fit a metadata file, and a reply around that. */
-    TRY_IN(json_parse(call->arena, buffer_bytes(&call->request->body), METADATA_JSON_DEPTH - 4, body, err),
+    TRY_IN(json_parse(call->arena, buffer_bytes(&call->request->body), BODY_JSON_DEPTH, body, err),
            "the body");
-    return json_kind(*body) == JSON_OBJECT ? STATUS_OK
-                                           : error_set(err, STATUS_INVALID, "the body must be a JSON object");
+    if (json_kind(*body) != JSON_OBJECT)
+        return error_set(err, STATUS_INVALID, "the body must be a JSON object");
+    return STATUS_OK;
 }
 
 enum status call_body(struct call *call, struct json **body, struct error *err)
@@ -81,7 +86,10 @@ enum status call_body(struct call *call, struct json **body, struct error *err)
         }
     }
     *body = call->body->json;
-    return call->body->failure ? (*err = *call->body->failure).status : STATUS_OK;
+    if (!call->body->failure)
+        return STATUS_OK;
+    *err = *call->body->failure;
+    return err->status;
 }
 
 enum status call_reply_empty(struct call *call)
@@ -144,13 +152,16 @@ enum status call_read_page(struct call *call, const char **after, size_t *size, 
 {
     const char *token = request_query(call->request, "pageToken"),
                *wanted = request_query(call->request, "pageSize");
-    int64_t count = USUAL_PAGE_SIZE;
+    int64_t count = DEFAULT_PAGE_SIZE;
 
     if (wanted)
         TRY_IN(units_parse_count(wanted, 1, INT32_MAX, &count, err), "pageSize");
     *size = token || wanted ? (size_t)count : SIZE_MAX;
     *after = NULL;
-    if (token && *token && !(*after = text_percent_decode(call->arena, bytes_of_text(token), false)))
+    if (!token || !*token)
+        return STATUS_OK;
+    *after = text_percent_decode(call->arena, bytes_of_text(token), false);
+    if (!*after)
         return error_set(err, STATUS_INVALID, "pageToken is not one that this list has given");
     return STATUS_OK;
 }

@@ -16,9 +16,9 @@ struct iceberg_rest {
     struct uuid_cache *uuids;
     struct statements *statements; /* the scheduler's */
     _Atomic int64_t fence_check_due_ms;
-    atomic_bool warned_of_cache;
-    struct pool *announcer; /* one thread, so that events keep their order */
-    pthread_mutex_t mutex;  /* for the members below */
+    atomic_bool warned_of_cache; /* Spark's; see flushed_commit.c */
+    struct pool *announcer;      /* one thread, so that events keep their order */
+    pthread_mutex_t mutex;       /* for the members below */
     struct arena arena;
     struct map *pools, *fresh_pools; /* by catalog */
 };
@@ -30,7 +30,7 @@ typedef enum status call_handler(struct call *call, struct error *err);
 enum effect {
     EFFECT_NONE,
     EFFECT_COMMIT,      /* the path names the table */
-    EFFECT_CREATE,      /* the body does */
+    EFFECT_CREATE,      /* the body names the table */
     EFFECT_TRANSACTION, /* the body names several */
     EFFECT_RENAME,
     EFFECT_DROP,
@@ -40,11 +40,11 @@ struct endpoint {
     const char *method;
     const char *path;     /* after the prefix */
     call_handler *handle; /* on an SQL catalog; NULL where it is only forwarded */
-    enum role role;       /* likewise. ROLE_WRITE is refused at /iceberg-fresh */
+    enum role role;       /* that an SQL catalog demands; /iceberg-fresh refuses ROLE_WRITE */
     enum effect effect;
 };
 
-/* Ends with a zeroed one. */
+/* endpoints.c. The table ends with a zeroed entry. */
 extern const struct endpoint endpoints[];
 
 struct call {
@@ -53,8 +53,8 @@ struct call {
     struct iceberg_rest *rest;
     const struct catalog_view *catalog;
     int64_t started_ms;
-    bool fresh;
-    bool forwarded;
+    bool fresh;                      /* it came to /iceberg-fresh */
+    bool forwarded;                  /* its catalog is a REST catalog */
     const char *path;                /* after the prefix, as it was sent */
     const struct endpoint *endpoint; /* NULL for one that Sinter does not know */
     call_handler *handle;
@@ -66,11 +66,12 @@ struct call {
     const struct json *snapshot; /* that a commit adds, where it waits for a flush */
 };
 
-/* The threads that wait on a catalog for its clients. */
-struct pool *iceberg_rest_pool(struct iceberg_rest *rest, const char *catalog, bool fresh);
+/* routes.c: finds the catalog, the endpoint and the handler, and checks access. */
+request_handler call_admit;
 
-/* routes.c: the two steps of a mount. A parked request is resumed with call_start() too. */
-request_handler call_admit, call_start;
+/* dispatch.c: runs `call->handle` in the catalog's pool. A request that has waited is resumed with this too.
+ */
+request_handler call_start;
 
 /* call.c */
 
@@ -110,8 +111,8 @@ call_handler table_drop, forward_drop;
 
 /* tables.c: the steps of table_load() */
 
-/* *table is NULL where the client has the current version, as `etag` says. That may be NULL. The table lasts
- * until the handler returns. */
+/* `etag` names the version that the client has, or is NULL. If that version is current, *table is set to
+ * NULL. Otherwise the table lasts until the handler returns. */
 enum status table_fetch(struct call *call, const char *etag, struct table **table,
                         struct error *err) MUST_CHECK;
 const char *table_etag(struct call *call, const struct table *table);
@@ -124,12 +125,12 @@ enum status table_reply(struct call *call, const struct table *table, struct err
 enum status forward_send(struct call *call, const char *etag, struct http_reply *reply,
                          struct error *err) MUST_CHECK;
 
-/* Loads the table that the request names, with the caller's credentials. */
+/* Loads the table that the request names, with the client's credentials. */
 enum status forward_load(struct call *call, struct http_reply *reply, struct error *err) MUST_CHECK;
 enum status forward_config(struct call *call, struct http_reply *reply, struct error *err) MUST_CHECK;
 enum status forward_reply(struct call *call, const struct http_reply *reply, struct error *err);
 
-/* The body of a 200. */
+/* Parses the body of a 200. Anything but a JSON object is refused with 502. */
 enum status forward_json(struct call *call, const struct http_reply *reply, struct json **body,
                          struct error *err) MUST_CHECK;
 
@@ -141,7 +142,7 @@ bool is_duckdb(struct request *request);
 bool is_java_client(struct request *request);
 bool is_java_refresh(struct request *request);
 
-/* The caller's use of the table of the path. */
+/* Identifies the client, and the table that the path names. */
 struct session call_session(struct call *call);
 
 /* Gives a load its ticket, if jobs wait for its client's statements. May block for a moment. */

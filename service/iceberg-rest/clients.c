@@ -7,7 +7,10 @@
  *     a commit    POST                    even of a statement that has changed no row; none for a query
  *
  * Trino also refreshes when it begins to write, and does not commit if no row has changed. DuckDB and
- * iceberg-go send only a load and a commit. */
+ * iceberg-go send only a load and a commit.
+ *
+ * This file only reports these signs. jobs/statements.h decides how long flushes and rewrites wait for them.
+ */
 #include "service/iceberg-rest/call.h"
 
 #include "base/text.h"
@@ -53,7 +56,8 @@ static bool never_retries(struct request *request)
     return is_duckdb(request) || has_agent(request, "GoIceberg/");
 }
 
-/* No request names its client, and both its connection and its token may change during a statement. */
+/* No request names its client, and both the connection and the token may change during a statement. So a
+ * client is known by its IP address and two headers. */
 struct session call_session(struct call *call)
 {
     static const char *const headers[] = {"X-Client-Version", "User-Agent"};
@@ -122,8 +126,9 @@ void follow_statement(struct call *call, enum status outcome)
     int code = call->request->code;
     bool is_waiting = outcome == STATUS_OK && code == 0;
     bool succeeded = outcome == STATUS_OK && code < 400;
+    bool is_known_client = is_java_client(call->request) || never_retries(call->request);
 
-    if (call->fresh || is_waiting || !(is_java_client(call->request) || never_retries(call->request)))
+    if (call->fresh || is_waiting || !is_known_client)
         return;
     if (handle == table_load && call->ticket != NO_TICKET)
         statements_note_load(call->rest->statements, call_session(call), succeeded);

@@ -4,12 +4,12 @@
 #include "base/text.h"
 #include "base/url.h"
 
-/* Where the storage is. Keys are never handed out. */
+/* These tell a client where the storage is. Credentials are never handed out. */
 static const char *const shared_properties[] = {"s3.endpoint", "s3.region", "client.region",
                                                 "s3.path-style-access"};
 
-/* /iceberg-fresh lists the writes too. A client refuses what is not listed by itself, and could not say
- * where to go instead. */
+/* /iceberg-fresh lists the endpoints that write too. A client would refuse an unlisted endpoint by itself,
+ * and its user would never see the message that points to /iceberg. */
 static struct json *own_config(struct call *call)
 {
     struct json *body = json_new_object(call->arena), *defaults = json_put_object(body, "defaults");
@@ -18,10 +18,11 @@ static struct json *own_config(struct call *call)
     for (size_t i = 0; i < COUNT_OF(shared_properties); i++) {
         const char *value = json_get_text(call->catalog->properties, shared_properties[i]);
 
+        /* A URL with an @ may have a password in it. */
         if (value && !strchr(value, '@'))
             json_put_text(defaults, shared_properties[i], value);
     }
-    /* What a client deletes must be spared as what Sinter deletes is. */
+    /* If Sinter tags files instead of deleting them, or leaves them, its clients must do the same. */
     for (struct json_member member = {0}; json_next(call->catalog->properties, &member);) {
         if (text_equal(member.key, "s3.delete-enabled") || text_starts_with(member.key, "s3.delete.tags."))
             json_put_copy(defaults, member.key, member.value);
@@ -60,11 +61,11 @@ enum status config_get(struct call *call, struct error *err)
     json_remove(defaults, "prefix");
     json_remove(overrides, "uri");
     json_put_text(overrides, "prefix", url_encode(call->arena, call->catalog->name, ""));
-    /* A client that fetched the older snapshots later would find another temporary one among them. */
-    if (call->fresh)
+    if (call->fresh) {
+        /* A client that fetched the older snapshots later would find another temporary one among them. */
         json_put_text(overrides, "snapshot-loading-mode", "all");
-    /* A plan that the catalog made would lack the unflushed rows. */
-    if (call->fresh)
+        /* A plan that the catalog made would lack the unflushed rows. */
         json_put_text(overrides, SCAN_PLANNING_MODE, "client");
+    }
     return reply_json(call->request, 200, body);
 }

@@ -16,13 +16,15 @@
 #include "base/text.h"
 #include "formats/iceberg/snapshot_draft.h"
 
-/* Time travel goes by the same dates, so a snapshot keeps its own once it is this old. Another writer's moves
- * only to stay before a flush, only if it may have landed between a statement's start and its load, and no
- * further than to that start. It never moves if it takes rows away. */
+/* Time travel goes by the same dates, so a snapshot keeps its own date once it is this old.
+ *
+ * Another writer's snapshot is backdated only to keep it before a backdated flush, and only if it is so
+ * recent that it may have landed between a statement's start and its load. It moves no further back than that
+ * start can be. A snapshot that takes rows away is never backdated. */
 #define MAX_OWN_AGE_MS (5 * MINUTE_MS)
 #define MAX_FOREIGN_AGE_MS (10 * SECOND_MS)
 
-/* By which DuckDB's clock may be behind. */
+/* How far DuckDB's clock may be behind Sinter's. */
 #define CLOCK_SKEW_MS SECOND_MS
 
 /* An entry of the snapshot log, with the date that it is to get. */
@@ -82,7 +84,9 @@ static bool choose_date(struct entry *entry, int64_t latest_ms, int64_t loaded_m
         return false;
     if (!is_own && !keeps_all_rows(entry))
         earliest_ms = logged_ms;
-    entry->date_ms = MIN(logged_ms, is_own ? latest_ms : MAX(latest_ms, earliest_ms));
+    if (!is_own)
+        latest_ms = MAX(latest_ms, earliest_ms);
+    entry->date_ms = MIN(logged_ms, latest_ms);
     if (oldest_row && text_to_int64(oldest_row, &oldest_row_ms) && oldest_row_ms > CLOCK_SKEW_MS)
         entry->date_ms = MIN(entry->date_ms, oldest_row_ms - CLOCK_SKEW_MS);
     return true;
@@ -97,6 +101,7 @@ static bool adjust_dates(struct arena *arena, struct json *metadata, int64_t loa
     struct entry *entries = ARENA_ARRAY(arena, struct entry, count + 1);
     bool changed = false;
 
+    /* From the newest entry back, choose each date so that it is before the next one. */
     for (int64_t latest_ms = NEVER; first > 0; first--) {
         struct entry *entry = &entries[first - 1];
 
@@ -112,6 +117,7 @@ static bool adjust_dates(struct arena *arena, struct json *metadata, int64_t loa
 
     int64_t previous_ms = first > 0 ? date_of(entries[first - 1].json) : 0;
 
+    /* Then forwards, keep each date after the previous one, and write those that have become earlier. */
     for (struct entry *entry = entries + first; entry < entries + count; entry++) {
         previous_ms = clock_after(previous_ms, 1);
         if (!is_own_rewrite(entry))
@@ -132,8 +138,12 @@ void adjust_dates_for_duckdb(struct call *call)
     struct json *result;
     struct error err;
 
-    if (request->code != 200 || !is_duckdb(request) ||
-        !(strstr(request->reply, OLDEST_ROW_PROPERTY) || strstr(request->reply, JOB_ID_PROPERTY)))
+    if (request->code != 200 || !is_duckdb(request))
+        return;
+    bool has_own_snapshots =
+        strstr(request->reply, OLDEST_ROW_PROPERTY) || strstr(request->reply, JOB_ID_PROPERTY);
+
+    if (!has_own_snapshots)
         return;
     enum status status = json_parse(request_scratch(request), bytes_of_text(request->reply),
                                     METADATA_JSON_DEPTH + 1, &result, &err);

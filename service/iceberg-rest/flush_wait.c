@@ -63,10 +63,10 @@ static bool keeps_failing(struct call *call, struct arena *arena, const struct t
         jobs.count < 2)
         return false;
     const struct job_row *last = &jobs.rows[0];
+    bool both_failed = last->state == JOB_FAILED && jobs.rows[1].state == JOB_FAILED;
+    bool table_is_unchanged = last->created_ms > table->last_updated_ms;
 
-    return last->state == JOB_FAILED && jobs.rows[1].state == JOB_FAILED &&
-           last->created_ms > table->last_updated_ms &&
-           clock_now_ms() < last->ended_ms + FAILED_FLUSH_PAUSE_MS;
+    return both_failed && table_is_unchanged && clock_now_ms() < last->ended_ms + FAILED_FLUSH_PAUSE_MS;
 }
 
 /* Sets *lacking if the table lacks rows that the request must wait for. Held rows do not count, since it may
@@ -85,17 +85,19 @@ static enum status check_rows(struct call *call, struct arena *arena, bool *lack
     if (all_held)
         return STATUS_OK;
     TRY(status);
-    if (read_view.count == 0 || !takes_flushes_on_load(call, arena, &read_view.metadata->configured))
+    const struct configured_table *configured = &read_view.metadata->configured;
+
+    if (read_view.count == 0 || !takes_flushes_on_load(call, arena, configured))
         return STATUS_OK;
     if (!wait->waiter.through) {
         wait->waiter.through = read_view.batches[read_view.count - 1].position.sequence;
-        delay_compaction(call, arena, &read_view.metadata->configured.settings);
+        delay_compaction(call, arena, &configured->settings);
     }
-    wait->table.uuid = arena_strdup(call->arena, read_view.metadata->configured.table->uuid);
+    wait->table.uuid = arena_strdup(call->arena, configured->table->uuid);
 
     struct stream_report stream = wal_report(config->wal, arena, wait->table.uuid);
 
-    if (stream.failure && keeps_failing(call, arena, read_view.metadata->configured.table))
+    if (stream.failure && keeps_failing(call, arena, configured->table))
         error_set(&wait->failure, STATUS_UNAVAILABLE, "%s", stream.failure);
 
     /* A flush goes in the log's order, and stops at the first held row. */
@@ -114,12 +116,13 @@ static enum status go_on_once_flushed(struct call *call, struct error *err)
     enum status status = check_rows(call, &arena, &lacking, err);
 
     arena_release(&arena);
-    if (status == STATUS_OK && !lacking)
+    if (status != STATUS_OK)
+        return wait->on_failure(call, err);
+    if (!lacking)
         return wait->on_flushed(call, err);
-    if (status == STATUS_OK && wait->failure.status == STATUS_OK)
+    if (wait->failure.status == STATUS_OK)
         return request_wait(call->request, start_waiting);
-    if (status == STATUS_OK)
-        *err = wait->failure;
+    *err = wait->failure;
     return wait->on_failure(call, err);
 }
 

@@ -1,10 +1,13 @@
-/* Committing at /iceberg. Spark caches tables by default, and then begins a statement without a load, so that
- * nothing has flushed the rows on which the statement must act. They are flushed before its commit instead.
+/* Commits at /iceberg. Spark caches tables by default, and then begins a statement without a load. So nothing
+ * has flushed the rows on which the statement must act, and they are flushed before its commit instead.
  *
- * The commit then meets a newer snapshot and is a 409, as after any other writer's. Spark checks the
- * statement against the new rows, and either sends the commit again or fails the statement.
+ * The commit then meets a newer snapshot and gets a 409, as after any other writer's commit. Spark checks the
+ * statement against the new rows. An INSERT succeeds at its retry, a TRUNCATE removes those rows too, and any
+ * other statement fails if it could have matched them. Each load lets one later commit of its client pass
+ * without a flush.
  *
- * A refresh comes before the commit and would spare that retry, but streaming readers poll by refreshing. */
+ * Flushing at the refresh that comes before the commit would spare the retry. That is not done, because
+ * streaming readers poll by refreshing. */
 #include "service/iceberg-rest/flush_wait.h"
 
 #include "base/log.h"
@@ -54,7 +57,8 @@ static enum status commit_after_flush(struct call *call, struct error *err)
     return commit_as_it_is(call, err);
 }
 
-/* No insert fails for want of a flush. Java would take a 503 for an unknown outcome. */
+/* The flush has failed. An append goes ahead all the same. Anything else is refused as a conflict, since Java
+ * would take a 503 for an unknown outcome. */
 static enum status commit_without_flush(struct call *call, struct error *err)
 {
     if (has_operation(call->snapshot, "append"))
@@ -63,7 +67,7 @@ static enum status commit_without_flush(struct call *call, struct error *err)
                         table_name_text(call->arena, call_table_name(call)));
 }
 
-/* Only a forwarded catalog knows whom it serves, and a stranger must cause no flush. */
+/* A stranger must not cause a flush, and only the forwarded catalog itself knows whom it serves. */
 static bool may_see_table(struct call *call)
 {
     struct http_reply reply;
@@ -84,9 +88,11 @@ static bool needs_flush(struct call *call)
         commit_find_step(json_get(commit, "requirements"), "type", "assert-table-uuid");
 
     call->snapshot = commit_snapshot(commit);
-    if (!is_of_a_spark_statement(call->snapshot) ||
-        !has_rows_to_flush(wal_report(wal, call->arena, json_get_text(assertion, "uuid"))) ||
-        statements_had_flush(call->rest->statements, call_session(call), id_of(call->snapshot)))
+    if (!is_of_a_spark_statement(call->snapshot))
+        return false;
+    if (!has_rows_to_flush(wal_report(wal, call->arena, json_get_text(assertion, "uuid"))))
+        return false;
+    if (statements_had_flush(call->rest->statements, call_session(call), id_of(call->snapshot)))
         return false;
     bool would_fail_an_insert = has_operation(call->snapshot, "append") && forbids_retries(call);
 

@@ -1,10 +1,11 @@
-/* Loading a table at /iceberg. A statement begins with a load, and commits nothing if it finds no row to
- * change. So the load of a caller who may write waits until the table has every row that was acknowledged
- * before it.
+/* Loads at /iceberg. A statement begins with a load, and commits nothing if it finds no row to change. So the
+ * load of a client that may write waits until the table has every row that was acknowledged before it, even
+ * if it sends an ETag.
  *
  * The log knows tables by their UUIDs, and only a load tells which UUID a name has. The table is therefore
  * loaded first, and that load is the reply unless the log may have had rows for it. On a forwarded catalog it
- * also shows that the caller may see the table. */
+ * also shows that the client may see the table. A 304 does not tell the UUID, so a cache of fixed size has it
+ * for each name and ETag. While the log is empty, none of this is needed. */
 #include "service/iceberg-rest/flush_wait.h"
 
 #include "base/clock.h"
@@ -28,7 +29,7 @@ struct loaded {
 };
 
 /* Java's library refreshes before each commit, and fails the statement if it then finds new rows that its
- * scan would have matched. A forwarded catalog does not tell what its callers may do. */
+ * scan would have matched. A forwarded catalog does not tell what its clients may do. */
 static bool may_begin_a_write(struct call *call)
 {
     return !is_java_refresh(call->request) &&
@@ -49,14 +50,15 @@ static enum status refuse_load(struct call *call, struct error *err)
         table_name_text(call->arena, call_table_name(call)), COMMIT_THAT_OPTS_OUT, call->request->path);
 }
 
-/* An instance that has been fenced off from the log lacks the rows that its successor has acknowledged. To
- * look for the fence takes a request to object storage, so not every load does, and none fails if that is
- * down. */
+/* An instance that has been fenced off from the log lacks the rows that its successor has acknowledged.
+ * Looking for the fence takes a request to object storage, so one load a second does it at most. No load
+ * fails because that storage is down. */
 static enum status check_fence(struct iceberg_rest *rest, struct error *err)
 {
     struct wal *wal = rest->config.wal;
     int64_t due_ms = rest->fence_check_due_ms;
 
+    /* The thread that sets the time to NEVER makes the check. */
     if (due_ms <= clock_now_ms() &&
         atomic_compare_exchange_strong(&rest->fence_check_due_ms, &due_ms, NEVER)) {
         enum status status = wal_confirm(wal, err);
@@ -71,8 +73,8 @@ static enum status check_fence(struct iceberg_rest *rest, struct error *err)
 
 /* The first load */
 
-/* Parsing costs more than all else that forwarding does, so this is done only for a reply in which the key
- * comes twice, or is followed by something unusual. */
+/* Parsing costs more than all the rest of forwarding, so the text is searched for the key. The reply is
+ * parsed only if the key is missing, comes twice, or is not followed by a UUID. */
 static enum status find_uuid(struct call *call, const struct http_reply *reply, const char **uuid,
                              struct error *err)
 {
@@ -138,6 +140,13 @@ static enum status load_with_uuid(struct call *call, struct loaded *loaded, stru
     return STATUS_OK;
 }
 
+static enum status reply_with(struct call *call, const struct loaded *loaded, struct error *err)
+{
+    if (call->forwarded)
+        return forward_reply(call, &loaded->reply, err);
+    return table_reply(call, loaded->table, err);
+}
+
 enum status flushed_load(struct call *call, struct error *err)
 {
     struct wal *wal = call->rest->config.wal;
@@ -161,9 +170,9 @@ enum status flushed_load(struct call *call, struct error *err)
     bool was_flushed_before = text_equal(loaded.uuid, expected_uuid) && !had_rows;
 
     if (!was_ever_posted_to || was_flushed_before)
-        return call->forwarded ? forward_reply(call, &loaded.reply, err)
-                               : table_reply(call, loaded.table, err);
-    /* With no rows now, a flush may still have landed after the first load. */
-    return has_rows_to_flush(stream) ? flush_wait_begin(call, load_as_it_is, refuse_load, err)
-                                     : load_as_it_is(call, err);
+        return reply_with(call, &loaded, err);
+    if (has_rows_to_flush(stream))
+        return flush_wait_begin(call, load_as_it_is, refuse_load, err);
+    /* There are no rows now, but a flush may have landed after the first load. */
+    return load_as_it_is(call, err);
 }

@@ -1,4 +1,6 @@
-/* Passing requests on to a REST catalog, which decides by the caller's own credentials. */
+/* Passes requests on to a REST catalog, which decides by the client's own credentials.
+ * catalog-client/rest/relay.h says when a request is sent again. A change whose answer is lost gets a 502
+ * without Retry-After, so that the client treats its outcome as unknown. */
 #include "service/iceberg-rest/call.h"
 
 #include "base/arena_meter.h"
@@ -10,7 +12,8 @@
 /* Of the properties for S3, ADLS and GCS. */
 #define REFRESH_KEY_END "refresh-credentials-endpoint"
 
-/* No other header passes, since a catalog may trust what comes from Sinter's address more than a caller. */
+/* No other header passes, since a catalog may trust what comes from Sinter's address more than what comes
+ * from a client. */
 static const char *const request_headers[] = {
     "Authorization",
     "Content-Type",
@@ -89,7 +92,7 @@ static bool rewrite_refresh_paths(struct call *call, struct json *config)
     struct strings keys = {0};
     bool changed = false;
 
-    /* A client resolves a path against this, where it is given. */
+    /* If a URI is given, the client resolves the paths against that and not against Sinter. */
     if (json_get(config, "uri"))
         return false;
     for (struct json_member member = {0}; json_next(config, &member);) {
@@ -109,18 +112,21 @@ static bool rewrite_refresh_paths(struct call *call, struct json *config)
     return changed;
 }
 
-/* With vended credentials may come the path that renews them. It has the catalog's prefix, and the client
- * will ask Sinter for it. */
+/* Vended credentials may come with the path that renews them. The client will send that path to Sinter, so
+ * the catalog's prefix in it is replaced with Sinter's. */
 static enum status rewrite_credential_refresh(struct call *call, struct http_reply *reply, struct error *err)
 {
     struct json *body;
 
     if (reply->code != 200 || !reply->body.data || !strstr((const char *)reply->body.data, REFRESH_KEY_END))
         return STATUS_OK;
-    /* Only a load can be refused for want of memory, since any other request has been carried out. */
-    if (json_parse(request_scratch(call->request), reply->body, METADATA_JSON_DEPTH, &body, err) != STATUS_OK)
-        return err->status != STATUS_INVALID && text_equal(call->request->method, "GET") ? err->status
-                                                                                         : STATUS_OK;
+    if (json_parse(request_scratch(call->request), reply->body, METADATA_JSON_DEPTH, &body, err) !=
+        STATUS_OK) {
+        /* Only a load can be refused for want of memory, since any other request has been carried out. */
+        bool lacks_memory = err->status != STATUS_INVALID;
+
+        return lacks_memory && text_equal(call->request->method, "GET") ? err->status : STATUS_OK;
+    }
     const struct json *credentials = json_get(body, "storage-credentials");
     bool changed = rewrite_refresh_paths(call, json_get(body, "config"));
 
@@ -134,11 +140,12 @@ static enum status rewrite_credential_refresh(struct call *call, struct http_rep
 enum status forward_send(struct call *call, const char *etag, struct http_reply *reply, struct error *err)
 {
     struct http_call out = outgoing(call, path_and_query(call));
+    bool changes_tables = call->endpoint && call->endpoint->effect != EFFECT_NONE;
     struct json *body;
 
-    /* Sinter acts on what such a body says, so the catalog must not get one that Sinter has no memory to
-     * read. */
-    if (call->endpoint && call->endpoint->effect != EFFECT_NONE && out.body.size >= JSON_MIN_METERED_BYTES &&
+    /* Sinter acts on the body of a change, so the catalog must not get one that Sinter has no memory to read.
+     */
+    if (changes_tables && out.body.size >= JSON_MIN_METERED_BYTES &&
         call_body(call, &body, err) == STATUS_UNAVAILABLE)
         return err->status;
     if (etag)
@@ -159,10 +166,10 @@ enum status forward_load(struct call *call, struct http_reply *reply, struct err
 enum status forward_config(struct call *call, struct http_reply *reply, struct error *err)
 {
     const char *warehouse = json_get_text(call->catalog->properties, "warehouse");
-    const char *url =
-        warehouse ? arena_printf(call->arena, "/config?warehouse=%s", url_encode(call->arena, warehouse, ""))
-                  : "/config";
+    const char *url = "/config";
 
+    if (warehouse)
+        url = arena_printf(call->arena, "/config?warehouse=%s", url_encode(call->arena, warehouse, ""));
     return send_on(call, RELAY_ROOT, outgoing(call, url), reply, err);
 }
 

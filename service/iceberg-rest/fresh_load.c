@@ -1,5 +1,5 @@
-/* Loading a table at /iceberg-fresh. Where it has no unflushed rows, any load that begins after that is known
- * has every acknowledged row. */
+/* Loads at /iceberg-fresh. A table with unflushed rows is answered with a fresh view. Once a table is known
+ * to have none, an ordinary load that begins after that moment has every acknowledged row. */
 #include "service/iceberg-rest/call.h"
 
 #include "base/text.h"
@@ -29,7 +29,7 @@ static enum status load_again(struct call *call, const struct http_reply *first,
     return forward_reply(call, second.code == 304 ? first : &second, err);
 }
 
-/* A catalog that insists on planning the caller's scans may do so to hide rows, and knows nothing of a
+/* A catalog that insists on planning the client's scans may do so to hide rows, and knows nothing of a
  * view's. */
 static enum status check_planning(struct call *call, const struct json *result, struct error *err)
 {
@@ -43,8 +43,9 @@ static enum status check_planning(struct call *call, const struct json *result, 
     return request_refuse(call->request, 403, "ForbiddenException", err);
 }
 
-/* The caller's own load decides whether it may have the table, and brings its credentials. Sinter's own are
- * used only for a table with rows, since they may be good for no other. */
+/* The load with the client's own credentials decides whether it may have the table, and brings the storage
+ * credentials that are vended to it. Sinter's credentials are used only for a table with unflushed rows,
+ * since they may not be good for any other. */
 static enum status load_forwarded(struct call *call, struct error *err)
 {
     struct table_name name = call->name;
@@ -64,7 +65,7 @@ static enum status load_forwarded(struct call *call, struct error *err)
     name.namespace = relay_namespace(call->catalog->client, call->arena, name.namespace);
     enum status status = views_get(call->rest->views, call->arena, call->catalog, name, &view, err);
 
-    /* The caller has just been shown the table, and must not be told that there is none. */
+    /* The client has just been shown the table, and must not be told that there is none. */
     if (status == STATUS_NOT_FOUND || (status == STATUS_OK && !text_equal(uuid, view.uuid)))
         return error_set(err, STATUS_UNAVAILABLE,
                          "there is no fresh view of %s: the catalog does not show Sinter the table that it "

@@ -6,33 +6,6 @@
 
 #include <stdlib.h>
 
-enum {
-    THREADS_PER_CATALOG = 16
-};
-
-static void destroy_pool(void *pool)
-{
-    pool_destroy(pool);
-}
-
-/* Apart from the catalog's own, so that no number of clients holds up a refresh. Loads that wait for a fresh
- * view hold up no commit either. */
-struct pool *iceberg_rest_pool(struct iceberg_rest *rest, const char *catalog, bool fresh)
-{
-    struct map *pools = fresh ? rest->fresh_pools : rest->pools;
-
-    pthread_mutex_lock(&rest->mutex);
-    struct pool *pool = map_get(pools, bytes_of_text(catalog));
-
-    if (!pool) {
-        pool = pool_create("iceberg", THREADS_PER_CATALOG);
-        map_put(&rest->arena, pools, arena_copy(&rest->arena, bytes_of_text(catalog)), pool);
-        arena_defer(&rest->arena, destroy_pool, pool);
-    }
-    pthread_mutex_unlock(&rest->mutex);
-    return pool;
-}
-
 enum status iceberg_rest_open(const struct iceberg_rest_config *config, struct server *server,
                               struct iceberg_rest **out, struct error *err)
 {

@@ -20,19 +20,21 @@ enum status namespaces_list(struct call *call, struct error *err)
     size_t size, i = 0;
 
     TRY(call_read_page(call, &after, &size, err));
-    parent =
-        parent && *parent
-            ? catalog_normalize(call->catalog->client, call->arena, (struct table_name){parent, ""}).namespace
-            : NULL;
-    if (parent)
+    if (parent && !*parent)
+        parent = NULL;
+    if (parent) {
+        parent =
+            catalog_normalize(call->catalog->client, call->arena, (struct table_name){parent, ""}).namespace;
         TRY(hosting_find_namespace(&call->hosting, parent, err));
+    }
     TRY(catalog_list_namespaces(call->catalog->client, call->arena, &all, err));
     for (; i < all.count; i++) {
         if (!is_child(all.items[i], parent) || (after && strcmp(all.items[i], after) <= 0))
             continue;
         if (json_length(list) == size)
             break;
-        call_put_namespace(call, list, NULL, last = all.items[i]);
+        last = all.items[i];
+        call_put_namespace(call, list, NULL, last);
     }
     call_put_next_page(call, body, i < all.count ? last : NULL);
     return reply_json(call->request, 200, body);
@@ -43,8 +45,9 @@ enum status namespaces_list(struct call *call, struct error *err)
  * other programs on the database keep their own defaults. */
 static const char *implied_location(struct call *call, const struct json *stored)
 {
-    return json_get(stored, "location") ? NULL
-                                        : hosting_default_location(&call->hosting, call->name.namespace);
+    if (json_get(stored, "location"))
+        return NULL;
+    return hosting_default_location(&call->hosting, call->name.namespace);
 }
 
 enum status namespace_load(struct call *call, struct error *err)

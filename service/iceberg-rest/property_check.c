@@ -6,11 +6,15 @@
 #include "formats/iceberg/commit.h"
 #include "formats/iceberg/properties.h"
 
+enum {
+    HTTP_AUTHENTICATION_TIMEOUT = 419 /* the protocol's code for an expired token */
+};
+
 /* The table that a commit is for. It is loaded only once a value is in doubt. */
 struct target {
     struct call call; /* with that table's name and path */
     bool is_loaded;
-    bool is_forbidden;   /* to the caller, who will hear so from the catalog */
+    bool is_forbidden;   /* to the client, who will hear so from the catalog */
     struct table *table; /* NULL where there is none yet */
 };
 
@@ -23,7 +27,8 @@ static enum status load_forwarded(struct target *target, struct error *err)
     TRY(forward_load(call, &reply, err));
     if (reply.code == 404)
         return STATUS_OK;
-    target->is_forbidden = reply.code == 401 || reply.code == 403 || reply.code == 419;
+    target->is_forbidden =
+        reply.code == 401 || reply.code == 403 || reply.code == HTTP_AUTHENTICATION_TIMEOUT;
     if (target->is_forbidden)
         return STATUS_OK;
     if (reply.code != 200)
@@ -62,8 +67,9 @@ static enum status check_value(struct target *target, const char *key, const cha
         return STATUS_OK;
     TRY(load(target, err));
     const struct table *table = target->table;
+    bool is_unchanged = table && text_equal(value, table_property(table, key, NULL));
 
-    if (target->is_forbidden || (table && text_equal(value, table_property(table, key, NULL))))
+    if (target->is_forbidden || is_unchanged)
         return STATUS_OK;
     if (is_bad)
         return error_set(err, STATUS_INVALID, "%s", problem.message);
@@ -124,7 +130,7 @@ static enum status check_transaction(struct call *call, const struct json *chang
         target.call.path = arena_printf(call->arena, "/namespaces/%s/tables/%s",
                                         url_encode(call->arena, name->namespace, ""),
                                         url_encode(call->arena, name->table, ""));
-        /* A catalog would resolve such a step to another resource. */
+        /* A catalog would resolve ".." to another resource, so a table with such a name is never loaded. */
         target.is_loaded = strstr(target.call.path, "/../") || text_ends_with(target.call.path, "/..");
         TRY_IN(check_commit(&target, commit, err), "table %s", table_name_text(call->arena, *name));
     }

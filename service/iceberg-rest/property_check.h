@@ -1,4 +1,6 @@
-/* Refusing the requests that would give a table a bad property. */
+/* Refuses the requests that would give a table a bad property. Only the values that a request sets are
+ * checked, so a commit that sets no property costs nothing here, however large the table's name mapping is.
+ */
 #pragma once
 
 #include "service/iceberg-rest/call.h"

@@ -12,7 +12,7 @@
 
 enum {
     FILES_PER_REMOVAL = 1000,
-    SHARE_OF_MEMORY = 32,
+    SHARE_OF_MEMORY = 32, /* the list of files may take this fraction of memory-limit */
 };
 
 struct removal {
@@ -87,7 +87,7 @@ static enum status purge(struct call *call, struct error *err)
     TRY(hosting_load(&call->hosting, call->name, NO_VERSION, &table, err));
     TRY_IN(purge_list_files(table, candidates_add_visited, files.own, err), NOT_PURGED);
     TRY_IN(find_shared(call, (struct file_owner){call->catalog, call->name, table}, &files, err), NOT_PURGED);
-    /* The files that go must be those of the table that went. */
+    /* The drop fails if the table has changed, since the list of files would then be out of date. */
     TRY(hosting_drop_version(&call->hosting, call->name, table, err));
     if (candidates_count(files.shared) > 0)
         log_warning("%s is dropped, and its files that another table has remain", name);
@@ -110,12 +110,15 @@ enum status table_drop(struct call *call, struct error *err)
     bool with_files;
 
     TRY(read_purge_requested(call, &with_files, err));
-    TRY(with_files ? purge(call, err) : hosting_drop(&call->hosting, call->name, err));
+    if (with_files)
+        TRY(purge(call, err));
+    else
+        TRY(hosting_drop(&call->hosting, call->name, err));
     return call_reply_empty(call);
 }
 
 /* A forwarded catalog deletes all that the table reaches, wherever it lies, so Sinter can only refuse. A
- * table that Sinter or the caller may not read is left to the catalog. */
+ * table that Sinter or the client may not read is left to the catalog. */
 static enum status check_forwarded_purge(struct call *call, struct error *err)
 {
     struct catalog *client = call->catalog->client;

@@ -13,7 +13,8 @@ static const char *etag_of(struct call *call, uint64_t version, bool only_refs)
     return arena_printf(call->arena, "\"%016" PRIx64 "%s\"", version, only_refs ? "-refs" : "");
 }
 
-/* It cannot fail, since the table may have been changed. The memory is charged. */
+/* This must not fail, since the table may already have been changed. So the reply's memory is charged to the
+ * budget whether or not there is room. */
 static enum status reply_table(struct call *call, const char *location, const struct json *metadata)
 {
     struct buffer *start = buffer_in(call->arena);
@@ -57,6 +58,7 @@ enum status tables_list(struct call *call, struct error *err)
 
     TRY(call_read_page(call, &after.table, &size, err));
     TRY(hosting_find_namespace(&call->hosting, call->name.namespace, err));
+    /* One more than a page is fetched, to tell whether another page follows. */
     TRY(catalog_list_tables(call->catalog->client, call->arena, call->name.namespace,
                             after.table ? &after : NULL, MIN(size, INT32_MAX - 1) + 1, &page, err));
     for (size_t i = 0; i < MIN(page.count, size); i++) {
@@ -95,6 +97,7 @@ enum status table_fetch(struct call *call, const char *etag, struct table **tabl
 
     if (mode)
         TRY_IN(text_check_word("value", mode, modes, err), "snapshots");
+    /* An ETag counts only if Sinter would have made it for the same choice of snapshots. */
     if (!text_equal(etag, etag_of(call, known, wants_only_refs(call))))
         known = NO_VERSION;
     return hosting_load(hosting_in_scratch(call), call->name, known, table, err);
@@ -102,8 +105,9 @@ enum status table_fetch(struct call *call, const char *etag, struct table **tabl
 
 const char *table_etag(struct call *call, const struct table *table)
 {
-    return table ? etag_of(call, catalog_version_of(table->metadata_location), wants_only_refs(call))
-                 : request_header(call->request, "If-None-Match");
+    if (!table)
+        return request_header(call->request, "If-None-Match");
+    return etag_of(call, catalog_version_of(table->metadata_location), wants_only_refs(call));
 }
 
 /* Hadoop stores "file:/x/…" for the metadata of a table at "file:///x". ClickHouse finds that file only if
@@ -155,7 +159,8 @@ static enum status read_naming_body(struct call *call, struct json **body, struc
     return call->name.table ? STATUS_OK : error_set(err, STATUS_INVALID, "the body needs the table's name");
 }
 
-static enum status read_switch(const struct json *body, const char *key, bool *value, struct error *err)
+static enum status read_optional_bool(const struct json *body, const char *key, bool *value,
+                                      struct error *err)
 {
     *value = false;
     return json_get(body, key) ? json_read_bool(body, key, value, err) : STATUS_OK;
@@ -169,7 +174,7 @@ enum status table_create(struct call *call, struct error *err)
     bool staged;
 
     TRY(read_naming_body(call, &body, err));
-    TRY(read_switch(body, "stage-create", &staged, err));
+    TRY(read_optional_bool(body, "stage-create", &staged, err));
     TRY(json_read_text(body, "location", &location, err));
     TRY(hosting_create(&call->hosting, call->name, body, staged, &table, err));
     return reply_changed(call, table);
@@ -182,7 +187,7 @@ enum status table_register(struct call *call, struct error *err)
     bool overwrite;
 
     TRY(read_naming_body(call, &body, err));
-    TRY(read_switch(body, "overwrite", &overwrite, err));
+    TRY(read_optional_bool(body, "overwrite", &overwrite, err));
     const char *location = json_get_text(body, "metadata-location");
 
     if (!location)

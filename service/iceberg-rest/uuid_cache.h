@@ -1,5 +1,6 @@
-/* The UUIDs of the tables that clients have loaded, each under a hash that the caller makes. Its size is
- * fixed, so any entry may be lost. Any thread may call. */
+/* The UUIDs of the tables that clients have loaded, each under a hash that the caller makes. The size is
+ * fixed and a new entry replaces whatever had its slot, so any entry may be lost. One mutex guards it, and
+ * any thread may call. */
 #pragma once
 
 #include "base/arena.h"
