@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 enum {
-    HEADER_BYTES = 5
+    HEADER_BYTES = 5 /* the kind, and the size of the payload in four bytes, little-endian */
 };
 
 /* What to do after a call that moved no bytes. */
@@ -85,10 +85,11 @@ enum status channel_send_failure(const struct channel *channel, const struct err
 
 enum status failure_decode(const struct buffer *payload, struct error *err)
 {
-    bool sound = payload->size > 0 && payload->data[0] > STATUS_OK && payload->data[0] <= STATUS_CANCELLED;
+    enum status status = payload->size > 0 ? payload->data[0] : STATUS_OK;
 
-    return error_set(err, sound ? payload->data[0] : STATUS_UNAVAILABLE, "%s",
-                     sound ? buffer_text(payload) + 1 : "the query failed");
+    if (status == STATUS_OK || status > STATUS_CANCELLED)
+        return error_set(err, STATUS_UNAVAILABLE, "the query failed");
+    return error_set(err, status, "%s", buffer_text(payload) + 1);
 }
 
 void query_table_encode(struct buffer *out, const struct query_table *table)
@@ -99,8 +100,10 @@ void query_table_encode(struct buffer *out, const struct query_table *table)
     buffer_add_zigzag(out, (int64_t)table->batch_count);
     for (size_t i = 0; i < table->batch_count; i++) {
         const struct wal_batch *batch = &table->batches[i];
+        /* A segment's path is sent only with the first of its batches. */
+        bool has_same_path = i > 0 && batch->path == batch[-1].path;
 
-        wire_add_text(out, i > 0 && batch->path == batch[-1].path ? NULL : batch->path);
+        wire_add_text(out, has_same_path ? NULL : batch->path);
         wire_add_bytes(out, batch->directory);
         buffer_add_zigzag(out, batch->row_count);
         buffer_add_zigzag(out, batch->data_offset);
@@ -124,7 +127,9 @@ void query_table_decode(struct arena *arena, struct cursor *in, struct query_tab
     for (struct wal_batch *batch = table->batches; batch < table->batches + table->batch_count; batch++) {
         const char *own_path = wire_text(in);
 
-        batch->path = path = *own_path ? own_path : path;
+        if (*own_path)
+            path = own_path;
+        batch->path = path;
         batch->directory = wire_bytes(in);
         batch->row_count = cursor_zigzag(in);
         batch->data_offset = cursor_zigzag(in);

@@ -29,8 +29,8 @@ enum message_kind {
 
 struct channel {
     int socket;
-    /* Unless NULL, returns once the socket is ready for these poll() events, or fails to give the exchange
-     * up. */
+    /* Called when the socket is not ready for these poll() events. It waits briefly, or fails to end the
+     * exchange. If it is NULL, the socket blocks. */
     enum status (*await)(void *context, short events, struct error *err);
     void *context;
 };
@@ -44,7 +44,7 @@ enum status channel_receive(const struct channel *channel, enum message_kind *ki
 enum status channel_send_failure(const struct channel *channel, const struct error *failure,
                                  struct error *err) MUST_CHECK;
 
-/* The error that a FAILED message carries. */
+/* The error that a FAILED message carries. It has the status and the message, but not the cause. */
 enum status failure_decode(const struct buffer *payload, struct error *err);
 
 /* One table of TABLES. */

@@ -42,7 +42,7 @@ struct scope {
 struct walk {
     struct arena *arena;
     struct guarded *guarded;
-    const struct json *to_rename; /* of the tables whose names DuckDB would misread, the last in the text */
+    const struct json *to_rename; /* the last table in the text whose name DuckDB would misread, or NULL */
 };
 
 static enum status check_node(struct walk *walk, const struct json *node, const struct scope *scope,
@@ -109,8 +109,10 @@ static enum status check_function(const char *name, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(refused_functions); i++) {
         const char *refused = refused_functions[i];
+        bool is_prefix = text_ends_with(refused, "_");
+        int order = is_prefix ? strncasecmp(name, refused, strlen(refused)) : strcasecmp(name, refused);
 
-        if (strncasecmp(name, refused, strlen(refused) + !text_ends_with(refused, "_")) == 0)
+        if (order == 0)
             return error_set(err, STATUS_INVALID, "the function %s is not allowed in a query", name);
     }
     return STATUS_OK;
@@ -144,8 +146,8 @@ static enum status check_kind(struct walk *walk, const struct json *node, const 
     return function ? check_function(function, err) : STATUS_OK;
 }
 
-/* An expression sees those before it and, in its recursive branch, itself. Anywhere else DuckDB would take
- * the same name for a file's. */
+/* A common table expression can see those before it and, in its recursive branch, itself. Anywhere else
+ * DuckDB would take the same name for the name of a file. */
 static enum status check_members(struct walk *walk, const struct json *node, const struct scope *scope,
                                  struct error *err)
 {
@@ -159,9 +161,8 @@ static enum status check_members(struct walk *walk, const struct json *node, con
         *inner = (struct scope){scope, name ? name : ""};
         scope = inner;
     }
-    const char *recursive = text_equal(json_get_text(node, "type"), "RECURSIVE_CTE_NODE")
-                                ? json_get_text(node, "cte_name")
-                                : NULL;
+    bool is_recursive = text_equal(json_get_text(node, "type"), "RECURSIVE_CTE_NODE");
+    const char *recursive = is_recursive ? json_get_text(node, "cte_name") : NULL;
 
     for (struct json_member member = {0}; json_next(node, &member);) {
         if (recursive && text_equal(member.key, "right"))
@@ -183,15 +184,21 @@ static enum status check_node(struct walk *walk, const struct json *node, const 
     return check_members(walk, node, scope, err);
 }
 
-/* Past one identifier and the dot after it, or NULL. */
+static bool is_identifier_byte(unsigned char byte)
+{
+    return isalnum(byte) || byte == '_' || byte == '$' || !isascii(byte);
+}
+
+/* Returns the position after one identifier and the dot that follows it, or NULL if there is no such dot. */
 static const char *skip_qualifier(const char *at)
 {
     if (*at == '"') {
+        /* Inside quotes, a quote is written twice. */
         for (at++; *at && (*at != '"' || at[1] == '"');)
             at += *at == '"' ? 2 : 1;
         at += *at == '"';
     } else {
-        while (isalnum((unsigned char)*at) || *at == '_' || *at == '$' || *at & 0x80)
+        while (is_identifier_byte((unsigned char)*at))
             at++;
     }
     return *at == '.' ? at + 1 : NULL;
@@ -213,8 +220,10 @@ static enum status rename_table(struct arena *arena, const struct json *table, c
         return error_set(err, STATUS_INVALID,
                          "write a table's name with no space or comment in it, as in \"outer.inner\".table");
     buffer_add(out, *sql, start);
-    sql_add_name(out, outer ? arena_printf(arena, "%s.%s", outer, inner)
-                            : arena_printf(arena, NAMESPACE_ESCAPE "%s", inner));
+    if (outer)
+        sql_add_name(out, arena_printf(arena, "%s.%s", outer, inner));
+    else
+        sql_add_name(out, arena_printf(arena, NAMESPACE_ESCAPE "%s", inner));
     buffer_add_text(out, name - 1);
     *sql = buffer_text(out);
     return STATUS_OK;
@@ -246,6 +255,7 @@ static enum status parse(struct duck *duck, struct arena *arena, const char *sql
 enum status guard_check(struct duck *duck, struct arena *arena, const char *sql, struct guarded *guarded,
                         struct error *err)
 {
+    /* Each round renames one table, and parses the result again. */
     for (int names = 0; names <= MAX_QUERY_TABLES; names++) {
         struct walk walk = {arena, guarded, NULL};
         const struct json *statement = NULL;

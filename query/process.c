@@ -23,7 +23,8 @@ static const char *const kept_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", 
 static int spawn(struct arena *arena, struct process *process, const struct process_limits *limits,
                  int socket)
 {
-    char *environment[COUNT_OF(kept_variables) + 2] = {0}, **next = environment;
+    char *environment[COUNT_OF(kept_variables) + 2] = {0}; /* also the log's format, and a final NULL */
+    char **next = environment;
     char *arguments[] = {
         "sinter",
         WORKER_COMMAND,
@@ -45,7 +46,7 @@ static int spawn(struct arena *arena, struct process *process, const struct proc
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, socket, WORKER_SOCKET);
     posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_SOCKET + 1);
-    /* This name stays the running binary's through an upgrade. */
+    /* This path leads to the running binary even after an upgrade has replaced the file. */
     int problem = posix_spawn(&process->id, "/proc/self/exe", &actions, NULL, arguments, environment);
     posix_spawn_file_actions_destroy(&actions);
     return problem;
@@ -63,12 +64,14 @@ static enum status start_here(struct process *process, const struct process_limi
 
     close(ends[1]);
     process->socket = ends[0];
-    process->statm =
-        problem ? -1 : open(arena_printf(&arena, "/proc/%d/statm", process->id), O_RDONLY | O_CLOEXEC);
+    process->statm = -1;
+    if (!problem)
+        process->statm = open(arena_printf(&arena, "/proc/%d/statm", process->id), O_RDONLY | O_CLOEXEC);
     arena_release(&arena);
     if (process->statm >= 0)
         return STATUS_OK;
-    errno = problem ? problem : errno;
+    if (problem)
+        errno = problem;
     error_from_errno(err, "cannot start a query worker");
     if (problem) {
         close(ends[0]);
@@ -114,9 +117,13 @@ int64_t process_memory_bytes(const struct process *process)
 {
     char line[128] = {0};
     char *at = pread(process->statm, line, sizeof line - 1, 0) > 0 ? strchr(line, ' ') : NULL;
-    int64_t resident = at ? strtoll(at, &at, 10) : 0;
 
-    return at ? (resident - strtoll(at, NULL, 10)) * sysconf(_SC_PAGESIZE) : 0;
+    if (!at)
+        return 0;
+    int64_t resident_pages = strtoll(at, &at, 10);
+    int64_t file_pages = strtoll(at, NULL, 10);
+
+    return (resident_pages - file_pages) * sysconf(_SC_PAGESIZE);
 }
 
 bool process_has_ended(const struct process *process)

@@ -11,7 +11,7 @@
 struct process {
     pid_t id; /* 0 while there is none */
     int socket;
-    int statm;
+    int statm;             /* its /proc/PID/statm, kept open */
     int64_t scratch_bytes; /* that it was started with */
     const char *folder;    /* for its scratch files; made at the start and removed at the end */
 };
@@ -33,5 +33,5 @@ int64_t process_memory_bytes(const struct process *process);
 /* Whether a worker that should be idle has ended. */
 bool process_has_ended(const struct process *process);
 
-/* Kills it, or with `is_idle` lets an idle one exit. Does nothing where there is none. */
+/* Kills the worker, or lets it exit by itself if it `is_idle`. Does nothing if there is none. */
 void process_stop(struct process *process, bool is_idle);

@@ -50,6 +50,7 @@ static enum status prune_files(struct pruning *pruning, struct error *err)
     struct manifest_list list;
 
     TRY(manifest_list_read(&reader, pruning->table->current, &list, err));
+    /* Remote manifests are announced first, so that they can be fetched together. */
     for (size_t i = 0; i < list.count; i++) {
         const struct manifest *manifest = &list.items[i];
 
@@ -63,9 +64,10 @@ static enum status prune_files(struct pruning *pruning, struct error *err)
         if (!manifest_may_be_live(manifest))
             continue;
         if (is_needed(pruning, manifest)) {
+            bool needs_metrics = pruning->filter || manifest->holds_deletes;
+
             pruned->manifests.read++;
-            TRY(manifest_read(&reader, manifest,
-                              pruning->filter || manifest->holds_deletes ? WITH_METRICS : WITHOUT_METRICS,
+            TRY(manifest_read(&reader, manifest, needs_metrics ? WITH_METRICS : WITHOUT_METRICS,
                               consider_file, pruning, err));
         } else {
             pruned->manifests.skipped++;
@@ -77,7 +79,7 @@ static enum status prune_files(struct pruning *pruning, struct error *err)
     return STATUS_OK;
 }
 
-/* A column that the batch lacks may have a default. */
+/* Nothing is known about a column that the batch lacks, since it may have a default. */
 static struct column_range range_in_batch(const void *row, int column_id)
 {
     const struct batch_column *column = batch_find(row, column_id);
@@ -105,12 +107,15 @@ enum status prune(struct arena *arena, const struct table *table, const struct q
                   const struct filter *filter, struct pruned *pruned, struct error *err)
 {
     struct map *all_segments = map_in(arena), *read_segments = map_in(arena);
+    struct pruning pruning = {.arena = arena,
+                              .table = table,
+                              .filter = filter,
+                              .file_filter = file_filter_of(arena, filter, table),
+                              .pruned = pruned,
+                              .deletes = {.arena = arena}};
 
     *pruned = (struct pruned){.batches = ARENA_ARRAY(arena, struct wal_batch, given->batch_count)};
-    TRY(prune_files(
-        &(struct pruning){
-            arena, table, filter, file_filter_of(arena, filter, table), pruned, {.arena = arena}},
-        err));
+    TRY(prune_files(&pruning, err));
     for (const struct wal_batch *batch = given->batches; batch < given->batches + given->batch_count;
          batch++) {
         bool matches;

@@ -4,6 +4,11 @@
 #include "base/text.h"
 #include "formats/iceberg/filter_tree.h"
 
+#include <math.h>
+
+#define MAX_ORDINARY_DAYS 10000000
+#define MAX_ORDINARY_MICROS (INT64_C(1) << 60)
+
 static const struct {
     const char *name;
     enum filter_kind kind;
@@ -38,7 +43,7 @@ static const char *const type_ids[TYPE_UNKNOWN + 1] = {
     [TYPE_UUID] = "UUID",
 };
 
-static bool read_wide(const struct json *json, int128 *number)
+static bool read_int128(const struct json *json, int128 *number)
 {
     int64_t upper;
     uint64_t lower;
@@ -56,11 +61,13 @@ static bool read_wide(const struct json *json, int128 *number)
 /* Far from DuckDB's infinities, and within what every transform can take. */
 static bool is_ordinary(const struct type *type, int64_t integer)
 {
-    int64_t most = type->kind == TYPE_DATE                                          ? 10000000
-                   : type->kind == TYPE_TIMESTAMP || type->kind == TYPE_TIMESTAMPTZ ? INT64_C(1) << 60
-                                                                                    : INT64_MAX;
+    int64_t limit = INT64_MAX;
 
-    return integer > -most && integer < most;
+    if (type->kind == TYPE_DATE)
+        limit = MAX_ORDINARY_DAYS;
+    else if (type->kind == TYPE_TIMESTAMP || type->kind == TYPE_TIMESTAMPTZ)
+        limit = MAX_ORDINARY_MICROS;
+    return integer > -limit && integer < limit;
 }
 
 static bool read_constant(struct arena *arena, const struct json *constant, const struct type *type,
@@ -77,11 +84,12 @@ static bool read_constant(struct arena *arena, const struct json *constant, cons
     if (type->kind == TYPE_UUID) {
         struct buffer *bytes = buffer_in(arena);
         int128 stored = 0;
-        bool sound = read_wide(json, &stored);
+        bool is_valid = read_int128(json, &stored);
 
+        /* DuckDB stores a UUID as a 128-bit integer with its top bit flipped. */
         decimal_encode(bytes, (int128)((uint128)stored ^ (uint128)1 << 127), 16);
         value->bytes = buffer_bytes(bytes);
-        return sound;
+        return is_valid;
     }
     switch (value_form(type)) {
     case FORM_INTEGER:
@@ -89,34 +97,37 @@ static bool read_constant(struct arena *arena, const struct json *constant, cons
     case FORM_REAL:
         return json_scalar_text(json) &&
                value_parse(arena, type, bytes_of_text(json_scalar_text(json)), value) &&
-               value->real - value->real == 0;
+               isfinite(value->real);
     case FORM_DECIMAL:
         return json_get_int64(json_get(stated, "type_info"), "scale", 0) == type->scale &&
-               read_wide(json, &value->decimal);
+               read_int128(json, &value->decimal);
     default:
         value->bytes = json_bytes(json);
         return value->bytes.data != NULL;
     }
 }
 
-static const struct filter *test_of(struct arena *arena, const char *operation, const struct json *constant,
-                                    const struct field *field)
+static const struct filter *predicate_of(struct arena *arena, const char *operation,
+                                         const struct json *constant, const struct field *field)
 {
-    struct filter *test = ARENA_NEW(arena, struct filter);
+    struct filter *predicate = ARENA_NEW(arena, struct filter);
 
-    *test = (struct filter){.on_source = true, .id = field->id, .type = &field->type};
+    *predicate = (struct filter){.on_source = true, .id = field->id, .type = &field->type};
     for (size_t i = 0; i < COUNT_OF(operators); i++) {
         if (text_equal(operation, operators[i].name))
-            test->kind = operators[i].kind;
+            predicate->kind = operators[i].kind;
     }
-    if (test->kind == FILTER_AND || type_is_nested(&field->type))
+    bool is_known_operator = predicate->kind != FILTER_AND; /* which is the kind of a zeroed filter */
+
+    if (!is_known_operator || type_is_nested(&field->type))
         return NULL;
-    return test->kind == FILTER_NULL || test->kind == FILTER_NOT_NULL ||
-                   read_constant(arena, constant, &field->type, &test->literal)
-               ? test
-               : NULL;
+    if (predicate->kind == FILTER_NULL || predicate->kind == FILTER_NOT_NULL)
+        return predicate;
+    return read_constant(arena, constant, &field->type, &predicate->literal) ? predicate : NULL;
 }
 
+/* An AND or an OR that is being built. An AND may leave out a part that is not understood, but with such a
+ * part an OR may hold for any row. */
 struct junction {
     struct filter *filter;
     bool unknown;
@@ -144,8 +155,9 @@ static const struct filter *junction_end(const struct junction *junction)
 
 static const struct field *field_at(const struct type *type, int64_t index)
 {
-    return type->kind == TYPE_STRUCT && index >= 0 && (size_t)index < type->field_count ? &type->fields[index]
-                                                                                        : NULL;
+    if (type->kind != TYPE_STRUCT || index < 0 || (size_t)index >= type->field_count)
+        return NULL;
+    return &type->fields[index];
 }
 
 static bool is_column(const struct json *expression)
@@ -161,9 +173,9 @@ static const struct filter *convert_expression(struct arena *arena, const struct
     const struct json *parts = json_get(json, "children"), *right = json_get(json, "right");
 
     if (is_column(json_get(json, "left")) && text_equal(json_get_text(right, "type"), "VALUE_CONSTANT"))
-        return test_of(arena, type, json_get(right, "value"), field);
+        return predicate_of(arena, type, json_get(right, "value"), field);
     if (!text_equal(type, "CONJUNCTION_AND") && !text_equal(type, "CONJUNCTION_OR"))
-        return is_column(json_at(parts, 0)) ? test_of(arena, type, NULL, field) : NULL;
+        return is_column(json_at(parts, 0)) ? predicate_of(arena, type, NULL, field) : NULL;
 
     struct junction junction =
         junction_new(arena, text_equal(type, "CONJUNCTION_AND") ? FILTER_AND : FILTER_OR);
@@ -172,6 +184,7 @@ static const struct filter *convert_expression(struct arena *arena, const struct
     return junction_end(&junction);
 }
 
+/* One of DuckDB's table filters, on this field. */
 static const struct filter *convert(struct arena *arena, const struct json *json, const struct field *field)
 {
     const char *type = field ? json_get_text(json, "filter_type") : NULL;
@@ -185,19 +198,19 @@ static const struct filter *convert(struct arena *arena, const struct json *json
         return convert(arena, json_get(json, "child_filter"),
                        field_at(&field->type, json_get_int64(json, "child_idx", -1)));
     if (text_equal(type, "CONSTANT_COMPARISON"))
-        return test_of(arena, json_get_text(json, "comparison_type"), json_get(json, "constant"), field);
+        return predicate_of(arena, json_get_text(json, "comparison_type"), json_get(json, "constant"), field);
     if (text_equal(type, "EXPRESSION_FILTER"))
         return convert_expression(arena, json_get(json, "expr"), field);
     if (!text_equal(type, "CONJUNCTION_AND") && !text_equal(type, "CONJUNCTION_OR") &&
         !text_equal(type, "IN_FILTER"))
-        return test_of(arena, type, NULL, field);
+        return predicate_of(arena, type, NULL, field);
 
     struct junction junction =
         junction_new(arena, text_equal(type, "CONJUNCTION_AND") ? FILTER_AND : FILTER_OR);
     for (size_t i = 0; i < json_length(parts); i++)
         junction_add(arena, &junction, convert(arena, json_at(parts, i), field));
     for (size_t i = 0; i < json_length(values); i++)
-        junction_add(arena, &junction, test_of(arena, "COMPARE_EQUAL", json_at(values, i), field));
+        junction_add(arena, &junction, predicate_of(arena, "COMPARE_EQUAL", json_at(values, i), field));
     return junction_end(&junction);
 }
 
@@ -244,10 +257,11 @@ static bool is_same_name(const char *a, const char *b)
 static void find_scans(struct search *search, const struct json *node)
 {
     const struct json *source = json_get(node, "function_data");
+    bool scans_the_table = text_equal(json_get_text(node, "type"), "LOGICAL_GET") &&
+                           is_same_name(json_get_text(source, "schema"), search->duckdb_schema) &&
+                           is_same_name(json_get_text(source, "table"), search->duckdb_table);
 
-    if (text_equal(json_get_text(node, "type"), "LOGICAL_GET") &&
-        is_same_name(json_get_text(source, "schema"), search->duckdb_schema) &&
-        is_same_name(json_get_text(source, "table"), search->duckdb_table)) {
+    if (scans_the_table) {
         if (search->used_columns)
             add_used_columns(search, node);
         else

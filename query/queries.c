@@ -1,9 +1,3 @@
-/* A query needs a slot, which is a worker process and its memory. It gives the slot up rather than keep it
- * while it is blocked on a catalog or storage, and starts again once that has answered. The second start has
- * the same versions of the tables, and finds the files in the cache. No result has been sent by then.
- *
- * Rows are admitted and written for a query that has half of the queries' memory. With more than two workers
- * a slot has less, so a query that outgrows it before its first result starts again with that half. */
 #include "query/queries.h"
 
 #include "base/blocking.h"
@@ -20,6 +14,7 @@
 
 enum {
     WATCH_MS = 5,
+    STATS_JSON_DEPTH = 2,
     MAX_BLOCKED_MS = 1000, /* in a slot that no other query wants; jobs may want its memory */
 };
 
@@ -83,9 +78,12 @@ struct run {
     struct channel channel;
     struct bytes tables; /* the payload of TABLES, once it is known */
     struct remote_files remote;
-    bool worker_is_idle; /* the worker waits for the next query */
+    bool worker_is_idle; /* it is known to be waiting for the next query */
     int64_t watched_ms;
-    struct blocking resolving; /* attached while tables are looked up, in front of the pool's */
+
+    /* While tables are looked up, `resolving` is attached to the thread in place of the pool's own, and
+     * passes each change on. */
+    struct blocking resolving;
     struct blocking *in_pool;
 };
 
@@ -101,7 +99,7 @@ static enum status too_large(struct run *run, struct error *err)
                      units_size(run->memory_bytes).text, units_size(scratch_bytes).text);
 }
 
-static enum status check_wanted(struct run *run, struct error *err)
+static enum status check_cancelled(struct run *run, struct error *err)
 {
     int64_t now_ms = clock_now_ms();
 
@@ -119,7 +117,7 @@ static enum status check_wanted(struct run *run, struct error *err)
 static enum status check_limits(struct run *run, struct error *err)
 {
     run->watched_ms = clock_now_ms();
-    TRY(check_wanted(run, err));
+    TRY(check_cancelled(run, err));
     if (!run->slot)
         return STATUS_OK;
     enum status status = slot_check_memory(run->queries->slots, run->slot, err);
@@ -144,17 +142,19 @@ static enum status await_worker(void *context, short events, struct error *err)
 
 static enum status take_slot(struct run *run, struct error *err)
 {
-    do
-        TRY(check_wanted(run, err));
-    while (!(run->slot = slots_take(run->queries->slots, run->memory_bytes, WATCH_MS)));
+    do {
+        TRY(check_cancelled(run, err));
+        run->slot = slots_take(run->queries->slots, run->memory_bytes, WATCH_MS);
+    } while (!run->slot);
     return STATUS_OK;
 }
 
-/* A worker that has hit a limit goes, since DuckDB then leaves its spilled files behind. */
+/* A worker that has hit a limit is not reused, since DuckDB then leaves its spilled files behind. */
 static void return_slot(struct run *run)
 {
-    slot_return(run->queries->slots, run->slot,
-                run->worker_is_idle && run->request->failure != QUERY_TOO_LARGE);
+    bool reusable = run->worker_is_idle && run->request->failure != QUERY_TOO_LARGE;
+
+    slot_return(run->queries->slots, run->slot, reusable);
     run->slot = NULL;
 }
 
@@ -182,7 +182,7 @@ static void return_slot_before_files(struct run *run)
     return_slot(run);
 }
 
-/* So far the worker has only parsed the SQL, so to start again costs little. */
+/* So far the worker has only parsed the SQL, so starting again costs little. */
 static void note_resolving_blocked(struct blocking *blocking, bool blocked)
 {
     struct run *run = CONTAINER_OF(blocking, struct run, resolving);
@@ -202,7 +202,7 @@ static bool must_stop_resolving(struct blocking *blocking)
     struct run *run = CONTAINER_OF(blocking, struct run, resolving);
     struct error ignored;
 
-    return check_wanted(run, &ignored) != STATUS_OK || run->in_pool->is_saturated(run->in_pool);
+    return check_cancelled(run, &ignored) != STATUS_OK || run->in_pool->is_saturated(run->in_pool);
 }
 
 static enum status resolve_tables(struct run *run, const struct buffer *names, struct error *err)
@@ -234,7 +234,7 @@ static enum status send_tables(struct run *run, const struct buffer *names, stru
     if (status != STATUS_OK && run->slot)
         return_slot_before_tables(run);
     if (run->resolving.interrupted)
-        TRY(check_wanted(run, err));
+        TRY(check_cancelled(run, err));
     TRY(status);
     return run->slot ? channel_send(&run->channel, MESSAGE_TABLES, run->tables, err) : STATUS_OK;
 }
@@ -243,8 +243,9 @@ static enum status watch_fetch(void *context, struct error *err)
 {
     struct run *run = context;
     int64_t blocked_ms = blocking_duration_ms(blocking_current());
+    int64_t max_blocked_ms = slots_are_wanted(run->queries->slots) ? 0 : MAX_BLOCKED_MS;
 
-    if (run->slot && blocked_ms >= (slots_are_wanted(run->queries->slots) ? 0 : MAX_BLOCKED_MS))
+    if (run->slot && blocked_ms >= max_blocked_ms)
         return_slot_before_files(run);
     return watch(run, err);
 }
@@ -261,7 +262,7 @@ static enum status take_stats(struct run *run, const struct buffer *text, struct
 {
     struct json *counts;
 
-    TRY(json_parse(&run->arena, buffer_bytes(text), 2, &counts, err));
+    TRY(json_parse(&run->arena, buffer_bytes(text), STATS_JSON_DEPTH, &counts, err));
     for (struct json_member member = {0}; json_next(counts, &member);)
         json_put_copy(run->request->stats, member.key, member.value);
     return STATUS_OK;
@@ -280,15 +281,21 @@ static enum status write_data(struct run *run, struct bytes data, struct error *
 
 static enum status take_failure(struct run *run, const struct buffer *message, struct error *err)
 {
+    const struct error *fetch_failure = &run->remote.failure;
     enum status status = failure_decode(message, err);
-
     /* DuckDB's own complaints about a file come as unavailable. */
-    if (status == STATUS_CORRUPT || (status == STATUS_UNAVAILABLE && run->remote.failure.status == STATUS_OK))
+    bool copy_may_be_damaged =
+        status == STATUS_CORRUPT || (status == STATUS_UNAVAILABLE && fetch_failure->status == STATUS_OK);
+
+    if (copy_may_be_damaged)
         remote_files_evict(&run->remote);
-    if (run->remote.failure.status != STATUS_OVERLOADED)
-        return status == STATUS_OVERLOADED ? too_large(run, err) : status;
-    run->request->failure = QUERY_TOO_LARGE;
-    return (*err = run->remote.failure).status;
+    /* The files do not fit into the cache, and more memory would not help. */
+    if (fetch_failure->status == STATUS_OVERLOADED) {
+        run->request->failure = QUERY_TOO_LARGE;
+        *err = *fetch_failure;
+        return err->status;
+    }
+    return status == STATUS_OVERLOADED ? too_large(run, err) : status;
 }
 
 static enum status take_message(struct run *run, enum message_kind kind, const struct buffer *message,
@@ -318,7 +325,8 @@ static enum status talk_to_worker(struct run *run, struct error *err)
         enum message_kind kind;
 
         TRY(channel_receive(&run->channel, &kind, message, err));
-        if ((run->worker_is_idle = kind == MESSAGE_DONE || kind == MESSAGE_FAILED))
+        run->worker_is_idle = kind == MESSAGE_DONE || kind == MESSAGE_FAILED;
+        if (run->worker_is_idle)
             return kind == MESSAGE_DONE ? STATUS_OK : take_failure(run, message, err);
         TRY(take_message(run, kind, message, err));
         TRY(watch(run, err));
@@ -333,9 +341,10 @@ static enum status run_in_slot(struct run *run, struct error *err)
     run->channel = (struct channel){run->slot->process.socket, await_worker, run};
 
     enum status status = talk_to_worker(run, err);
-    return status == STATUS_CANCELLED && !cutoff_has_come()
-               ? error_set(err, STATUS_UNAVAILABLE, "the query's worker process has ended unexpectedly")
-               : status;
+
+    if (status == STATUS_CANCELLED && !cutoff_has_come())
+        return error_set(err, STATUS_UNAVAILABLE, "the query's worker process has ended unexpectedly");
+    return status;
 }
 
 /* Gives up the slot, if a larger one may help. */
@@ -365,11 +374,15 @@ enum status query_run(struct queries *queries, struct arena *arena, struct query
     request->stats = json_new_object(arena);
     json_put_bool(request->stats, "stale", false);
     json_put_array(request->stats, "tables");
-    do {
+    for (;;) {
         status = take_slot(&run, err);
         if (status == STATUS_OK)
             status = run_in_slot(&run, err);
-    } while (status == STATUS_OK ? !run.slot : ask_for_more_memory(&run));
+        if (status == STATUS_OK && run.slot)
+            break; /* it has kept its slot to the end */
+        if (status != STATUS_OK && !ask_for_more_memory(&run))
+            break;
+    }
     if (run.slot)
         return_slot(&run);
     arena_release(&run.arena);

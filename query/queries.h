@@ -1,4 +1,28 @@
-/* Runs users' SQL in pooled worker processes, under hard limits of time and memory. */
+/* Runs users' SQL in pooled child processes of the same binary. It cannot run in the service itself, because
+ * DuckDB can exceed its memory limit and ignore an interrupt for seconds. The service checks the worker's
+ * memory, the deadline and the client's socket every 5 ms, and ends a query by killing the worker. worker.h
+ * describes the worker's side, and channel.h the messages.
+ *
+ * States of a query:
+ *     waiting     for a slot, which is a worker process and its memory (slots.h).
+ *     resolving   the worker has parsed the SQL, and the service looks up its tables (resolve.h).
+ *     fetching    the service copies remote files that the worker has asked for (remote_files.h).
+ *     streaming   the result goes through the service to the client, which can slow only its own query.
+ *
+ * A query goes back to waiting in two cases:
+ * - It is blocked on a catalog or a storage, and gives its slot up until that has answered. While resolving
+ * it does so at once. While fetching it does so when another query waits, or after a second.
+ * - It runs out of memory in a slot that has less than half of the queries' share, as slots do when there are
+ * more than two workers. It then asks for that half, which is what the limits on the size of posted rows
+ * assume.
+ *
+ * Invariants:
+ * - A query starts again only if none of its result has been sent.
+ * - Its tables are resolved once, so a second start reads the same snapshots and batches, and finds their
+ * files in the cache.
+ * - A worker is reused only if it is known to be waiting for the next query.
+ *
+ * Locks: none. A query belongs to one thread of the pool from start to end. */
 #pragma once
 
 #include "base/pool.h"
@@ -20,7 +44,7 @@ struct queries_config {
 /* Starts no process until there is a query. */
 struct queries *queries_new(const struct queries_config *config) NEVER_NULL;
 
-/* Has the queries that are running or waiting fail once this time has come. */
+/* From this time on, every query that is running or waiting fails. Any thread may call. */
 void queries_stop_by(struct queries *queries, int64_t deadline_ms);
 void queries_free(struct queries *queries);
 
@@ -47,7 +71,7 @@ struct query_request {
     struct json *stats;
 
     enum query_failure failure;
-    bool log_checked;
+    bool log_checked; /* for a fence, which is done once for each query */
 };
 
 /* Each table is one snapshot, plus exactly the rows of the log that this snapshot lacks. */

@@ -59,8 +59,10 @@ const struct storage *remote_files_storage(struct arena *arena, const struct cha
         .serves = storage_is_remote, .read = read_whole, .locate = locate};
     struct worker_storage *worker_storage = ARENA_NEW(arena, struct worker_storage);
 
-    *worker_storage = (struct worker_storage){
-        {.backends = worker_storage->backends}, {&local_backend, &backend, NULL}, channel, table};
+    *worker_storage = (struct worker_storage){.storage = {.backends = worker_storage->backends},
+                                              .backends = {&local_backend, &backend, NULL},
+                                              .channel = channel,
+                                              .table = table};
     return &worker_storage->storage;
 }
 

@@ -1,11 +1,15 @@
 /* How a query reads remote files. The worker has no credentials and makes no request: it asks the service,
- * which fetches the files into its cache, holds them until the query ends, and answers with their paths. */
+ * which fetches the files into its cache, keeps them there until the query ends, and answers with their
+ * paths.
+ *
+ * Each fetch runs on a thread of its own, so that the query's thread can go on watching its limits. There is
+ * no lock: the fetching thread has the arena and `failure` until it is joined. */
 #pragma once
 
 #include "query/channel.h"
 #include "storage/file_cache.h"
 
-/* In the worker: the storage of the query's table with that place in TABLES. */
+/* In the worker: the storage of the query's table with that index in TABLES. */
 const struct storage *remote_files_storage(struct arena *arena, const struct channel *channel,
                                            size_t table) NEVER_NULL;
 
@@ -15,7 +19,7 @@ struct remote_files {
     struct file_cache *cache;
     struct remote_table *tables;
     size_t table_count;
-    struct error failure; /* of the last FETCH, which the worker's own report may blur */
+    struct error failure; /* of the last FETCH; the worker may report it with another status */
 
     /* The last FETCH that failed. A query that starts again gets the same answer, and does not wait twice. */
     struct bytes failed_message, failed_reply;

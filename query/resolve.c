@@ -10,8 +10,9 @@ static enum status pin_and_load(const struct queries_config *config, struct aren
     struct read_view_source source = {config->wal, config->metadata_cache, config->registry, request->catalog,
                                       request->allow_stale};
     enum status status = read_view_pin(&source, arena, name, found, err);
+    bool has_stale_metadata = status == STATUS_UNAVAILABLE && found->stale && found->metadata;
 
-    if (status == STATUS_UNAVAILABLE && found->stale && found->metadata && !request->allow_stale)
+    if (has_stale_metadata && !request->allow_stale)
         return error_wrap(err, "the catalog cannot confirm %s, and allow-stale is not set",
                           table_name_text(arena, name));
     return status;
@@ -40,12 +41,17 @@ static enum status select_batches(struct arena *arena, struct read_view *found, 
 
     TRY(check_readable(&found->metadata->configured, err));
     TRY(read_view_select(arena, table, found->metadata->incarnation, found, err));
-    *out = (struct query_table){table->metadata_location, found->metadata->json, found->batches, found->count,
-                                found->held_rows,         table->storage};
+    *out = (struct query_table){.metadata_location = table->metadata_location,
+                                .metadata = found->metadata->json,
+                                .batches = found->batches,
+                                .batch_count = found->count,
+                                .held_rows = found->held_rows,
+                                .storage = table->storage};
     return STATUS_OK;
 }
 
-/* Rows that a later instance has acknowledged are in neither this one's log nor, as yet, the table. */
+/* If another instance has taken the log over, the rows that it has acknowledged are neither in this
+ * instance's log nor, as yet, in the table. */
 static enum status check_log(struct wal *wal, struct query_request *request, struct error *err)
 {
     bool confirmed = request->log_checked || wal_confirm(wal, err) == STATUS_OK;

@@ -1,4 +1,10 @@
-/* What a table's name in a query stands for at this instant. */
+/* Finds what a table's name in a query stands for at this instant: one snapshot, and the batches of the log
+ * that it lacks.
+ *
+ * The batches are pinned first, and the catalog is asked afterwards. A batch that was trimmed from the log
+ * before the pin is therefore in the snapshot. The table's marks, which come from the same version of the
+ * metadata as the snapshot, tell which of the pinned batches are in it too. So each row is seen exactly once.
+ */
 #pragma once
 
 #include "query/channel.h"

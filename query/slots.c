@@ -11,8 +11,8 @@
 #include <stdlib.h>
 
 enum {
-    IDLE_ALLOWANCES_PER_LIMIT = 8, /* for all idle workers together */
-    RETURN_MS = 50,                /* within which a taker that still waits asks again */
+    IDLE_ALLOWANCES_PER_LIMIT = 8, /* all idle workers together may keep this fraction of memory-limit */
+    LARGE_PRECEDENCE_MS = 50,      /* a large query that still waits asks again within this time */
 };
 
 /* A sanitiser's own memory is not the query's. */
@@ -69,7 +69,7 @@ static struct slot *try_take(struct slots *slots, int64_t memory_bytes)
     bool is_large = memory_bytes > slots->limits.memory_bytes;
 
     if (is_large)
-        slots->large_wanted_until_ms = clock_now_ms() + RETURN_MS;
+        slots->large_wanted_until_ms = clock_now_ms() + LARGE_PRECEDENCE_MS;
     else if (clock_now_ms() < slots->large_wanted_until_ms)
         return NULL;
     if (!slots->idle.last || !budget_try_reserve(BUDGET_QUERIES, memory_bytes))
@@ -112,6 +112,7 @@ static int64_t worker_bytes(const struct slot *slot)
     return MAX(bytes, 0);
 }
 
+/* Sets what the slot has reserved from the metadata share. False if there is no room for that. */
 static bool reserve_extra(struct slots *slots, struct slot *slot, int64_t bytes)
 {
     int64_t growth = bytes - slot->extra_bytes;
@@ -137,7 +138,8 @@ enum status slot_start(struct slots *slots, struct slot *slot, struct error *err
     struct process_limits limits = slot->limits;
     int64_t room_bytes = scratch_room(slots);
 
-    /* A worker's limit is fixed, so it has a margin in which the room can change. */
+    /* A worker's limit is fixed while the room on the disk changes. So a new worker gets only three quarters
+     * of the room, and is kept until its limit exceeds the room or is far below what a new one would get. */
     limits.scratch_bytes = MIN(limits.scratch_bytes, room_bytes / 4 * 3);
     bool fits_disk =
         process->scratch_bytes <= room_bytes && process->scratch_bytes >= limits.scratch_bytes / 4 * 3;
@@ -154,7 +156,8 @@ enum status slot_check_memory(struct slots *slots, struct slot *slot, struct err
 
     if (extra_bytes <= WORKER_BASE_BYTES && reserve_extra(slots, slot, MAX(extra_bytes, 0)))
         return STATUS_OK;
-    /* Under a small limit the share ends first, and idle workers may keep a part of it for ever. */
+    /* Under a small memory-limit the metadata share runs out first, and idle workers may keep a part of it
+     * for ever. */
     int64_t ever_free_bytes = budget_share(BUDGET_METADATA) - budget_limit() / IDLE_ALLOWANCES_PER_LIMIT;
 
     if (extra_bytes > MIN(WORKER_BASE_BYTES, ever_free_bytes))
@@ -166,12 +169,14 @@ enum status slot_check_memory(struct slots *slots, struct slot *slot, struct err
                      units_size(slot->limits.memory_bytes).text);
 }
 
-/* An idle worker has no share of the budget, so one that keeps much memory goes. */
+/* An idle worker has no part of the queries' share, so one that keeps much memory is stopped. */
 static bool may_stay_idle(struct slots *slots, struct slot *slot)
 {
     int64_t bytes = worker_bytes(slot);
 
-    return bytes <= WORKER_BASE_BYTES + slots->limits.memory_bytes / 4 && reserve_extra(slots, slot, bytes) &&
+    if (bytes > WORKER_BASE_BYTES + slots->limits.memory_bytes / 4)
+        return false;
+    return reserve_extra(slots, slot, bytes) &&
            slots->extra_bytes <= budget_limit() / IDLE_ALLOWANCES_PER_LIMIT;
 }
 

@@ -20,8 +20,8 @@ enum {
     /* A lease runs longer than it must by a part of the retention, so that few loads write to state.db. */
     SLACK_PARTS = 10,
     FOLDER_NAME_BYTES = 36, /* a UUID */
-    MAX_SEARCHED = 10000,
-    MAX_REMOVALS = 10000, /* others are tried again later */
+    MAX_SEARCHED = 10000,   /* beyond that the set is emptied, and tables are searched again */
+    MAX_REMOVALS = 10000,   /* others are tried again later */
 };
 
 struct leases {
@@ -37,7 +37,7 @@ struct leases {
     bool closing;
     struct map removals; /* queued or under way, by folder */
     struct arena searched_arena;
-    struct map *searched; /* for strays, by the parent of their folders */
+    struct map *searched; /* the parent folders that have been searched for unrecorded folders */
 };
 
 struct removal {
@@ -115,7 +115,8 @@ static enum status note_file(void *context, const struct listed_file *file, stru
     return STATUS_OK;
 }
 
-/* The table's own keys where it still exists, and else the catalog's. */
+/* Uses the credentials that the catalog vends for the table if that still exists, and else the catalog's own.
+ */
 static enum status storage_of(struct leases *leases, struct arena *arena, const struct fresh_row *row,
                               struct storage *storage, struct error *err)
 {
@@ -165,9 +166,10 @@ static enum status note_folder(void *context, const struct listed_file *file, st
     struct search *search = context;
     const char *name = file->uri + search->parent_size;
     struct bytes folder = bytes_of(file->uri, search->parent_size + FOLDER_NAME_BYTES);
+    bool is_in_view_folder = strcspn(name, "/") == FOLDER_NAME_BYTES && name[FOLDER_NAME_BYTES] == '/';
 
     (void)err;
-    if (strcspn(name, "/") != FOLDER_NAME_BYTES || !name[FOLDER_NAME_BYTES] || map_get(search->seen, folder))
+    if (!is_in_view_folder || map_get(search->seen, folder))
         return STATUS_OK;
     const char *uri = arena_strndup(search->arena, file->uri, folder.size);
 
@@ -262,7 +264,7 @@ static void run_removal(struct task *task)
     free(removal);
 }
 
-/* In a pool, so that a folder on a silent storage holds up no other. Needs the lock. */
+/* Removals run in a pool, so that a folder on a silent storage delays no other. Needs the lock. */
 static void queue_removal(struct leases *leases, const struct fresh_row *row)
 {
     if (map_size(&leases->removals) >= MAX_REMOVALS ||

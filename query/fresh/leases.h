@@ -1,6 +1,25 @@
-/* The folders of fresh views: each is kept for the retention time after its last use, and then removed by a
- * thread of its own, after a restart too. Until then expiry keeps the snapshot that its files rest on. Any
- * thread may call, but only one at a time for one lease. */
+/* Keeps each folder of a fresh view for the retention time after its last use, and then removes it, even
+ * across a restart. Until then, expiry keeps the snapshot that the folder's files refer to. Orphan removal
+ * skips these folders.
+ *
+ * States of a folder, as its row in state.db has them:
+ *     writing    from lease_begin(). A restart abandons it, and it is then removed.
+ *     leased     from lease_end_writing(), until a time that each load of the view extends.
+ *     removing   its time has come. It cannot be renewed, and a removal that fails is tried again within five
+ * minutes.
+ *
+ * Invariants:
+ * - A folder has its row before its first file, and loses the row only after its files, or when Sinter can no
+ * longer find the folder's catalog.
+ * - A lease runs up to a tenth of the retention longer than it must, so that few loads write to state.db.
+ *
+ * If state.db is lost, folders remain that have no row. They are found when a later folder of the same table
+ * is removed, and go once they are a day old.
+ *
+ * The thread `leases` finds the folders that are due, and the pool `lease-removal` removes them.
+ *
+ * Locks: one mutex guards the next due time, the queued removals and the set of tables that have been
+ * searched. It is never held across I/O. Any thread may call, but only one at a time for one lease. */
 #pragma once
 
 #include "tables/registry.h"
@@ -14,21 +33,22 @@ struct lease {
     int64_t snapshot_id;
 };
 
-/* No job may have begun. */
+/* Pins the snapshots of the stored leases again, so it must be called before any job begins. */
 enum status leases_open(struct database *state, struct registry *registry, int64_t retention_ms,
                         struct leases **out, struct error *err) MUST_CHECK;
 void leases_set_retention(struct leases *leases, int64_t retention_ms);
 void leases_close(struct leases *leases);
 
-/* Names a new folder, in the arena, inside the table's location. With `pins` its files rest on the table's
- * current snapshot, which the caller keeps pinned until the lease_end_writing() that must follow. */
+/* Names and records a new folder inside the table's location. The name is in the arena. lease_end_writing()
+ * must follow. If the folder's files will refer to the table's current snapshot, the caller sets `pins`, and
+ * keeps that snapshot pinned itself until then. */
 enum status lease_begin(struct leases *leases, struct arena *arena, const char *catalog,
                         struct table_name name, const struct table *table, bool pins, struct lease *lease,
                         struct error *err) MUST_CHECK;
 
-/* Starts the lease if the writing went well, and else has the folder removed. Passes a failure on. */
+/* Starts the lease if `written` is STATUS_OK. Otherwise has the folder removed, and returns `written`. */
 enum status lease_end_writing(struct leases *leases, struct lease *lease, enum status written,
                               struct error *err) MUST_CHECK;
 
-/* STATUS_NOT_FOUND if it is too late. */
+/* Keeps the folder for the retention time from now. STATUS_NOT_FOUND if its removal has begun. */
 enum status lease_renew(struct leases *leases, struct lease *lease, struct error *err) MUST_CHECK;

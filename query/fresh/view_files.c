@@ -29,7 +29,7 @@ struct writing {
     struct view_files *files;
     const struct view_input *input;
     struct arena *arena;
-    uint64_t layout;
+    uint64_t layout;      /* a hash of the table's location, partitioning and schema */
     struct part **starts; /* for each batch, the part that begins with it, if any */
 };
 
@@ -155,7 +155,8 @@ static enum status write_part(struct writing *writing, size_t first, size_t end,
     return STATUS_OK;
 }
 
-/* Where the part's batches are among the view's, or else their count. */
+/* The index of the part's first batch among the view's batches, or their count if the view lacks any of the
+ * part's. */
 static size_t index_of_part(const struct writing *writing, const struct part *part)
 {
     const struct view_input *input = writing->input;
@@ -175,14 +176,14 @@ static enum status keep_reusable_parts(struct writing *writing, struct error *er
 {
     for (struct link *link = writing->files->parts.first, *next; link; link = next) {
         struct part *part = part_of(link);
-        size_t place = index_of_part(writing, part);
-        enum status status = place < writing->input->count
-                                 ? lease_renew(writing->input->leases, &part->lease, err)
-                                 : STATUS_NOT_FOUND;
+        size_t index = index_of_part(writing, part);
+        enum status status = STATUS_NOT_FOUND;
 
         next = link->next;
+        if (index < writing->input->count)
+            status = lease_renew(writing->input->leases, &part->lease, err);
         if (status == STATUS_OK)
-            writing->starts[place] = part;
+            writing->starts[index] = part;
         else if (status == STATUS_NOT_FOUND)
             part_free(part);
         else
@@ -191,8 +192,8 @@ static enum status keep_reusable_parts(struct writing *writing, struct error *er
     return STATUS_OK;
 }
 
-/* The new rows take in the parts before them that are less than twice their size. So a view has a logarithmic
- * number of parts, and a row is written a logarithmic number of times. */
+/* A part that has less than twice as many rows as come after it is dropped, and written again together with
+ * those. So a view has a logarithmic number of parts, and a row is written a logarithmic number of times. */
 static void merge_small_parts(struct writing *writing)
 {
     int64_t new_rows = 0;
@@ -283,5 +284,8 @@ enum status view_files_write(struct view_files *files, struct arena *arena, cons
     arena_release(&files->arena);
     enum status status = write_view(&writing, metadata, err);
 
-    return status == STATUS_NOT_FOUND ? (err->status = STATUS_UNAVAILABLE) : status;
+    /* To the caller, STATUS_NOT_FOUND would mean that there is no such table. */
+    if (status == STATUS_NOT_FOUND)
+        status = err->status = STATUS_UNAVAILABLE;
+    return status;
 }

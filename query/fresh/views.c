@@ -1,9 +1,3 @@
-/* For each table that is being read, a entry keeps the newest view and the parts that it is made of.
- *
- * Invariants:
- * - One load at a time has a entry's turn, and only it reads or changes what is on the entry.
- * - state.db alone says when a folder goes. A view is handed out only once all its folders are leased for the
- *   retention time, so a entry can be forgotten at any moment. */
 #include "query/fresh/views.h"
 
 #include "base/blocking.h"
@@ -24,11 +18,11 @@ struct view_cache_entry {
     struct map_entry by_key;
     struct link idle; /* while it has no user */
     char *key;
-    int users;
-    bool locked; /* the turn */
+    int users; /* the load that has locked it, and those that wait */
+    bool locked;
 
-    uint64_t sequence; /* drawn before the view's rows were pinned; 0 with no view */
-    uint64_t identity;
+    uint64_t sequence; /* of the load that pinned the view's rows; 0 if there is no view */
+    uint64_t identity; /* a hash of the view's version and batches */
     struct view_files files;
 };
 
@@ -47,7 +41,7 @@ struct load {
     struct arena *arena;
     struct read_view_source source;
     struct table_name name;
-    uint64_t sequence;
+    uint64_t sequence; /* drawn just before its rows are pinned, so it orders the pins of all loads */
     struct read_view read_view;
 };
 
@@ -90,7 +84,7 @@ void views_close(struct views *views)
     free(views);
 }
 
-/* Whether it succeeds or not, the caller uses the entry until release_entry(). */
+/* Whether it succeeds or not, the caller must pass the entry to release_entry(). */
 static enum status lock_entry(struct views *views, const char *key, struct view_cache_entry **out,
                               struct error *err)
 {
@@ -141,9 +135,7 @@ static const struct table *cached_table(const struct load *load)
 static enum status open_read_view(struct load *load, struct error *err)
 {
     load->sequence = ++load->views->last_sequence;
-    struct read_view_source source = load->source;
-
-    return read_view_open(&source, load->arena, load->name, &load->read_view, err);
+    return read_view_open(&load->source, load->arena, load->name, &load->read_view, err);
 }
 
 static void describe_view(const struct load *load, const struct view_cache_entry *entry, struct view *view)
@@ -167,10 +159,10 @@ static enum status build(struct load *load, struct view_cache_entry *entry, stru
     if (!text_equal(table->uuid, view->uuid) || !text_equal(cached_table(load)->uuid, view->uuid))
         return error_set(err, STATUS_UNAVAILABLE, "the table has just been replaced by another; try again");
     struct configured_table configured = configured_table_of(load->arena, table, &catalog->layers);
-    const char *refusal = catalog_view_manages(catalog, load->name)
-                              ? flush_refusal(load->arena, &configured)
-                              : "Sinter does not manage the table, and so writes no file for it";
+    const char *refusal = "Sinter does not manage the table, and so writes no file for it";
 
+    if (catalog_view_manages(catalog, load->name))
+        refusal = flush_refusal(load->arena, &configured);
     if (refusal)
         return error_set(err, STATUS_UNSUPPORTED, "%s", refusal);
     TRY(read_view_select(load->arena, table, incarnation_of(table), &load->read_view, err));
@@ -178,9 +170,14 @@ static enum status build(struct load *load, struct view_cache_entry *entry, stru
     if (load->read_view.count == 0)
         return STATUS_OK;
 
-    struct view_input input = {&load->views->config, load->views->leases, catalog->name,
-                               load->name,           &configured,         load->read_view.batches,
-                               load->read_view.count};
+    struct view_input input = {.config = &load->views->config,
+                               .leases = load->views->leases,
+                               .catalog = catalog->name,
+                               .name = load->name,
+                               .configured = &configured,
+                               .batches = load->read_view.batches,
+                               .count = load->read_view.count};
+
     entry->sequence = 0;
     TRY(view_files_write(&entry->files, load->arena, &input, &view->metadata, err));
     entry->sequence = load->sequence;
@@ -190,18 +187,27 @@ static enum status build(struct load *load, struct view_cache_entry *entry, stru
     return STATUS_OK;
 }
 
-/* A view that was pinned after this load began has all that this load must see. */
+static bool can_reuse(const struct load *load, const struct view_cache_entry *entry)
+{
+    if (entry->sequence == 0)
+        return false;
+    /* A view that was pinned after this load began has all that this load must see. */
+    if (entry->sequence >= load->sequence)
+        return true;
+    return entry->identity == identity_of(cached_table(load), &load->read_view);
+}
+
 static enum status serve(struct load *load, struct view_cache_entry *entry, struct view *view,
                          struct error *err)
 {
-    if (entry->sequence == 0 || (entry->sequence < load->sequence &&
-                                 entry->identity != identity_of(cached_table(load), &load->read_view)))
+    if (!can_reuse(load, entry))
         return build(load, entry, view, err);
     enum status status = view_files_renew(&entry->files, load->views->leases, err);
 
     if (status == STATUS_OK)
         status = table_file_read(cached_table(load)->storage, load->arena, entry->files.metadata_location,
                                  &view->metadata, err);
+    /* A lease has ended, or the file is gone. */
     if (status == STATUS_NOT_FOUND) {
         entry->sequence = 0;
         view_files_clear(&entry->files);

@@ -1,5 +1,25 @@
-/* Fresh views: a table's metadata plus one temporary snapshot that adds its unflushed rows. Any thread may
- * call. */
+/* Fresh views: a table's metadata plus one temporary snapshot that adds its unflushed rows. A view is the
+ * commit that a flush would make, applied to a copy of the metadata. Any thread may call.
+ *
+ * A load goes through these steps:
+ * 1. It pins the log and then asks the catalog, as a query does (query/resolve.h).
+ * 2. It locks the table's entry in the view cache, which has the newest view and the parts that it is made
+ * of.
+ * 3. If that view has the same version and the same batches, its metadata file is the reply, unparsed. The
+ * same goes if the view's rows were pinned after this load's, which lets concurrent loads share one view.
+ * 4. Otherwise it writes a new view (view_files.h). The id of the snapshot, and so the ETag, then changes.
+ *
+ * States of an entry: locked by one load while others may wait for it, or idle. Of the idle ones, the 1,024
+ * that were used last are kept.
+ *
+ * Invariants:
+ * - Only the load that has locked an entry reads or changes its view.
+ * - state.db alone says when a folder is removed. A view is handed out only once all its folders are leased
+ * for the retention time (leases.h), so an idle entry can be evicted at any moment.
+ *
+ * Locks: one mutex guards the map, the idle list and each entry's `users` and `locked`. It is never held
+ * across I/O. An entry stays locked across I/O, so the wait for it counts as blocked (base/blocking.h), and
+ * can fail. */
 #pragma once
 
 #include "query/fresh/config.h"
@@ -8,7 +28,7 @@ struct views;
 
 struct view {
     struct bytes metadata;         /* JSON; absent where the table has no unflushed rows */
-    const char *metadata_location; /* or else that of a version which has them all */
+    const char *metadata_location; /* of the view, or else of a version that has all the rows */
     const char *uuid;
     int64_t snapshot_id;
 };
@@ -21,7 +41,7 @@ void views_close(struct views *views);
  * call. Asks no catalog, but may wait on the log's storage. */
 bool views_table_is_flushed(struct views *views, struct arena *arena, const char *uuid);
 
-/* A view with every row that was acknowledged before the call, once. Its files stay for the retention time.
- * Waits on the catalog and on storage. STATUS_NOT_FOUND means that there is no such table. */
+/* Gives a view that has each row that was acknowledged before the call exactly once. Its files stay for the
+ * retention time. Waits on the catalog and on storage. STATUS_NOT_FOUND means that there is no such table. */
 enum status views_get(struct views *views, struct arena *arena, const struct catalog_view *catalog,
                       struct table_name name, struct view *view, struct error *err) MUST_CHECK;
