@@ -1,0 +1,61 @@
+/* A worker's DuckDB instance, and the folders in which it may read. */
+#include "query/worker_query.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+enum status worker_reopen(struct worker *worker, struct error *err)
+{
+    duck_close(worker->duck);
+    worker->duck = NULL;
+    worker->threads = worker->options.threads;
+    worker->has_small_buffers = false;
+    return duck_open(&worker->options, &worker->duck, err);
+}
+
+enum status worker_run(struct worker *worker, const char *sql, struct error *err)
+{
+    return duck_run(worker->duck, sql, NULL, 0, err);
+}
+
+static bool is_allowed(const struct worker *worker, const char *path)
+{
+    for (size_t i = worker->folders.count; i-- > 0;) {
+        if (text_starts_with(path, worker->folders.items[i]))
+            return true;
+    }
+    return false;
+}
+
+/* DuckDB checks both a file's path and the pattern by which it is named. */
+static void allow_folder(struct worker *worker, struct arena *arena, const char *folder)
+{
+    struct buffer *pattern = buffer_in(arena);
+    struct arena *kept = &worker->folders_arena;
+
+    duck_add_pattern(pattern, folder);
+    strings_add(kept, &worker->folders, arena_printf(kept, "%s/", folder));
+    if (pattern->size > strlen(folder))
+        strings_add(kept, &worker->folders, arena_printf(kept, "%s/", buffer_text(pattern)));
+}
+
+bool worker_allow_files(struct worker *worker, struct arena *arena, const struct bound_table *bound)
+{
+    size_t before = worker->folders.count;
+    struct strings paths = live_scan_paths(&bound->scan);
+
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+
+        if (is_allowed(worker, path) || text_starts_with(path, worker->options.folder))
+            continue;
+        char *location = realpath(storage_canonical(arena, bound->table->location), NULL);
+        bool inside = location && text_starts_with(path, location) && path[strlen(location)] == '/';
+
+        allow_folder(worker, arena, inside ? location : files_parent(arena, path));
+        free(location);
+    }
+    return worker->folders.count > before;
+}
