@@ -9,6 +9,7 @@
 enum {
     BLOCK_BYTES = 64 * KIB,
     MAX_BLOCK_BYTES = 256 * MIB,
+    SNAPPY_CHECKSUM_BYTES = 4,
 };
 
 static const char *const codec_names[] = {
@@ -50,7 +51,7 @@ enum status avro_reader_open(struct arena *arena, struct bytes file, struct avro
 {
     struct cursor in = cursor_over(file);
 
-    if (!bytes_equal(cursor_take(&in, 4), bytes_of_text(MAGIC)))
+    if (!bytes_equal(cursor_take(&in, strlen(MAGIC)), bytes_of_text(MAGIC)))
         return error_set(err, STATUS_CORRUPT, "it is not an Avro file");
     arena_meter(arena);
     *reader = (struct avro_reader){.arena = arena, .header = in, .block = buffer_in(arena)};
@@ -60,6 +61,7 @@ enum status avro_reader_open(struct arena *arena, struct bytes file, struct avro
     reader->rest = in;
     if (in.failed)
         return error_set(err, STATUS_CORRUPT, "its Avro header is cut short or damaged");
+    /* A file that names no codec has the first, "null". */
     for (size_t i = 0; i < COUNT_OF(codec_names); i++) {
         reader->codec = (enum codec)i;
         if (!codec.data || (codec_names[i] && bytes_equal(codec, bytes_of_text(codec_names[i]))))
@@ -76,7 +78,7 @@ static uint32_t snappy_checksum(struct bytes plain)
 
 static enum status read_block(struct avro_reader *reader, struct error *err)
 {
-    size_t trailer = reader->codec == CODEC_SNAPPY ? 4 : 0;
+    size_t trailer = reader->codec == CODEC_SNAPPY ? SNAPPY_CHECKSUM_BYTES : 0;
 
     reader->left_in_block = cursor_zigzag(&reader->rest);
     struct bytes stored = take_bytes(&reader->rest);
@@ -99,7 +101,9 @@ static enum status read_block(struct avro_reader *reader, struct error *err)
 enum status avro_reader_next(struct avro_reader *reader, bool *more, struct error *err)
 {
     for (*more = false;;) {
-        if (reader->record.failed || (reader->left_in_block == 0 && cursor_left(&reader->record) > 0))
+        bool has_surplus_bytes = reader->left_in_block == 0 && cursor_left(&reader->record) > 0;
+
+        if (reader->record.failed || has_surplus_bytes)
             return error_set(err, STATUS_CORRUPT, "an Avro record does not match its schema");
         if (reader->left_in_block > 0)
             break;
@@ -175,7 +179,7 @@ static void write_block(struct avro_writer *writer)
     buffer_resize(writer->scratch, 0);
     codec_compress(writer->codec, buffer_bytes(writer->record), writer->scratch);
     if (writer->codec == CODEC_SNAPPY)
-        buffer_add_le(writer->scratch, snappy_checksum(buffer_bytes(writer->record)), 4);
+        buffer_add_le(writer->scratch, snappy_checksum(buffer_bytes(writer->record)), SNAPPY_CHECKSUM_BYTES);
 
     buffer_add_zigzag(writer->file, writer->in_block);
     avro_write_bytes(writer->file, buffer_bytes(writer->scratch));

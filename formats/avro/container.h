@@ -1,4 +1,7 @@
-/* Avro's object container files (Avro 1.11, "Object Container Files"), held whole in memory. */
+/* Avro's object container files (Avro 1.11, "Object Container Files"), held whole in memory.
+ *
+ * Sinter does not use libavro, whose version 1.11 has no zstd, and gives no access to a file's metadata or to
+ * the attributes of its schema. Iceberg needs all three. */
 #pragma once
 
 #include "base/codec.h"

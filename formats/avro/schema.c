@@ -86,7 +86,10 @@ static const struct avro_type *parse_type(struct parser *parser, const struct js
     if (json_kind(json) == JSON_ARRAY) {
         kind = AVRO_UNION;
     } else if (!json_text(tag)) {
-        return tag && tag != json ? parse_type(parser, tag) : NULL;
+        /* An object may wrap another type, as in {"type": {"type": "int"}}. */
+        if (!tag || tag == json)
+            return NULL;
+        return parse_type(parser, tag);
     } else {
         while (kind < COUNT_OF(kind_names) && !text_equal(kind_names[kind], json_text(tag)))
             kind++;
@@ -149,7 +152,11 @@ void avro_sanitize_name(struct buffer *out, const char *name, bool keep_non_asci
         uint32_t code_point;
         size_t size = utf8_decode(rest, &code_point);
 
-        if (size && (code_point < 0x80 ? isalnum((int)code_point) || code_point == '_' : keep_non_ascii))
+        bool is_allowed = keep_non_ascii;
+
+        if (code_point < 0x80)
+            is_allowed = isalnum((int)code_point) || code_point == '_';
+        if (size && is_allowed)
             buffer_add(out, rest.data, size);
         else
             buffer_printf(out, "_x%X", code_point);

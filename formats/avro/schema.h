@@ -47,12 +47,13 @@ struct avro_type {
 /* Gives an id to a field that has none, from its name; AVRO_NO_ID if the name means nothing. */
 typedef int avro_id_finder(const char *name);
 
-/* A recursive schema is refused, so reading by a schema always ends. */
+/* A recursive schema is refused, so reading by a schema always ends. So is one with more than 64 levels of
+ * JSON or more than 20,000 types. */
 enum status avro_schema_parse(struct arena *arena, struct bytes text, avro_id_finder *find_id,
                               const struct avro_type **out, struct error *err) MUST_CHECK;
 
-/* The type as a writer encodes it that puts a length before each fixed without a logical type, as it would
- * before bytes. It is the same pointer where the type holds no such fixed. */
+/* A variant of the type, for files whose writer put a length before each fixed that has no logical type, as
+ * if it were bytes. It is the same pointer where the type holds no such fixed. */
 const struct avro_type *avro_with_fixed_lengths(struct arena *arena, const struct avro_type *type);
 
 /* Appends a name with all that Avro forbids escaped as Iceberg does: "a.b" is a_x2Eb and "9a" is _9a. */

@@ -8,6 +8,12 @@
 
 #define PREFIX "write.metadata.metrics."
 
+/* Java's defaults. */
+enum {
+    DEFAULT_BOUND_LENGTH = 16,
+    DEFAULT_INFERRED_COLUMNS = 100,
+};
+
 /* A bad mode may have been meant to keep the column's values out of the manifests, so it gives no bounds. */
 static void read_mode(const struct table *table, const char *key, struct metrics_mode *mode)
 {
@@ -18,8 +24,8 @@ static void read_mode(const struct table *table, const char *key, struct metrics
         *mode = (struct metrics_mode){METRICS_COUNTS, 0};
 }
 
-/* With no default set, only the first columns get metrics: a type's own primitives, then those nested in it.
- */
+/* With no default set, only the first columns get metrics: a type's own primitives, then those nested
+ * in it. */
 static void infer(struct arena *arena, const struct type *type, int64_t *left, struct map *chosen)
 {
     for (size_t i = 0; i < type->field_count; i++) {
@@ -38,8 +44,9 @@ static bool is_sorted_by(const struct table *table, int column_id)
         const char *name = json_get_text(field, "transform");
         enum transform_kind kind = name ? transform_parse(name).kind : TRANSFORM_UNKNOWN;
 
-        if (json_get_int64(field, "source-id", -1) == column_id && kind != TRANSFORM_BUCKET &&
-            kind != TRANSFORM_VOID && kind != TRANSFORM_UNKNOWN)
+        bool keeps_order = kind != TRANSFORM_BUCKET && kind != TRANSFORM_VOID && kind != TRANSFORM_UNKNOWN;
+
+        if (json_get_int64(field, "source-id", -1) == column_id && keeps_order)
             return true;
     }
     return false;
@@ -48,21 +55,22 @@ static bool is_sorted_by(const struct table *table, int column_id)
 struct metrics_mode *metrics_modes(struct arena *arena, const struct table *table)
 {
     const struct schema *schema = table->schema;
-    const struct metrics_mode truncated = {METRICS_BOUNDS, 16};
-    struct metrics_mode usual = truncated;
+    const struct metrics_mode truncated = {METRICS_BOUNDS, DEFAULT_BOUND_LENGTH};
+    struct metrics_mode default_mode = truncated;
     struct map *chosen = map_in(arena);
     struct metrics_mode *modes = ARENA_ARRAY(arena, struct metrics_mode, schema->all_count);
-    int64_t most = property_number(table, PREFIX "max-inferred-column-defaults", 100);
+    int64_t columns_left =
+        property_number(table, PREFIX "max-inferred-column-defaults", DEFAULT_INFERRED_COLUMNS);
 
-    read_mode(table, PREFIX "default", &usual);
+    read_mode(table, PREFIX "default", &default_mode);
     if (table_property(table, PREFIX "default", NULL))
-        most = INT64_MAX;
-    infer(arena, &schema->root, &most, chosen);
+        columns_left = INT64_MAX;
+    infer(arena, &schema->root, &columns_left, chosen);
     for (size_t i = 0; i < schema->all_count; i++) {
         if (map_get(chosen, bytes_of(&schema->all[i]->id, sizeof(int))))
-            modes[i] = usual;
+            modes[i] = default_mode;
         if (is_sorted_by(table, schema->all[i]->id))
-            modes[i] = usual.kind == METRICS_BOUNDS ? usual : truncated;
+            modes[i] = default_mode.kind == METRICS_BOUNDS ? default_mode : truncated;
         read_mode(table, arena_printf(arena, PREFIX "column.%s", schema->all[i]->full_name), &modes[i]);
     }
     return modes;
@@ -74,18 +82,24 @@ static void add_bound(struct arena *arena, const struct field *field, size_t len
     const struct type *type = &field->type;
     struct buffer *bound = buffer_in(arena);
 
-    if (value.is_null || (value_form(type) == FORM_REAL && isnan(value.real)) ||
-        (type->kind == TYPE_STRING && !utf8_is_valid(value.bytes)))
+    if (value.is_null || (value_form(type) == FORM_REAL && isnan(value.real)))
+        return;
+    if (type->kind == TYPE_STRING && !utf8_is_valid(value.bytes))
         return;
     if (value_form(type) == FORM_REAL && value.real == 0) /* statistics seldom tell the zeros apart */
         value.real = kind == LOWER_BOUNDS ? -0.0 : 0.0;
     value_encode(bound, type, &value);
 
     if (type->kind == TYPE_STRING || type->kind == TYPE_BINARY) {
-        buffer_resize(bound, type->kind == TYPE_STRING ? utf8_prefix(value.bytes, length).size
-                                                       : MIN(bound->size, length));
-        if (kind == UPPER_BOUNDS && bound->size < value.bytes.size &&
-            !bound_round_up(bound, type->kind == TYPE_STRING))
+        bool is_text = type->kind == TYPE_STRING;
+
+        buffer_resize(bound, is_text ? utf8_prefix(value.bytes, length).size : MIN(bound->size, length));
+
+        /* A truncated upper bound must be raised to stay above the value, and is left out where it
+         * cannot be. */
+        bool is_truncated = bound->size < value.bytes.size;
+
+        if (kind == UPPER_BOUNDS && is_truncated && !bound_round_up(bound, is_text))
             return;
     }
     metrics_add_item(arena, &file->metrics[kind], field->id)->bound = buffer_bytes(bound);

@@ -11,13 +11,12 @@ struct kept_file {
     int64_t created_at; /* the sequence number before which nothing could name its path, or UNSET */
 };
 
-/* A delete manifest's live files; or a data manifest's that stay, in the partitions that are swept. */
+/* A delete manifest's live files; or a data manifest's that stay, in the partitions to clean up. */
 struct content {
     struct delete_set deletes;
     struct kept_file *files;
     size_t file_count;
-    uint64_t
-        *other_paths; /* the sorted hashes of the canonical paths of those that stay in other partitions */
+    uint64_t *other_paths; /* sorted hashes of the canonical paths that stay in other partitions */
     size_t other_count;
     int64_t min_sequence_number; /* of all data files that stay */
 };
@@ -28,8 +27,9 @@ struct reading {
     struct content *content;
 };
 
-/* A file sequence number does not tell, since another tool may list a file anew while older positions still
- * apply to it. Only of Sinter's own outputs is it known that their paths were new. */
+/* The sequence number at which the file's path came into being, or UNSET. The file sequence number does not
+ * tell, since another tool may add a path again while older position deletes still apply to it. Only Sinter's
+ * own outputs are known to have had new paths. */
 static int64_t created_at(const struct table *table, const struct manifest_entry *entry)
 {
     const struct snapshot *snapshot = table_snapshot(table, entry->snapshot_id);
@@ -51,7 +51,7 @@ static int by_hash(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
 
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 static enum status read_entry(void *context, const struct manifest_entry *entry, struct error *err)
@@ -68,7 +68,7 @@ static enum status read_entry(void *context, const struct manifest_entry *entry,
             delete_file_of(arena, reading->table, entry);
     } else if (!map_find(reading->edit->removed_paths, bytes_of_text(entry->file.path))) {
         content->min_sequence_number = MIN(content->min_sequence_number, entry->sequence_number);
-        if (map_find(reading->edit->change->pruned_partitions, entry->file.partition))
+        if (map_find(reading->edit->change->cleanup_partitions, entry->file.partition))
             *ARENA_PUSH(arena, content->files, content->file_count) =
                 (struct kept_file){arena_copy(arena, entry->file.partition),
                                    storage_canonical(arena, arena_strdup(arena, entry->file.path)),
@@ -114,7 +114,7 @@ static struct map *identities_of(struct arena *arena, const struct delete_set *s
     return identities;
 }
 
-/* The data files of the new snapshot, as far as the swept delete files care. */
+/* The data files of the new snapshot, as far as they decide which delete files can be dropped. */
 struct remainder {
     struct arena *arena;
     struct map *by_partition; /* of struct content */
@@ -122,7 +122,7 @@ struct remainder {
     const struct content **manifests;
     size_t manifest_count;
     int64_t min_sequence_number;
-    bool whole; /* every data manifest has been read, and not only those of the swept partitions */
+    bool whole; /* every data manifest has been read, and not only those of the partitions to clean up */
 };
 
 static void keep(struct remainder *remainder, const struct kept_file *file)
@@ -151,8 +151,9 @@ static enum status find_remainder(struct delete_edit *edit, struct manifest_read
     for (const struct manifest *manifest = list->items; manifest < list->items + list->count; manifest++) {
         const struct content *content;
 
-        if (manifest->holds_deletes || !manifest_may_be_live(manifest) ||
-            (!whole && change->may_hold && !change->may_hold(change->context, manifest)))
+        if (manifest->holds_deletes || !manifest_may_be_live(manifest))
+            continue;
+        if (!whole && change->may_hold && !change->may_hold(change->context, manifest))
             continue;
         TRY(content_of(edit, reader, manifest, &content, err));
         *ARENA_PUSH(reader->arena, remainder->manifests, remainder->manifest_count) = content;
@@ -171,23 +172,28 @@ static enum status find_remainder(struct delete_edit *edit, struct manifest_read
     return STATUS_OK;
 }
 
-static bool is_wide(const struct delete_file *deletes)
+static bool may_name_many_files(const struct delete_file *deletes)
 {
     return deletes->content == CONTENT_POSITION_DELETES && !deletes->target;
 }
 
-/* Adds the paths that the wide ones among the files name to edit->named, reading each file once. */
-static void learn_names(struct delete_edit *edit, struct arena *scratch, struct delete_set found)
+/* Reads the position-delete files that have no single target, each once, and notes in edit->named which of
+ * the removed files they name. */
+static void read_named_paths(struct delete_edit *edit, struct arena *scratch, struct delete_set found)
 {
     const struct file_change *change = edit->change;
     struct arena *arena = edit->files->arena;
     struct delete_set unread = {0};
 
     for (size_t i = 0; change->named_by && i < found.count; i++) {
-        if (is_wide(found.items[i]) && !map_find(edit->read, bytes_of_text(found.items[i]->identity)))
+        if (may_name_many_files(found.items[i]) &&
+            !map_find(edit->read, bytes_of_text(found.items[i]->identity)))
             *ARENA_PUSH(scratch, unread.items, unread.count) = found.items[i];
     }
-    const struct map *named = unread.count > 0 ? change->named_by(change->context, scratch, &unread) : NULL;
+    const struct map *named = NULL;
+
+    if (unread.count > 0)
+        named = change->named_by(change->context, scratch, &unread);
 
     for (size_t i = 0; named && i < unread.count; i++)
         map_put(arena, edit->read, bytes_of_text(unread.items[i]->identity), edit);
@@ -202,10 +208,12 @@ static void mark_lost(struct delete_edit *edit, struct arena *scratch, const str
 {
     const struct file_change *change = edit->change;
 
-    learn_names(edit, scratch, delete_index_find(unapplied, scratch, change->removed, change->removed_count));
+    read_named_paths(edit, scratch,
+                     delete_index_find(unapplied, scratch, change->removed, change->removed_count));
     for (size_t i = 0; unapplied->all.count > 0 && i < change->removed_count; i++) {
         struct delete_set found = delete_index_find(unapplied, scratch, &change->removed[i], 1);
 
+        /* A delete file that could not be read is taken to name the file. */
         lost[i] = found.count > 0 && map_find(edit->named, bytes_of_text(change->removed[i].path));
         for (size_t j = 0; j < found.count; j++)
             lost[i] |= !map_find(edit->read, bytes_of_text(found.items[j]->identity));
@@ -224,7 +232,8 @@ static bool holds_for_added(const struct file_change *change, const struct delet
            deletes->file.sequence_number > change->added_sequence_number;
 }
 
-/* A data file may have one deletion vector, and that hides its other position deletes. */
+/* A data file may have one deletion vector, which hides its other position deletes (spec, "Deletion
+ * Vectors"). */
 static bool has_other_positions(struct arena *arena, const struct delete_index *unapplied,
                                 const struct planned_file *file)
 {
@@ -250,9 +259,11 @@ static enum status find_uncovered(struct delete_edit *edit, struct manifest_read
     edit->uncovered = map_in(edit->files->arena);
     for (const struct planned_file *file = change->covered; file < change->covered + change->covered_count;
          file++) {
-        if (!map_find(remainder.by_path, bytes_of_text(storage_canonical(reader->arena, file->path))) ||
-            (reader->table->format_version >= FIRST_VERSION_WITH_LINEAGE &&
-             has_other_positions(reader->arena, unapplied, file)))
+        bool is_gone =
+            !map_find(remainder.by_path, bytes_of_text(storage_canonical(reader->arena, file->path)));
+        bool uses_vectors = reader->table->format_version >= FIRST_VERSION_WITH_LINEAGE;
+
+        if (is_gone || (uses_vectors && has_other_positions(reader->arena, unapplied, file)))
             map_put(edit->files->arena, edit->uncovered, bytes_of_text(file->path), file);
     }
     return STATUS_OK;
@@ -270,7 +281,7 @@ enum status delete_edit_check(struct delete_edit *edit, struct manifest_reader *
         if (has_live_deletes(&list->items[i]))
             manifest_expect(reader, &list->items[i]);
     }
-    for (size_t i = 0; (change->removed_count > 0 || change->pruned_partitions) && i < list->count; i++) {
+    for (size_t i = 0; (change->removed_count > 0 || change->cleanup_partitions) && i < list->count; i++) {
         const struct content *content = NULL;
 
         if (has_live_deletes(&list->items[i]))
@@ -302,7 +313,7 @@ static bool has_path(const struct remainder *remainder, const char *canonical_pa
     return map_find(remainder->by_path, bytes_of_text(canonical_path)) != NULL;
 }
 
-static bool is_of_use(const struct delete_file *deletes, const struct remainder *remainder)
+static bool still_applies(const struct delete_file *deletes, const struct remainder *remainder)
 {
     const struct content *partition = map_get(remainder->by_partition, deletes->file.partition);
     bool may_be_older =
@@ -315,14 +326,16 @@ static bool is_of_use(const struct delete_file *deletes, const struct remainder 
     for (size_t i = 0; partition && i < partition->file_count; i++) {
         const struct kept_file *file = &partition->files[i];
 
-        if (delete_can_reach(deletes->content, deletes->file.sequence_number, file->sequence_number) &&
-            !(may_be_older && deletes->file_sequence_number < file->created_at))
+        bool predates_file = may_be_older && deletes->file_sequence_number < file->created_at;
+
+        if (!predates_file &&
+            delete_can_reach(deletes->content, deletes->file.sequence_number, file->sequence_number))
             return true;
     }
     return false;
 }
 
-struct sweep {
+struct cleanup {
     struct delete_edit *edit;
     struct manifest_reader *reader;
     const struct manifest_list *list;
@@ -331,24 +344,24 @@ struct sweep {
     struct remainder remainder;
 };
 
-/* A delete file that can apply outside its partition goes only once every manifest has been read. Some
- * readers apply positions to their one target wherever that is filed, and a manifest list may misstate the
- * least sequence numbers. */
-static enum status judge(struct sweep *sweep, const struct delete_file *deletes, bool *drop,
-                         struct error *err)
+/* A delete file that can apply outside its partition is dropped only once every data manifest has been read.
+ * Some readers apply position deletes to their one target whichever partition that is in, and a manifest list
+ * may misstate its manifests' minimum sequence numbers. */
+static enum status decide_drop(struct cleanup *cleanup, const struct delete_file *deletes, bool *drop,
+                               struct error *err)
 {
-    bool reaches_far =
-        deletes->global || (deletes->target && !map_find(sweep->removed, bytes_of_text(deletes->target)));
+    bool may_apply_elsewhere =
+        deletes->global || (deletes->target && !map_find(cleanup->removed, bytes_of_text(deletes->target)));
 
-    *drop = map_find(sweep->merged, bytes_of_text(deletes->identity)) != NULL;
+    *drop = map_find(cleanup->merged, bytes_of_text(deletes->identity)) != NULL;
     if (*drop ||
-        (!deletes->global && !map_find(sweep->edit->change->pruned_partitions, deletes->file.partition)))
+        (!deletes->global && !map_find(cleanup->edit->change->cleanup_partitions, deletes->file.partition)))
         return STATUS_OK;
-    if (!sweep->remainder.arena)
-        TRY(find_remainder(sweep->edit, sweep->reader, sweep->list, false, &sweep->remainder, err));
-    if (reaches_far && !sweep->remainder.whole && !is_of_use(deletes, &sweep->remainder))
-        TRY(find_remainder(sweep->edit, sweep->reader, sweep->list, true, &sweep->remainder, err));
-    *drop = !is_of_use(deletes, &sweep->remainder);
+    if (!cleanup->remainder.arena)
+        TRY(find_remainder(cleanup->edit, cleanup->reader, cleanup->list, false, &cleanup->remainder, err));
+    if (may_apply_elsewhere && !cleanup->remainder.whole && !still_applies(deletes, &cleanup->remainder))
+        TRY(find_remainder(cleanup->edit, cleanup->reader, cleanup->list, true, &cleanup->remainder, err));
+    *drop = !still_applies(deletes, &cleanup->remainder);
     return STATUS_OK;
 }
 
@@ -356,14 +369,14 @@ static enum status choose_dropped(struct delete_edit *edit, struct manifest_read
                                   const struct manifest_list *list, uint64_t *hash, struct error *err)
 {
     struct arena *arena = edit->files->arena;
-    struct sweep sweep = {.edit = edit,
-                          .reader = reader,
-                          .list = list,
-                          .merged = identities_of(reader->arena, &edit->change->merged),
-                          .removed = map_in(reader->arena)};
+    struct cleanup cleanup = {.edit = edit,
+                              .reader = reader,
+                              .list = list,
+                              .merged = identities_of(reader->arena, &edit->change->merged),
+                              .removed = map_in(reader->arena)};
 
     for (size_t i = 0; i < edit->change->removed_count; i++)
-        map_put(reader->arena, sweep.removed,
+        map_put(reader->arena, cleanup.removed,
                 bytes_of_text(storage_canonical(reader->arena, edit->change->removed[i].path)), edit);
     for (size_t i = 0; i < list->count; i++) {
         struct bytes path = bytes_of_text(list->items[i].path);
@@ -375,7 +388,7 @@ static enum status choose_dropped(struct delete_edit *edit, struct manifest_read
             const struct delete_file *deletes = content->deletes.items[j];
             bool drop;
 
-            TRY(judge(&sweep, deletes, &drop, err));
+            TRY(decide_drop(&cleanup, deletes, &drop, err));
             if (!drop)
                 continue;
             *ARENA_PUSH(arena, edit->dropped.items, edit->dropped.count) = deletes;
@@ -420,7 +433,7 @@ enum status delete_edit_write(struct delete_edit *edit, struct manifest_reader *
 
     edit->dropped = (struct delete_set){0};
     edit->replaced = map_in(edit->files->arena);
-    if (edit->change->pruned_partitions)
+    if (edit->change->cleanup_partitions)
         TRY(choose_dropped(edit, reader, list, &hash, err));
     if (edit->dropped.count > 0 && hash == edit->carried_for)
         return STATUS_OK;

@@ -1,5 +1,8 @@
-/* A draft's work on delete files: finding those that are in a rewrite's way, and dropping those that the new
- * snapshot has no use for. Both are decided anew for each head; what has been read of a manifest is kept. */
+/* The part of a snapshot draft that deals with delete files. It finds those that conflict with a rewrite, and
+ * drops those that no longer apply to any data file of the new snapshot.
+ *
+ * Both are decided anew for each head: first delete_edit_check(), then delete_edit_write(). A manifest never
+ * changes, so what has been read of one is kept from head to head. One thread at a time. */
 #pragma once
 
 #include "formats/iceberg/manifest_write.h"
@@ -14,9 +17,8 @@ struct delete_edit {
     struct map *named; /* the paths of the removed files that those name */
 
     /* For the last head. */
-    struct map *live; /* by identity */
-    struct map
-        *uncovered; /* the paths of the change's covered files that are gone, or may not get a vector */
+    struct map *live;      /* by identity */
+    struct map *uncovered; /* the paths of the covered files that are gone, or may not get a vector */
     struct delete_set dropped;
     struct map *replaced; /* the paths of the manifests that have those */
     struct manifest_list carried;

@@ -3,7 +3,8 @@
 #include "base/map.h"
 #include "base/text.h"
 
-/* Wider bounds are not used: they may spell a path otherwise than the data file's manifest does. */
+/* Bounds that differ are not used to rule files out, since the delete file may spell a path differently from
+ * the data file's manifest. */
 struct bytes delete_only_target(const struct data_file *file)
 {
     /* DuckDB keeps the bounds of the paths under the id of the metadata column _file. */
@@ -50,10 +51,10 @@ struct delete_file *delete_file_of(struct arena *arena, const struct table *tabl
         .identity = identity,
         .content = file->content,
         .file_sequence_number = entry->file_sequence_number,
-        .target =
-            target.size ? storage_canonical(arena, arena_strndup(arena, target.data, target.size)) : NULL,
         .global = !by_position && is_unpartitioned(table_spec(table, partition_key_spec_id(file->partition))),
     };
+    if (target.size > 0)
+        deletes->target = storage_canonical(arena, arena_strndup(arena, target.data, target.size));
     for (size_t i = 0; !by_position && i < ids->count; i++)
         metrics_add_item(arena, &deletes->equality_ids, 0)->count = ids->items[i].count;
     return deletes;
@@ -64,8 +65,9 @@ bool delete_applies(const struct delete_file *deletes, const struct planned_file
 {
     if (!delete_can_reach(deletes->content, deletes->file.sequence_number, data->sequence_number))
         return false;
-    return deletes->target ? text_equal(deletes->target, canonical_path)
-                           : deletes->global || bytes_equal(deletes->file.partition, data->partition);
+    if (deletes->target)
+        return text_equal(deletes->target, canonical_path);
+    return deletes->global || bytes_equal(deletes->file.partition, data->partition);
 }
 
 static struct delete_set *set_for(struct arena *arena, struct map **map, struct bytes key)
@@ -81,10 +83,14 @@ static struct delete_set *set_for(struct arena *arena, struct map **map, struct 
 
 void delete_index_add(struct delete_index *index, const struct delete_file *deletes)
 {
-    struct delete_set *set = deletes->global ? &index->global
-                             : deletes->target
-                                 ? set_for(index->arena, &index->by_target, bytes_of_text(deletes->target))
-                                 : set_for(index->arena, &index->by_partition, deletes->file.partition);
+    struct delete_set *set;
+
+    if (deletes->global)
+        set = &index->global;
+    else if (deletes->target)
+        set = set_for(index->arena, &index->by_target, bytes_of_text(deletes->target));
+    else
+        set = set_for(index->arena, &index->by_partition, deletes->file.partition);
 
     *ARENA_PUSH(index->arena, set->items, set->count) = deletes;
     *ARENA_PUSH(index->arena, index->all.items, index->all.count) = deletes;
@@ -122,8 +128,10 @@ struct delete_set delete_index_find(const struct delete_index *index, struct are
                 ARENA_NEW(&scratch, const struct planned_file *);
             map_put(&scratch, by_partition, file->partition, slot);
         }
-        *slot = *slot && (*slot)->sequence_number <= file->sequence_number ? *slot : file;
-        oldest = oldest->sequence_number <= file->sequence_number ? oldest : file;
+        if (!*slot || file->sequence_number < (*slot)->sequence_number)
+            *slot = file;
+        if (file->sequence_number < oldest->sequence_number)
+            oldest = file;
         add_applying(arena, index->by_target ? map_get(index->by_target, bytes_of_text(path)) : NULL, file,
                      path, &found);
     }

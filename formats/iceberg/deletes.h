@@ -36,8 +36,9 @@ bool delete_applies(const struct delete_file *deletes, const struct planned_file
 static inline bool delete_can_reach(enum file_content content, int64_t sequence_number,
                                     int64_t data_sequence_number)
 {
-    return content == CONTENT_EQUALITY_DELETES ? data_sequence_number < sequence_number
-                                               : data_sequence_number <= sequence_number;
+    if (content == CONTENT_EQUALITY_DELETES)
+        return data_sequence_number < sequence_number;
+    return data_sequence_number <= sequence_number;
 }
 
 struct delete_set {

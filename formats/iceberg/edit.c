@@ -20,3 +20,8 @@ int64_t edit_last_logged_ms(const struct json *metadata, const char *key)
 
     return json_get_int64(json_at(log, json_length(log) - 1), "timestamp-ms", 0);
 }
+
+void edit_raise_counter(struct edit *edit, const char *key, int64_t min)
+{
+    json_put_int64(edit->metadata, key, MAX(json_get_int64(edit->metadata, key, 0), min));
+}

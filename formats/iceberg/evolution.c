@@ -1,5 +1,5 @@
-/* The updates of a table's schemas, partition specs, sort orders and format version. The ids of the first
- * three are the catalog's to give: one that the table already has keeps its id, whatever the client says. */
+/* The updates of a table's schemas, partition specs and sort orders. The catalog assigns their ids: one that
+ * the table already has keeps its id, whatever the client says. */
 #include "formats/iceberg/edit.h"
 
 #include "base/text.h"
@@ -15,9 +15,9 @@ enum {
 static const struct {
     const char *list;
     const char *id;
-    const char *in_force;
+    const char *current;
     const char *noun;
-    const char *chosen; /* the member of the update that sets the one in force */
+    const char *chosen; /* the member of the update that sets the current one */
     const char *removed;
     int64_t first_id;
 } layouts[] = {
@@ -39,19 +39,14 @@ static const struct json *find(struct edit *edit, enum layout layout, int64_t id
     return NULL;
 }
 
-static int64_t id_in_force(const struct edit *edit, enum layout layout)
+static int64_t current_id(const struct edit *edit, enum layout layout)
 {
-    return json_get_int64(edit->metadata, layouts[layout].in_force, -1);
+    return json_get_int64(edit->metadata, layouts[layout].current, -1);
 }
 
-static const struct json *in_force(struct edit *edit, enum layout layout)
+static const struct json *current_of(struct edit *edit, enum layout layout)
 {
-    return find(edit, layout, id_in_force(edit, layout));
-}
-
-static void raise_counter(struct edit *edit, const char *key, int64_t least)
-{
-    json_put_int64(edit->metadata, key, MAX(json_get_int64(edit->metadata, key, 0), least));
+    return find(edit, layout, current_id(edit, layout));
 }
 
 static bool same_fields(const struct json *a, const struct json *b)
@@ -66,7 +61,14 @@ static bool same_fields(const struct json *a, const struct json *b)
     return same;
 }
 
-/* Returns false where the table has its like already. */
+static bool is_same(struct edit *edit, enum layout layout, const struct json *known, const struct json *added)
+{
+    if (layout == LAYOUT_SCHEMA)
+        return json_equal(schema_copy(edit->arena, known), added);
+    return same_fields(json_get(known, "fields"), json_get(added, "fields"));
+}
+
+/* Returns false where the table already has an equal one. */
 static bool add(struct edit *edit, enum layout layout, struct json *added)
 {
     struct json *list = edit_array(edit, layouts[layout].list);
@@ -77,8 +79,7 @@ static bool add(struct edit *edit, enum layout layout, struct json *added)
         const struct json *known = json_at(list, i);
 
         edit->last_added[layout] = json_get_int64(known, layouts[layout].id, 0);
-        if (layout == LAYOUT_SCHEMA ? json_equal(schema_copy(edit->arena, known), added)
-                                    : same_fields(json_get(known, "fields"), json_get(added, "fields")))
+        if (is_same(edit, layout, known, added))
             return false;
         id = MAX(id, MIN(edit->last_added[layout], INT32_MAX) + 1);
     }
@@ -106,7 +107,7 @@ static enum status choose(struct edit *edit, enum layout layout, const struct js
         return error_set(err, STATUS_INVALID,
                          "-1 stands for the last %s that the commit adds, and it adds none",
                          layouts[layout].noun);
-    json_put_int64(edit->metadata, layouts[layout].in_force, id);
+    json_put_int64(edit->metadata, layouts[layout].current, id);
     edit->layout_changed = true;
     return STATUS_OK;
 }
@@ -135,7 +136,7 @@ static enum status remove_unused(struct edit *edit, enum layout layout, const st
 
         if (!json_int64(json_at(ids, i), &identity.id))
             return error_set(err, STATUS_INVALID, "%s must hold integers", layouts[layout].removed);
-        if (identity.id == id_in_force(edit, layout))
+        if (identity.id == current_id(edit, layout))
             return error_set(err, STATUS_INVALID, "%s %lld is in use, and cannot be removed",
                              layouts[layout].noun, (long long)identity.id);
         json_remove_if(edit_array(edit, layouts[layout].list), has_identity, &identity);
@@ -156,7 +157,8 @@ static bool takes_width(const char *transform)
            strncasecmp(transform, "truncate[", strlen("truncate[")) == 0;
 }
 
-/* A transform that Sinter does not know may be one of a later release of Iceberg, which readers must bear. */
+/* A transform that Sinter does not know may be one of a later release of Iceberg, which readers must
+ * tolerate. */
 static enum status check_sources(const struct schema *schema, enum layout layout, const struct json *fields,
                                  struct error *err)
 {
@@ -178,8 +180,12 @@ static enum status check_sources(const struct schema *schema, enum layout layout
         if (!source)
             return error_set(err, STATUS_INVALID, "the %s uses column %d, which the schema does not have",
                              layouts[layout].noun, id);
-        if (type_is_nested(&source->type) || (source->repeated && layout == LAYOUT_SPEC) ||
-            (transform.kind != TRANSFORM_UNKNOWN && !transform_result_type(&transform, &source->type)))
+
+        bool can_be_source = !type_is_nested(&source->type) && !(source->repeated && layout == LAYOUT_SPEC);
+        bool applies =
+            transform.kind == TRANSFORM_UNKNOWN || transform_result_type(&transform, &source->type);
+
+        if (!can_be_source || !applies)
             return error_set(err, STATUS_INVALID, "a %s cannot apply %s to column %s, of type %s%s",
                              layouts[layout].noun, name, source->full_name, source->type.name,
                              source->repeated ? " and inside a list or map" : "");
@@ -210,7 +216,7 @@ static enum status accept_fields(struct edit *edit, enum layout layout, const st
     json_put_copy(*copy, "fields", fields);
     if (added_id >= 0 && check_against(edit, added_id, layout, fields, &(struct error){0}) == STATUS_OK)
         return STATUS_OK;
-    return check_against(edit, id_in_force(edit, LAYOUT_SCHEMA), layout, fields, err);
+    return check_against(edit, current_id(edit, LAYOUT_SCHEMA), layout, fields, err);
 }
 
 enum status edit_add_schema(struct edit *edit, const struct json *step, struct error *err)
@@ -222,7 +228,7 @@ enum status edit_add_schema(struct edit *edit, const struct json *step, struct e
     json_get_id(step, "last-column-id", &last_id);
     for (size_t i = 0; i < schema.all_count; i++)
         last_id = MAX(last_id, schema.all[i]->id);
-    raise_counter(edit, "last-column-id", last_id);
+    edit_raise_counter(edit, "last-column-id", last_id);
     add(edit, LAYOUT_SCHEMA, schema_copy(edit->arena, schema.json));
     return STATUS_OK;
 }
@@ -275,10 +281,12 @@ enum status edit_add_spec(struct edit *edit, const struct json *step, struct err
         struct json *field = json_at(fields, i);
         int64_t positional_id = FIRST_PARTITION_FIELD_ID + (int64_t)i;
 
-        if (!json_get(field, "field-id"))
+        if (!json_get(field, "field-id")) {
+            int64_t next_id = MIN(last_id, INT32_MAX) + 1;
+
             json_put_int64(field, "field-id",
-                           by_position ? positional_id
-                                       : earlier_field_id(edit, field, MIN(last_id, INT32_MAX) + 1));
+                           by_position ? positional_id : earlier_field_id(edit, field, next_id));
+        }
         TRY(check_partition_field(fields, i, err));
         if (by_position && json_get_int64(field, "field-id", -1) != positional_id)
             return error_set(err, STATUS_INVALID,
@@ -286,7 +294,7 @@ enum status edit_add_spec(struct edit *edit, const struct json *step, struct err
         last_id = MAX(last_id, json_get_int64(field, "field-id", -1));
     }
     if (add(edit, LAYOUT_SPEC, spec))
-        raise_counter(edit, "last-partition-id", last_id);
+        edit_raise_counter(edit, "last-partition-id", last_id);
     return STATUS_OK;
 }
 
@@ -334,26 +342,6 @@ enum status edit_remove_specs(struct edit *edit, const struct json *step, struct
     return remove_unused(edit, LAYOUT_SPEC, step, err);
 }
 
-enum status edit_upgrade(struct edit *edit, const struct json *step, struct error *err)
-{
-    int64_t version = json_get_int64(step, "format-version", 0);
-
-    if (version < 1 || version > NEWEST_PARSED_VERSION)
-        return error_set(err, STATUS_INVALID, "format-version must be from 1 to %d", NEWEST_PARSED_VERSION);
-    if (version < edit_format_version(edit))
-        return error_set(err, STATUS_INVALID, "a table of format version %lld cannot go back to %lld",
-                         (long long)edit_format_version(edit), (long long)version);
-    json_put_int64(edit->metadata, "format-version", version);
-    if (version > 1) {
-        raise_counter(edit, "last-sequence-number", 0);
-        json_remove(edit->metadata, "schema");
-        json_remove(edit->metadata, "partition-spec");
-    }
-    if (version >= FIRST_VERSION_WITH_LINEAGE)
-        raise_counter(edit, "next-row-id", 0);
-    return STATUS_OK;
-}
-
 /* Starts a list with the one member that older metadata has in its place. */
 static void begin_list(struct edit *edit, enum layout layout, struct json *only, int64_t id)
 {
@@ -361,16 +349,16 @@ static void begin_list(struct edit *edit, enum layout layout, struct json *only,
         return;
     json_put_int64(only, layouts[layout].id, id);
     json_put_copy(edit_array(edit, layouts[layout].list), NULL, only);
-    json_put_int64(edit->metadata, layouts[layout].in_force, id);
+    json_put_int64(edit->metadata, layouts[layout].current, id);
 }
 
 void edit_complete_layout(struct edit *edit)
 {
     const struct table *base = edit->base;
 
-    /* As in Java, a new table has id 0 of each list in force until an update chooses another. */
+    /* As in Java, a new table has id 0 of each list as its current one until an update chooses another. */
     for (enum layout layout = 0; !base && layout < LAYOUT_COUNT; layout++)
-        json_put_int64(edit->metadata, layouts[layout].in_force, 0);
+        json_put_int64(edit->metadata, layouts[layout].current, 0);
     if (!base || base->format_version > 1)
         return;
     struct json *spec = json_new_object(edit->arena), *order = json_new_object(edit->arena);
@@ -380,13 +368,13 @@ void edit_complete_layout(struct edit *edit)
     begin_list(edit, LAYOUT_SCHEMA, json_copy(edit->arena, base->schema->json), base->schema->id);
     begin_list(edit, LAYOUT_SPEC, spec, 0);
     begin_list(edit, LAYOUT_ORDER, order, UNSORTED_ID);
-    raise_counter(edit, "last-partition-id", FIRST_PARTITION_FIELD_ID - 1);
+    edit_raise_counter(edit, "last-partition-id", FIRST_PARTITION_FIELD_ID - 1);
     for (size_t i = 0; i < base->spec_count; i++) {
         const struct json *fields = json_get(json_at(edit_array(edit, "partition-specs"), i), "fields");
 
         for (size_t k = 0; k < base->specs[i].field_count; k++) {
             json_put_int64(json_at(fields, k), "field-id", base->specs[i].fields[k].id);
-            raise_counter(edit, "last-partition-id", base->specs[i].fields[k].id);
+            edit_raise_counter(edit, "last-partition-id", base->specs[i].fields[k].id);
         }
     }
 }
@@ -403,8 +391,9 @@ static const char *clashing_name(const struct schema *schema, const struct json 
             const struct field *column = name ? schema_field_named(schema, name) : NULL;
             int id;
 
-            if (column && text_equal(column->full_name, name) &&
-                json_get_id(json_at(fields, k), "source-id", &id) && id != column->id &&
+            if (!column || !text_equal(column->full_name, name))
+                continue;
+            if (json_get_id(json_at(fields, k), "source-id", &id) && id != column->id &&
                 schema_field(schema, id))
                 return name;
         }
@@ -417,6 +406,7 @@ static enum status check_names(struct edit *edit, const struct schema *schema, s
     const struct table *base = edit->base;
     const char *name = clashing_name(schema, edit_array(edit, "partition-specs"));
 
+    /* A clash that the table already had does not stop the commit. */
     if (!name ||
         (base && text_equal(name, clashing_name(base->schema, json_get(base->json, "partition-specs")))))
         return STATUS_OK;
@@ -432,16 +422,16 @@ enum status edit_finish_layout(struct edit *edit, struct error *err)
 
     if (edit->base && !edit->layout_changed)
         return STATUS_OK;
-    TRY(schema_by_id(edit, id_in_force(edit, LAYOUT_SCHEMA), &schema, err));
+    TRY(schema_by_id(edit, current_id(edit, LAYOUT_SCHEMA), &schema, err));
     for (enum layout layout = LAYOUT_SPEC; layout < LAYOUT_COUNT; layout++) {
-        if (!in_force(edit, layout))
-            return unknown_id(layout, id_in_force(edit, layout), err);
-        TRY(check_sources(&schema, layout, json_get(in_force(edit, layout), "fields"), err));
+        if (!current_of(edit, layout))
+            return unknown_id(layout, current_id(edit, layout), err);
+        TRY(check_sources(&schema, layout, json_get(current_of(edit, layout), "fields"), err));
     }
     TRY(check_names(edit, &schema, err));
     if (edit_format_version(edit) == 1) {
         json_put_copy(edit->metadata, "schema", schema.json);
-        json_put_copy(edit->metadata, "partition-spec", json_get(in_force(edit, LAYOUT_SPEC), "fields"));
+        json_put_copy(edit->metadata, "partition-spec", json_get(current_of(edit, LAYOUT_SPEC), "fields"));
     }
     return STATUS_OK;
 }

@@ -10,7 +10,7 @@ static bool holds(enum filter_kind kind, const struct type *type, const struct v
                   const struct value *literal)
 {
     if (value->is_null || kind == FILTER_NULL || kind == FILTER_NOT_NULL)
-        return value->is_null ? kind == FILTER_NULL : kind == FILTER_NOT_NULL;
+        return kind == (value->is_null ? FILTER_NULL : FILTER_NOT_NULL);
 
     bool both_zero = value_form(type) == FORM_REAL && value->real == 0 && literal->real == 0;
     int order = both_zero ? 0 : value_compare(type, value, literal);
@@ -88,6 +88,7 @@ static bool may_hold(const struct filter *test, const struct partition_field *fi
 bool filter_may_hold(const struct filter *filter,
                      bool (*may_pass)(const void *context, const struct filter *test), const void *context)
 {
+    /* One part that may hold decides an OR, and one that cannot decides an AND. */
     bool decisive = filter->kind == FILTER_OR;
 
     if (filter->kind != FILTER_AND && filter->kind != FILTER_OR)
@@ -115,9 +116,12 @@ static bool partition_may_hold(const void *context, const struct filter *test)
 
         if (test->on_source && field->source_id == test->id && !may_hold(test, field, &value))
             return false;
-        if (!test->on_source && field->id == test->id && field->type->kind == test->type->kind &&
-            field->transform.kind != TRANSFORM_VOID &&
-            !holds(test->kind, field->type, &value, &test->literal))
+
+        bool tests_this_field = !test->on_source && field->id == test->id &&
+                                field->type->kind == test->type->kind &&
+                                field->transform.kind != TRANSFORM_VOID;
+
+        if (tests_this_field && !holds(test->kind, field->type, &value, &test->literal))
             return false;
     }
     return true;
@@ -125,9 +129,12 @@ static bool partition_may_hold(const void *context, const struct filter *test)
 
 bool filter_matches(const struct filter *filter, const struct table *table, struct bytes partition)
 {
-    return !filter || filter_may_hold(filter, partition_may_hold,
-                                      &(struct partition_scope){
-                                          table_spec(table, partition_key_spec_id(partition)), partition});
+    if (!filter)
+        return true;
+
+    struct partition_scope scope = {table_spec(table, partition_key_spec_id(partition)), partition};
+
+    return filter_may_hold(filter, partition_may_hold, &scope);
 }
 
 /* Applies a test on a column to the range of one of its partition fields. */

@@ -5,6 +5,9 @@
 #include <ctype.h>
 #include <strings.h>
 
+/* A recursive-descent parser. Each function is told whether an odd number of NOTs stands above it, and then
+ * builds the negation by De Morgan's laws, so that the tree has no NOT. */
+
 enum {
     MAX_NESTING = 64
 };
@@ -101,9 +104,10 @@ static enum status bind_name(struct parser *parser, const char *name, struct fil
             }
         }
     }
-    return error_set(parser->err, STATUS_INVALID,
-                     column ? "the table is not partitioned by %s, so it cannot select partitions"
-                            : "the table has no column or partition field named %s",
+    if (column)
+        return error_set(parser->err, STATUS_INVALID,
+                         "the table is not partitioned by %s, so it cannot select partitions", name);
+    return error_set(parser->err, STATUS_INVALID, "the table has no column or partition field named %s",
                      name);
 }
 
@@ -225,8 +229,9 @@ static enum status parse_test(struct parser *parser, bool negated, struct filter
         return parse_in(parser, &column, negated, out);
     if (take(parser, "BETWEEN"))
         return parse_between(parser, &column, negated, out);
-    return take(parser, "LIKE") ? parse_like(parser, &column, negated, out)
-                                : expected(parser, "a comparison, IN, BETWEEN, LIKE or IS NULL");
+    if (take(parser, "LIKE"))
+        return parse_like(parser, &column, negated, out);
+    return expected(parser, "a comparison, IN, BETWEEN, LIKE or IS NULL");
 }
 
 static enum status parse_group(struct parser *parser, enum filter_kind kind, bool negated,
@@ -255,8 +260,10 @@ static enum status parse_group(struct parser *parser, enum filter_kind kind, boo
     do {
         struct filter *part = NULL;
 
-        TRY(kind == FILTER_OR ? parse_group(parser, FILTER_AND, negated, &part)
-                              : parse_factor(parser, negated, &part));
+        if (kind == FILTER_OR)
+            TRY(parse_group(parser, FILTER_AND, negated, &part));
+        else
+            TRY(parse_factor(parser, negated, &part));
         *ARENA_PUSH(parser->arena, group->parts, group->part_count) = part;
     } while (take(parser, kind == FILTER_OR ? "OR" : "AND"));
     return STATUS_OK;

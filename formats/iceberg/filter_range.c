@@ -20,9 +20,9 @@ static int compare_bound(const struct filter *test, struct bytes encoded, int un
 
     if (!encoded.data || !value_decode(test->type, encoded, &bound) || isnan(bound.real))
         return unknown;
-    return value_form(test->type) == FORM_REAL && bound.real == test->literal.real
-               ? 0
-               : value_compare(test->type, &bound, &test->literal);
+    if (value_form(test->type) == FORM_REAL && bound.real == test->literal.real)
+        return 0;
+    return value_compare(test->type, &bound, &test->literal);
 }
 
 static bool is_ascii(struct bytes text)
@@ -73,8 +73,9 @@ bool filter_matches_ranges(const struct filter *filter, range_finder *find, cons
     return !filter || filter_may_hold(filter, range_may_hold, &(struct range_scope){find, context});
 }
 
-/* An importer's metrics are of the column that the name mapping gave the field then. Where it now gives
- * another, or none, the field has other values or its initial default. */
+/* An imported file's metrics describe the column that the name mapping chose for the field at the time of the
+ * import. If the mapping now chooses another column, or none, the field has other values or its initial
+ * default. */
 static void find_remapped(struct arena *arena, const struct filter *filter, const struct table *table,
                           const struct json *mapping, struct map *remapped)
 {
@@ -82,8 +83,9 @@ static void find_remapped(struct arena *arena, const struct filter *filter, cons
 
     for (size_t i = 0; i < filter->part_count; i++)
         find_remapped(arena, filter->parts[i], table, mapping, remapped);
-    if (field && !map_find(remapped, bytes_of(&field->id, sizeof field->id)) &&
-        (field->initial_default || !name_mapping_keeps_names(table, mapping, field->id)))
+    if (!field || map_find(remapped, bytes_of(&field->id, sizeof field->id)))
+        return;
+    if (field->initial_default || !name_mapping_keeps_names(table, mapping, field->id))
         map_put(arena, remapped, bytes_of(&field->id, sizeof field->id), field);
 }
 

@@ -2,22 +2,26 @@
 
 #include <stdlib.h>
 
-static int compare_numbers(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int by_member(const struct json *a, const struct json *b, const void *key)
 {
-    return compare_numbers(json_get_int64(a, key, 0), json_get_int64(b, key, 0));
+    int64_t first = json_get_int64(a, key, 0), second = json_get_int64(b, key, 0);
+
+    return COMPARE(first, second);
+}
+
+static int64_t integer_or_zero(const struct json *json)
+{
+    int64_t value;
+
+    return json_int64(json, &value) ? value : 0;
 }
 
 static int by_value(const struct json *a, const struct json *b, const void *unused)
 {
-    int64_t first, second;
+    int64_t first = integer_or_zero(a), second = integer_or_zero(b);
 
     (void)unused;
-    return compare_numbers(json_int64(a, &first) ? first : 0, json_int64(b, &second) ? second : 0);
+    return COMPARE(first, second);
 }
 
 const struct json *list_sorted_by(struct arena *arena, const struct json *list, const char *id_key)
@@ -54,12 +58,12 @@ static int by_commit(const void *first, const void *second)
     const struct sort_key *a = first, *b = second;
 
     if (a->snapshot.sequence_number != b->snapshot.sequence_number)
-        return compare_numbers(a->snapshot.sequence_number, b->snapshot.sequence_number);
+        return COMPARE(a->snapshot.sequence_number, b->snapshot.sequence_number);
     if (a->latest_ms != b->latest_ms)
-        return compare_numbers(a->latest_ms, b->latest_ms);
+        return COMPARE(a->latest_ms, b->latest_ms);
     if (a->depth != b->depth)
-        return compare_numbers(a->depth, b->depth);
-    return compare_numbers(a->snapshot.id, b->snapshot.id);
+        return COMPARE(a->depth, b->depth);
+    return COMPARE(a->snapshot.id, b->snapshot.id);
 }
 
 static struct sort_key *key_of(const struct table *table, struct sort_key *keys, int64_t id)

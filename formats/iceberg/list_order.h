@@ -1,7 +1,11 @@
-/* The spec gives an order to the two logs, and to no other list of a table's metadata. Lakekeeper's differs
- * from one reply to the next. So a parsed table's lists are sorted, and all other code can rely on their
- * order. Its JSON keeps the order that it had, since commits copy it. A list that is sorted already costs one
- * pass. */
+/* The order of the lists in a table's metadata.
+ *
+ * The spec orders the snapshot log and the metadata log, but not the snapshots, schemas or partition specs.
+ * Lakekeeper's order differs from one reply to the next. So these lists are sorted when the metadata is
+ * parsed, and all other code can rely on their order. A list that is sorted already costs one pass.
+ *
+ * The table's JSON is not sorted. A commit to an SQL catalog copies that JSON, and so writes the lists back
+ * in the order that they had. */
 #pragma once
 
 #include "formats/iceberg/table.h"

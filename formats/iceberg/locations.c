@@ -38,7 +38,8 @@ static bool is_on(const struct table *table, const char *key, const char *fallba
     return strcasecmp(table_property(table, key, fallback), "true") == 0;
 }
 
-/* Twenty bits of the name's hash, as folders, spread a table's files over an object store's key space. */
+/* Twenty bits of the name's hash, as folders, spread a table's files over an object store's key space.
+ * The folders have 4, 4, 4 and 8 binary digits. */
 static void add_hash_folders(struct buffer *out, const char *name)
 {
     uint32_t hash;
@@ -56,7 +57,9 @@ static const char *last_two_folders(const char *location)
     const char *last = strrchr(location, '/');
     const char *before = last ? memrchr(location, '/', (size_t)(last - location)) : NULL;
 
-    return before && before + 1 != last ? before : (last ? last : "");
+    if (before && before + 1 != last)
+        return before;
+    return last ? last : "";
 }
 
 const char *location_of_data_folder(struct arena *arena, const struct table *table)
@@ -91,7 +94,7 @@ const char *location_of_data(struct arena *arena, const struct table *table, str
 }
 
 /* Some readers decode a path before they resolve it. */
-static bool climbs(struct arena *arena, const char *path)
+static bool has_dot_segment(struct arena *arena, const char *path)
 {
     const char *decoded = text_percent_decode(arena, bytes_of_text(path), false);
     const char *steps = arena_printf(arena, "%s/", decoded ? decoded : path);
@@ -107,8 +110,9 @@ bool location_is_inside(const char *uri, const char *folder)
 
     while (size > 0 && base[size - 1] == '/')
         size--;
-    bool inside = *base && strncmp(path, base, size) == 0 && path[size] == '/' &&
-                  path[size + strspn(path + size, "/")] && !climbs(&arena, path + size);
+    bool is_below = *base && strncmp(path, base, size) == 0 && path[size] == '/';
+    bool has_name = is_below && path[size + strspn(path + size, "/")] != '\0';
+    bool inside = has_name && !has_dot_segment(&arena, path + size);
 
     arena_release(&arena);
     return inside;

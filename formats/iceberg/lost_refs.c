@@ -111,8 +111,10 @@ enum status lost_refs_restore(struct arena *arena, const struct table *head,
     for (struct json_member ref = {0}; replaced && json_next(json_get(replaced->json, "refs"), &ref);) {
         const struct snapshot *lost = table_snapshot(replaced, table_ref_id(replaced, ref.key));
 
-        if (!lost || !lists_id(request->snapshot_ids, lost->id) || lists_name(request->ref_names, ref.key) ||
-            table_ref_id(head, ref.key) != NO_SNAPSHOT)
+        if (!lost || !lists_id(request->snapshot_ids, lost->id))
+            continue;
+        /* The ref was meant to go, or has been made again since. */
+        if (lists_name(request->ref_names, ref.key) || table_ref_id(head, ref.key) != NO_SNAPSHOT)
             continue;
         if (!*commit) {
             *commit = commit_begin(arena, head);

@@ -1,6 +1,6 @@
 /* Manifest lists and manifests as values, and reading them (spec, "Manifests" and "Manifest Lists"). Fields
  * are found by id in the file's own schema, or by name where it has no ids. Damage is STATUS_CORRUPT and
- * names the file. */
+ * names the file. A file size or row count above 2^50 counts as damage. */
 #pragma once
 
 #include "formats/avro/container.h"

@@ -6,7 +6,19 @@
 #include <math.h>
 
 /* No file is this large, and sums of sizes must not overflow. */
-#define MAX_FILE_FIGURE (INT64_C(1) << 50)
+#define MAX_SIZE_OR_COUNT (INT64_C(1) << 50)
+
+enum {
+    UUID_TEXT_BYTES = 36
+};
+
+/* The texts of an entry, each of which has a buffer of its own. */
+enum text_slot {
+    TEXT_PATH,
+    TEXT_FORMAT,
+    TEXT_REFERENCED_FILE,
+    TEXT_COUNT,
+};
 
 struct manifest_decoder {
     uint64_t inherited_rows;
@@ -16,7 +28,7 @@ struct manifest_decoder {
     enum entry_detail detail;
     struct cursor *in;
     struct buffer *key;
-    struct buffer *texts[3];
+    struct buffer *texts[TEXT_COUNT];
     struct value *values;
     const struct avro_type *partition_type; /* the record that `slots` describes */
     size_t *slots;                          /* the spec's field for each of the record's */
@@ -24,7 +36,8 @@ struct manifest_decoder {
 };
 
 /* An empty text is a missing one. DuckDB writes it where a file has no referenced_data_file. */
-static const char *read_text(struct manifest_decoder *decoder, const struct avro_type *type, size_t slot)
+static const char *read_text(struct manifest_decoder *decoder, const struct avro_type *type,
+                             enum text_slot slot)
 {
     struct bytes text = avro_read_bytes(decoder->in, type);
 
@@ -99,7 +112,7 @@ static struct value read_value(struct manifest_decoder *decoder, const struct av
     else
         fits = value_decode(type, avro_read_bytes(in, stored), &value);
 
-    if (type->kind == TYPE_UUID && value.bytes.size == 36)
+    if (type->kind == TYPE_UUID && value.bytes.size == UUID_TEXT_BYTES)
         fits = value_parse(&decoder->entry_arena, type, value.bytes, &value);
     if (!fits || (type->length && value.bytes.size != (size_t)type->length))
         cursor_fail(in);
@@ -189,9 +202,10 @@ static struct bytes read_partition(struct manifest_decoder *decoder, const struc
     for (size_t i = 0; i < spec->field_count; i++) {
         size_t slot = decoder->slots[i];
 
-        decoder->values[slot] = spec->fields[slot].is_opaque
-                                    ? read_opaque_value(decoder, record->fields[i].type)
-                                    : read_value(decoder, record->fields[i].type, spec->fields[slot].type);
+        if (spec->fields[slot].is_opaque)
+            decoder->values[slot] = read_opaque_value(decoder, record->fields[i].type);
+        else
+            decoder->values[slot] = read_value(decoder, record->fields[i].type, spec->fields[slot].type);
     }
     for (size_t i = 0; i < spec->field_count; i++)
         partition_key_add(decoder->key, spec->fields[i].type, &decoder->values[i]);
@@ -241,13 +255,13 @@ static void read_field(struct manifest_decoder *decoder, const struct avro_field
         file->content = (enum file_content)avro_read_int32(in, type);
         break;
     case ID_FILE_PATH:
-        file->path = read_text(decoder, type, 0);
+        file->path = read_text(decoder, type, TEXT_PATH);
         break;
     case ID_FILE_FORMAT:
-        file->format = read_text(decoder, type, 1);
+        file->format = read_text(decoder, type, TEXT_FORMAT);
         break;
     case ID_REFERENCED_DATA_FILE:
-        file->referenced_data_file = read_text(decoder, type, 2);
+        file->referenced_data_file = read_text(decoder, type, TEXT_REFERENCED_FILE);
         break;
     case ID_PARTITION:
         if (decoder->spec)
@@ -346,13 +360,15 @@ static const char *entry_problem(const struct manifest_decoder *decoder, const s
     if (!file->path || !file->format || (decoder->spec && !file->partition.data))
         return "a path, a format or a partition";
     /* Some imports of Avro files record -1 rows. */
-    if (file->size_bytes < 0 || file->size_bytes > MAX_FILE_FIGURE || file->record_count < -1 ||
-        file->record_count > MAX_FILE_FIGURE)
+    if (file->size_bytes < 0 || file->size_bytes > MAX_SIZE_OR_COUNT || file->record_count < -1 ||
+        file->record_count > MAX_SIZE_OR_COUNT)
         return "a plausible size or row count";
-    if (file->content_offset.present != file->content_size.present || file->content_size.value < 0 ||
-        file->content_size.value > file->size_bytes ||
-        (file->content_offset.present &&
-         (file->content != CONTENT_POSITION_DELETES || !file->referenced_data_file)))
+
+    bool has_valid_place = file->content_offset.present == file->content_size.present &&
+                           file->content_size.value >= 0 && file->content_size.value <= file->size_bytes;
+    bool may_be_vector = file->content == CONTENT_POSITION_DELETES && file->referenced_data_file;
+
+    if (!has_valid_place || (file->content_offset.present && !may_be_vector))
         return "a deletion vector's place or data file";
     if (decoder->has_other_spec && decoder->detail == WITH_METRICS && delete_only_target(file).size == 0)
         return "a partition of its manifest's spec";

@@ -125,15 +125,15 @@ static void read_field(struct arena *arena, struct cursor *in, int id, const str
     }
 }
 
-/* Whether the summary's count of data or of delete files can show that a list was cut. Some writers get their
- * totals wrong, so they are heard only where the file ends as a cut one would: with no block, or with one
- * that may be full.
+/* Whether the summary's count of data or of delete files is evidence that the list was truncated. Some
+ * writers get their totals wrong, so a total is trusted only where the file ends as a truncated one would:
+ * with no block, or with a block that may be full.
  *
- * DuckDB goes on counting the deletion vectors that it replaces, and later writers add to its totals. So
- * where there can be vectors, that count needs a block that has just filled up. DuckDB's own lists are one
- * block of any size, and are known by a header that names no snapshot. */
-static bool is_total_heard(const struct table *table, const struct manifest_list *list,
-                           const struct avro_reader *file, bool of_deletes)
+ * DuckDB goes on counting the deletion vectors that it replaces, and later writers add to its totals. So in a
+ * table that can have vectors, the count of delete files is trusted only if the last block has just filled
+ * up. DuckDB's own lists are one block of any size, and are recognized by a header that names no snapshot. */
+static bool is_total_trusted(const struct table *table, const struct manifest_list *list,
+                             const struct avro_reader *file, bool of_deletes)
 {
     if (list->count == 0)
         return true;
@@ -143,7 +143,7 @@ static bool is_total_heard(const struct table *table, const struct manifest_list
 }
 
 /* A list cut at the end of a block is valid Avro, and committing on top of it would drop the missing
- * manifests for good. The summary's totals are the only witness. */
+ * manifests for good. The summary's totals are the only evidence. */
 static enum status check_totals(const struct table *table, const struct snapshot *snapshot,
                                 const struct manifest_list *list, const struct avro_reader *file,
                                 struct error *err)
@@ -161,7 +161,7 @@ static enum status check_totals(const struct table *table, const struct snapshot
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         int64_t expected = snapshot_counter(snapshot, keys[i], 0);
 
-        if (found[i] < expected && is_total_heard(table, list, file, i == 1))
+        if (found[i] < expected && is_total_trusted(table, list, file, i == 1))
             return error_set(err, STATUS_CORRUPT,
                              "it lists %" PRId64 " %s files where the snapshot's summary counts %" PRId64
                              ", so it may be cut short",
@@ -300,8 +300,8 @@ static enum status count_entry(void *context, const struct manifest_entry *entry
     (void)err;
     counted->file_counts[entry->status]++;
     counted->row_counts[entry->status] += entry->file.record_count;
-    /* An ADDED or DELETED entry names the snapshot that wrote the manifest; an EXISTING one is the next best.
-     */
+    /* An ADDED or DELETED entry names the snapshot that wrote the manifest; an EXISTING one is the
+     * next best. */
     if (entry->status != ENTRY_EXISTING || counted->added_snapshot_id == NO_SNAPSHOT)
         counted->added_snapshot_id = entry->snapshot_id;
     return STATUS_OK;

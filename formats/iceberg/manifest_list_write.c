@@ -25,28 +25,40 @@ static void write_partition_summaries(struct buffer *out, const struct manifest 
     buffer_add_zigzag(out, 0);
 }
 
+/* A new manifest takes its snapshot's sequence number (spec, "Sequence Number Inheritance"). */
+static int64_t or_inherited(int64_t own, int64_t of_snapshot)
+{
+    return own == UNSET ? of_snapshot : own;
+}
+
+/* The counts are optional fields in version 1. */
+static void write_counts(struct buffer *out, bool v1, const int64_t counts[ENTRY_STATUS_COUNT])
+{
+    static const enum entry_status order[] = {ENTRY_ADDED, ENTRY_EXISTING, ENTRY_DELETED};
+
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        if (v1)
+            avro_write_optional(out, true);
+        buffer_add_zigzag(out, counts[order[i]]);
+    }
+}
+
+/* The fields are in the order of manifest_list_schema(). */
 static void write_list_entry(struct buffer *out, bool v1, int64_t sequence_number,
                              const struct manifest *manifest)
 {
-    static const enum entry_status order[] = {ENTRY_ADDED, ENTRY_EXISTING, ENTRY_DELETED};
 
     avro_write_bytes(out, bytes_of_text(manifest->path));
     buffer_add_zigzag(out, manifest->length);
     buffer_add_zigzag(out, manifest->spec_id);
     if (!v1) {
         buffer_add_zigzag(out, manifest->holds_deletes);
-        buffer_add_zigzag(out,
-                          manifest->sequence_number == UNSET ? sequence_number : manifest->sequence_number);
-        buffer_add_zigzag(out, manifest->min_sequence_number == UNSET ? sequence_number
-                                                                      : manifest->min_sequence_number);
+        buffer_add_zigzag(out, or_inherited(manifest->sequence_number, sequence_number));
+        buffer_add_zigzag(out, or_inherited(manifest->min_sequence_number, sequence_number));
     }
     buffer_add_zigzag(out, manifest->added_snapshot_id);
-    for (size_t i = 0; i < 2 * COUNT_OF(order); i++) {
-        if (v1)
-            avro_write_optional(out, true);
-        buffer_add_zigzag(out, (i < COUNT_OF(order) ? manifest->file_counts
-                                                    : manifest->row_counts)[order[i % COUNT_OF(order)]]);
-    }
+    write_counts(out, v1, manifest->file_counts);
+    write_counts(out, v1, manifest->row_counts);
     write_partition_summaries(out, manifest);
     avro_write_optional_bytes(out, manifest->key_metadata);
 }
@@ -81,6 +93,7 @@ enum status manifest_list_write(const struct table *table, struct snapshot_files
 
     if (lineage && (next_row_id < 0 || next_row_id > INT64_MAX / 2))
         return error_set(err, STATUS_CORRUPT, "%s has no valid next-row-id", table->metadata_location);
+    /* The list ends at its first NULL, which leaves out the keys of later format versions. */
     const char *const header[] = {
         "snapshot-id",
         arena_printf(&scratch, "%" PRId64, files->snapshot_id),

@@ -1,4 +1,8 @@
-/* Entries are encoded as they are read, and wait in a spool. Only a small index of them is sorted. */
+/* Entries are encoded as they are read, and wait in a spool. Only a small index of them is sorted.
+ *
+ * A merge has three phases. Several threads read the inputs, and add to the spool, the index and the
+ * partitions under the mutex. One thread sorts the index. Then each thread writes one shard of it, and only
+ * reads what is shared. */
 #include "formats/iceberg/manifest_merge.h"
 
 #include "base/parallel.h"
@@ -10,8 +14,11 @@
 enum {
     MAX_ENTRIES = 2000000, /* in one merge, which bounds the index */
     MIN_SHARD_BYTES = 4 * MIB,
+    INPUTS_PER_SHARD = 4,
+    ENTRIES_PER_CANCEL_CHECK = 1024,
 };
 
+/* A manifest holds one spec, and either data or deletes, so each spec has two groups. */
 static size_t group_of(const struct table *table, const struct manifest *manifest)
 {
     return 2 * (size_t)(table_spec(table, manifest->spec_id) - table->specs) + manifest->holds_deletes;
@@ -40,8 +47,12 @@ struct manifest_list manifests_choose(struct arena *arena, const struct table *t
     for (size_t i = 0; i < list->count && entries < MAX_ENTRIES; i++) {
         const struct manifest *manifest = &list->items[i];
 
-        if (!is_in_scope(table, manifest, below_bytes) ||
-            (counts[group_of(table, manifest)] < 2 && manifest->length < 2 * target_bytes))
+        if (!is_in_scope(table, manifest, below_bytes))
+            continue;
+
+        bool is_alone = counts[group_of(table, manifest)] < 2;
+
+        if (is_alone && manifest->length < 2 * target_bytes)
             continue;
         *ARENA_PUSH(arena, chosen.items, chosen.count) = *manifest;
         entries += manifest->file_counts[ENTRY_ADDED] + manifest->file_counts[ENTRY_EXISTING];
@@ -174,7 +185,7 @@ static int by_place(const void *left, const void *right)
         return a->partition->rank < b->partition->rank ? -1 : 1;
     if (a->sequence_number != b->sequence_number)
         return a->sequence_number < b->sequence_number ? -1 : 1;
-    return a->offset < b->offset ? -1 : a->offset > b->offset;
+    return COMPARE(a->offset, b->offset);
 }
 
 static void sort_entries(struct merge *merge)
@@ -204,7 +215,7 @@ static enum status write_shard(void *context, size_t number, struct error *err)
     for (size_t i = shard->first; i < shard->end; i++) {
         const struct indexed *entry = &merge->entries[i];
 
-        if (i % 1024 == 0)
+        if (i % ENTRIES_PER_CANCEL_CHECK == 0)
             TRY(cancel_check(merge->options->cancel, err));
         buffer_resize(record, 0);
         TRY(spool_read(merge->spool, entry->offset, entry->size, record, err));
@@ -225,9 +236,8 @@ static void release_arena(void *arena)
 /* Each shard ends with a manifest below the target size, so there are only as many as save time. */
 static size_t plan_shards(struct merge *merge, struct arena *arena)
 {
-    size_t count =
-        (size_t)CLAMP(spool_size(merge->spool) / MIN_SHARD_BYTES, 1,
-                      (int64_t)MIN(manifest_thread_count(merge->table), merge->inputs->count / 4 + 1));
+    size_t max_count = MIN(manifest_thread_count(merge->table), merge->inputs->count / INPUTS_PER_SHARD + 1);
+    size_t count = (size_t)CLAMP(spool_size(merge->spool) / MIN_SHARD_BYTES, 1, (int64_t)max_count);
 
     merge->shards = ARENA_ARRAY(arena, struct shard, count);
     for (size_t i = 0; i < count; i++) {

@@ -4,10 +4,14 @@
 #include "base/arena_meter.h"
 #include "base/budget.h"
 
+/* The expected manifests are a queue. A window of it is fetched at once, and stays in memory until a manifest
+ * beyond it is asked for. The queue only moves forwards: a manifest that it has passed, or that was never
+ * expected, is read by itself. A reader belongs to one thread, so there is no lock. */
+
 enum {
     WINDOW_FILES = 256,
     WINDOW_BYTES = 16 * MIB,
-    MIN_WINDOWS_PER_LIMIT = 64,
+    MIN_WINDOWS_PER_LIMIT = 64, /* a window takes at most this fraction of the memory limit */
 };
 
 struct prefetch {

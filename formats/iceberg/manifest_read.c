@@ -24,8 +24,9 @@ enum status manifest_reader_open(struct manifest_reader *reader, struct arena *s
         TRY(avro_schema_parse(reader->arena, text, find_id, type, err));
         map_put(reader->arena, reader->schemas, arena_copy(reader->arena, text), *type);
     }
-    return (*type)->kind == AVRO_RECORD ? STATUS_OK
-                                        : error_set(err, STATUS_CORRUPT, "it does not hold records");
+    if ((*type)->kind != AVRO_RECORD)
+        return error_set(err, STATUS_CORRUPT, "it does not hold records");
+    return STATUS_OK;
 }
 
 static enum status check_counts(const struct manifest *manifest, const int64_t *seen, struct error *err)
@@ -84,9 +85,9 @@ static enum status try_schema(const struct manifest_reader *reader, struct arena
 }
 
 /* Recent versions of Iceberg's Java library, up to 1.12 at least, put a length before a partition value of
- * type fixed, against Avro's specification. The header does not tell, so the file is tried both ways. It can
- * decode in both, since the row count follows and takes up the odd byte, but then only one has the right
- * number of rows. Both have it where all such values are null. */
+ * type fixed, against Avro's specification. The header does not tell, so the file is tried both ways. It may
+ * decode both ways, because the row count follows the partition and absorbs the extra byte. Then only one way
+ * gives the manifest list's row counts. Both ways give them where all such values are null. */
 static enum status choose_fixed_form(const struct manifest_reader *reader, struct arena *scratch,
                                      const struct manifest *manifest, struct bytes content,
                                      const struct avro_type **type, struct error *err)

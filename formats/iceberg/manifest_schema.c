@@ -139,6 +139,7 @@ static void add_partition(struct arena *arena, struct json *file, const struct p
     }
 }
 
+/* The bare numbers are the spec's ids of map keys and list elements (spec, "Data File Fields"). */
 const char *manifest_schema(struct arena *arena, int format_version, const struct partition_spec *spec)
 {
     bool v1 = format_version == 1;

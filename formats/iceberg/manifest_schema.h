@@ -1,4 +1,4 @@
-/* The Avro schemas with which manifests and manifest lists are written, for format versions 1 and 2. The
+/* The Avro schemas with which manifests and manifest lists are written, for format versions 1 to 3. The
  * writers encode fields in the order given here. */
 #pragma once
 

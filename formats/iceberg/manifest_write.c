@@ -117,6 +117,7 @@ static void begin_manifest(const struct manifest_writer *writer, struct open_man
     struct arena *arena = &open->arena;
     int version = writer->table->format_version;
     const struct schema *schema = header_schema(writer->table, spec);
+    /* The list ends at its first NULL, so version 1 has no "content". */
     const char *const header[] = {
         "schema",
         json_print(json_copy(arena, schema->json)),
@@ -206,6 +207,7 @@ static void write_optional(struct buffer *out, struct optional_long number)
     avro_write_optional_long(out, number.present, number.value);
 }
 
+/* The fields are in the order of manifest_schema(). */
 static void write_entry(struct buffer *out, const struct partition_spec *spec, int version,
                         const struct manifest_entry *entry)
 {
@@ -339,11 +341,16 @@ enum status manifest_writer_add_encoded(struct manifest_writer *writer, const st
     avro_writer_end_record(&open->avro);
     manifest->file_counts[entry->status]++;
     manifest->row_counts[entry->status] += entry->record_count;
-    if (entry->status != ENTRY_DELETED && entry->sequence_number != UNSET &&
-        (manifest->min_sequence_number == UNSET || entry->sequence_number < manifest->min_sequence_number))
+
+    bool counts_for_min = entry->status != ENTRY_DELETED && entry->sequence_number != UNSET;
+    bool is_below_min =
+        manifest->min_sequence_number == UNSET || entry->sequence_number < manifest->min_sequence_number;
+
+    if (counts_for_min && is_below_min)
         manifest->min_sequence_number = entry->sequence_number;
-    return (int64_t)open->avro.file->size >= writer->target_bytes ? end_manifest(writer, open, err)
-                                                                  : STATUS_OK;
+    if ((int64_t)open->avro.file->size >= writer->target_bytes)
+        return end_manifest(writer, open, err);
+    return STATUS_OK;
 }
 
 enum status manifest_writer_add(struct manifest_writer *writer, const struct manifest_entry *entry,

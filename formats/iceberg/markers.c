@@ -68,8 +68,8 @@ static bool is_listed(const char *list, const char *key)
     return false;
 }
 
-/* NULL for a key that is no marker. A known one stays as it is: a copy without the members that name its
- * writer could mislead that writer. */
+/* NULL for a key that is no marker. The user's keys do not change how a known marker is treated, because a
+ * copy without the members that name its writer could mislead that writer. */
 static const struct marker *marker_of(const char *key, const char *user_keys)
 {
     for (const struct marker *known = known_markers; known < known_markers + COUNT_OF(known_markers);
@@ -132,7 +132,9 @@ static bool is_carried(const char *key, const char *user_keys, bool has_same_row
 
     if (!marker || is_listed(standard_keys, key))
         return false;
-    return (marker->lookup & IN_CURRENT) || (has_same_rows && (marker->lookup & IN_CURRENT_WITH_SAME_ROWS));
+    if (marker->lookup & IN_CURRENT)
+        return true;
+    return has_same_rows && (marker->lookup & IN_CURRENT_WITH_SAME_ROWS);
 }
 
 void markers_carry(const struct snapshot *parent, const char *user_keys, struct json *summary)

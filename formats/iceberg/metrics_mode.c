@@ -3,12 +3,16 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 enum status metrics_mode_parse(const char *text, struct metrics_mode *mode, struct error *err)
 {
     char *end = NULL;
-    long length = strncasecmp(text, "truncate(", 9) == 0 ? strtol(text + 9, &end, 10) : 0;
+    long length = 0;
+
+    if (strncasecmp(text, "truncate(", strlen("truncate(")) == 0)
+        length = strtol(text + strlen("truncate("), &end, 10);
 
     if (strcasecmp(text, "none") == 0)
         *mode = (struct metrics_mode){METRICS_NONE, 0};

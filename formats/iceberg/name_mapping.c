@@ -96,9 +96,10 @@ const struct json *name_mapping_inside(const struct json *mapping, const struct 
 static bool maps_by_name(const struct type *type, const struct json *mapping, int field_id)
 {
     for (const struct field *field = type->fields; field < type->fields + type->field_count; field++) {
-        if (field->id == field_id ||
-            (field->type.kind == TYPE_STRUCT &&
-             maps_by_name(&field->type, name_mapping_inside(mapping, field), field_id)))
+        bool contains_it = field->type.kind == TYPE_STRUCT &&
+                           maps_by_name(&field->type, name_mapping_inside(mapping, field), field_id);
+
+        if (field->id == field_id || contains_it)
             return id_of(entry_named(mapping, field->name, strcmp)) == field->id;
     }
     return false;
@@ -116,8 +117,9 @@ bool name_mapping_keeps_names(const struct table *table, const struct json *mapp
 
 int64_t name_mapping_field_id(const struct json *mapping, const struct parquet_node *column)
 {
-    return column->field_id != PARQUET_NO_ID ? column->field_id
-                                             : id_of(entry_named(mapping, column->name, strcmp));
+    if (column->field_id != PARQUET_NO_ID)
+        return column->field_id;
+    return id_of(entry_named(mapping, column->name, strcmp));
 }
 
 const struct parquet_node *group_child_by_id(const struct parquet_node *group, const struct field *field)

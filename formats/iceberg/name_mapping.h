@@ -43,6 +43,6 @@ const char *name_mapping_find_unread(struct arena *arena, const struct table *ta
                                      const struct json *mapping, const struct parquet_node *root);
 
 /* Likewise for a file that is read by name_mapping_by_position(). It also explains a column whose position
- * and name disagree, since a rewrite would settle for good what a mapping could still put right. */
+ * and name disagree, since a rewrite would make permanent what a mapping could still correct. */
 const char *name_mapping_find_misplaced(struct arena *arena, const struct table *table,
                                         const struct json *mapping, const struct parquet_node *root);

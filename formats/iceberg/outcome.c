@@ -39,7 +39,10 @@ bool table_has_whole_history_since(const struct table *head, int64_t base_id)
 
         if (base_id == NO_SNAPSHOT && is_late_root(snapshot))
             return false;
-        if (!linked && snapshot != base && !(base && precedes(snapshot, base)))
+
+        bool is_after_base = snapshot != base && !(base && precedes(snapshot, base));
+
+        if (!linked && is_after_base)
             return false;
     }
     return table_ancestry(head, base_id) == ANCESTRY_FOUND;

@@ -18,6 +18,6 @@ enum commit_outcome commit_outcome(const struct table *head, const struct snapsh
 /* The snapshot that a commit adds, which borrows from it. Its time is not set. */
 struct snapshot commit_sent_snapshot(const struct json *commit);
 
-/* Whether no commit since that snapshot can be missing from the table's list, and have left its files to
- * others. */
+/* Whether the table lists every commit since that snapshot. Otherwise a commit may be missing from the list
+ * while later snapshots still use its files. */
 bool table_has_whole_history_since(const struct table *head, int64_t base_id);

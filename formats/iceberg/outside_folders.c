@@ -106,7 +106,7 @@ static void add_key(struct outside_folders *set, const char *key)
         shrink(set);
 }
 
-/* Settles nearly every file of nearly every table, and allocates nothing. */
+/* The fast path, which decides for nearly every file and allocates nothing. */
 static bool is_plainly_inside(const char *uri, const char *location)
 {
     const char *rest = path_within(location, uri);

@@ -124,7 +124,7 @@ static enum status check_rate(const char *text, struct error *err)
     return STATUS_OK;
 }
 
-/* A want of memory is not the mapping's fault. */
+/* Running out of memory does not make the mapping invalid. */
 static enum status check_name_mapping(const char *text, struct error *err)
 {
     struct arena arena = {0};

@@ -14,9 +14,9 @@ static enum status visit_if_inside(void *context, const char *uri, int64_t size_
 {
     const struct purge *purge = context;
 
-    return location_is_inside(uri, purge->table->location)
-               ? purge->visit(purge->context, uri, size_bytes, err)
-               : STATUS_OK;
+    if (!location_is_inside(uri, purge->table->location))
+        return STATUS_OK;
+    return purge->visit(purge->context, uri, size_bytes, err);
 }
 
 static enum status list_reached(struct arena *arena, const struct table *table, uri_visitor *visit,
@@ -27,8 +27,10 @@ static enum status list_reached(struct arena *arena, const struct table *table, 
     struct reach_mark start = {0};
 
     TRY(reach_add(reach, table, NULL, err));
-    TRY(owns_data ? reach_visit(reach, table, start, reach_end(reach), visit, context, err)
-                  : reach_visit_manifests(reach, start, reach_end(reach), visit, context, err));
+    if (owns_data)
+        TRY(reach_visit(reach, table, start, reach_end(reach), visit, context, err));
+    else
+        TRY(reach_visit_manifests(reach, start, reach_end(reach), visit, context, err));
     TRY(reach_statistics(table, NULL, true, visit, context, err));
     TRY(reach_metadata_log(table, visit, context, err));
     return visit(context, table->metadata_location, 0, err);

@@ -5,6 +5,10 @@
 
 #include <stdatomic.h>
 
+enum {
+    BATCH_BYTES = 64 * KIB
+};
+
 struct list_file {
     const char *uri;
     int64_t size_bytes;
@@ -16,7 +20,7 @@ struct reach {
     const struct reach *kept; /* or NULL */
     atomic_size_t unreadable;
     pthread_mutex_t mutex;
-    struct map *seen; /* the URIs below */
+    struct map *seen; /* the URIs of the lists and manifests below */
     struct list_file *lists;
     struct manifest *manifests;
     struct reach_mark end;
@@ -64,7 +68,7 @@ static const char *remember(struct reach *reach, const char *uri)
     return copy;
 }
 
-static enum status forgive(struct reach *reach, enum status status, const struct error *err)
+static enum status tolerate_damage(struct reach *reach, enum status status, const struct error *err)
 {
     if (status != STATUS_CORRUPT || !reach->kept)
         return status;
@@ -111,7 +115,7 @@ static enum status read_list(void *context, struct manifest_reader *reader, size
     if (status == STATUS_OK)
         add_list(adding->reach, json_get_text(snapshot->json, "manifest-list"), size_bytes, &list);
     arena_release(&arena);
-    return forgive(adding->reach, status, err);
+    return tolerate_damage(adding->reach, status, err);
 }
 
 enum status reach_add(struct reach *reach, const struct table *table, const bool *chosen, struct error *err)
@@ -123,7 +127,9 @@ enum status reach_add(struct reach *reach, const struct table *table, const bool
     for (size_t i = 0; i < table->snapshot_count; i++) {
         const char *uri = json_get_text(table->snapshots[i].json, "manifest-list");
 
-        if ((!chosen || chosen[i]) && !(uri && has(reach, uri)))
+        bool is_chosen = !chosen || chosen[i];
+
+        if (is_chosen && !(uri && has(reach, uri)))
             adding.snapshots[count++] = &table->snapshots[i];
     }
     enum status status = manifest_run_parallel(table, reach->cancel, count, read_list, &adding, err);
@@ -142,10 +148,10 @@ struct visiting {
 struct batch {
     const struct visiting *visiting;
     struct buffer files;
-    bool refused; /* by the visitor, whose failures are never forgiven */
+    bool refused; /* by the visitor, whose failures are never tolerated */
 };
 
-static enum status hand_over(struct batch *batch, struct error *err)
+static enum status flush_batch(struct batch *batch, struct error *err)
 {
     const struct visiting *visiting = batch->visiting;
     enum status status = STATUS_OK;
@@ -172,7 +178,7 @@ static enum status gather_entry(void *context, const struct manifest_entry *entr
         return STATUS_OK;
     buffer_add_le(&batch->files, (uint64_t)entry->file.size_bytes, sizeof(int64_t));
     buffer_add(&batch->files, entry->file.path, strlen(entry->file.path) + 1);
-    return batch->files.size < 64 * KIB ? STATUS_OK : hand_over(batch, err);
+    return batch->files.size >= BATCH_BYTES ? flush_batch(batch, err) : STATUS_OK;
 }
 
 static enum status read_entries(void *context, struct manifest_reader *reader, size_t index,
@@ -186,9 +192,9 @@ static enum status read_entries(void *context, struct manifest_reader *reader, s
     enum status status = manifest_read(reader, manifest, WITHOUT_PARTITION, gather_entry, &batch, err);
 
     if (status == STATUS_OK)
-        status = hand_over(&batch, err);
+        status = flush_batch(&batch, err);
     buffer_free(&batch.files);
-    return batch.refused ? status : forgive(batch.visiting->reach, status, err);
+    return batch.refused ? status : tolerate_damage(batch.visiting->reach, status, err);
 }
 
 enum status reach_visit(struct reach *reach, const struct table *table, struct reach_mark from,
@@ -230,7 +236,12 @@ enum status reach_statistics(const struct table *table, const bool *chosen, bool
             if (!uri)
                 return error_set(err, STATUS_CORRUPT, "an item of \"%s\" in %s names no file", keys[k],
                                  table->metadata_location);
-            if (snapshot ? !chosen || chosen[snapshot - table->snapshots] : unlisted)
+
+            bool is_chosen = unlisted;
+
+            if (snapshot)
+                is_chosen = !chosen || chosen[snapshot - table->snapshots];
+            if (is_chosen)
                 TRY(visit(context, uri, json_get_int64(file, "file-size-in-bytes", 0), err));
         }
     }

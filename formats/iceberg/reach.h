@@ -1,6 +1,12 @@
-/* The files that snapshots reach: their manifest lists, their manifests, and the live entries of those. A
- * DELETED entry reaches nothing. Each file is read once however many snapshots share it, on several threads.
- * Visitors run on those threads, one at a time. */
+/* The files that are reachable from snapshots: their manifest lists, their manifests, and the live entries of
+ * those. A DELETED entry reaches nothing.
+ *
+ * Each manifest list and manifest is read once, however many snapshots share it, and on several threads. The
+ * set only grows. So a caller can add a later version of the table and, by marks, visit only what the new
+ * snapshots bring. Partition values are skipped, because a REPLACE can change their type and keep the ids of
+ * the column and the spec.
+ *
+ * One thread calls at a time. Visitors run on the reading threads, one at a time, under the set's mutex. */
 #pragma once
 
 #include "formats/iceberg/manifest.h"

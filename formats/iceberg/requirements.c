@@ -62,12 +62,22 @@ static enum status check_ref(const struct table *base, const struct json *step, 
     return STATUS_OK;
 }
 
+static enum status check_location(const struct table *base, const struct json *step, struct error *err)
+{
+    if (!text_equal(json_get_text(step, "location"), base->metadata_location))
+        return error_set(err, STATUS_CONFLICT, "another commit has changed the table");
+    return STATUS_OK;
+}
+
 static enum status check(const struct edit *edit, const struct json *step, struct error *err)
 {
     const char *type = json_get_text(step, "type");
 
-    if (text_equal(type, "assert-create"))
-        return edit->base ? error_set(err, STATUS_CONFLICT, FAILED "table already exists") : STATUS_OK;
+    if (text_equal(type, "assert-create")) {
+        if (edit->base)
+            return error_set(err, STATUS_CONFLICT, FAILED "table already exists");
+        return STATUS_OK;
+    }
     if (!edit->base)
         return error_set(err, STATUS_INVALID, "assert-create goes with no other requirement");
     if (text_equal(type, "assert-table-uuid"))
@@ -75,9 +85,7 @@ static enum status check(const struct edit *edit, const struct json *step, struc
     if (text_equal(type, "assert-ref-snapshot-id"))
         return check_ref(edit->base, step, err);
     if (text_equal(type, "sinter-assert-metadata-location") && !edit->from_client)
-        return text_equal(json_get_text(step, "location"), edit->base->metadata_location)
-                   ? STATUS_OK
-                   : error_set(err, STATUS_CONFLICT, "another commit has changed the table");
+        return check_location(edit->base, step, err);
     for (size_t i = 0; i < COUNT_OF(counters); i++) {
         if (text_equal(type, counters[i].type))
             return check_counter(edit, &counters[i], step, err);

@@ -6,7 +6,7 @@
 
 #include <strings.h>
 
-struct judging {
+struct pass {
     struct arena *arena;
     const struct table *table;
     const struct retention_policy *policy;
@@ -21,60 +21,62 @@ static int64_t aged_at(const struct snapshot *snapshot, int64_t age_ms)
 {
     int64_t sum;
 
-    return age_ms == NEVER || __builtin_add_overflow(snapshot->timestamp_ms, age_ms, &sum) ? NEVER : sum;
+    if (age_ms == NEVER || __builtin_add_overflow(snapshot->timestamp_ms, age_ms, &sum))
+        return NEVER;
+    return sum;
 }
 
-static void keep(struct judging *judging, const struct snapshot *snapshot, int64_t until_ms)
+static void keep(struct pass *pass, const struct snapshot *snapshot, int64_t until_ms)
 {
-    int64_t *kept_ms = &judging->result->until_ms[snapshot - judging->table->snapshots];
+    int64_t *kept_ms = &pass->result->until_ms[snapshot - pass->table->snapshots];
 
     *kept_ms = MAX(*kept_ms, until_ms);
 }
 
 /* The count ends a chain that damaged metadata has made circular. */
-static size_t follow_parents(struct judging *judging, const struct snapshot *snapshot)
+static size_t follow_parents(struct pass *pass, const struct snapshot *snapshot)
 {
     size_t length = 0;
 
-    for (; snapshot && length < judging->table->snapshot_count;
-         snapshot = table_snapshot(judging->table, snapshot->parent_id))
-        judging->chain[length++] = snapshot;
+    for (; snapshot && length < pass->table->snapshot_count;
+         snapshot = table_snapshot(pass->table, snapshot->parent_id))
+        pass->chain[length++] = snapshot;
     return length;
 }
 
 /* A streaming writer that restarts walks back from the branch's head to its own last commit. */
-static void keep_markers(struct judging *judging, size_t length, int64_t ref_until_ms)
+static void keep_markers(struct pass *pass, size_t length, int64_t ref_until_ms)
 {
     struct arena arena = {0};
-    const bool *is_marker = markers_find_newest(&arena, judging->chain, length, judging->policy->marker_keys);
+    const bool *is_marker = markers_find_newest(&arena, pass->chain, length, pass->policy->marker_keys);
     int64_t until_ms = INT64_MIN;
 
     for (size_t i = length; i-- > 0;) {
         if (is_marker[i])
-            until_ms = MAX(until_ms, aged_at(judging->chain[i], judging->policy->marker_age_ms));
-        keep(judging, judging->chain[i], MIN(until_ms, ref_until_ms));
+            until_ms = MAX(until_ms, aged_at(pass->chain[i], pass->policy->marker_age_ms));
+        keep(pass, pass->chain[i], MIN(until_ms, ref_until_ms));
     }
     arena_release(&arena);
 }
 
 /* However old a snapshot is, readers may have begun on it until its successor came. */
-static int64_t graced_until(const struct judging *judging, const struct snapshot *successor)
+static int64_t grace_end_ms(const struct pass *pass, const struct snapshot *successor)
 {
-    return judging->policy->grace_ms > 0 ? aged_at(successor, judging->policy->grace_ms) : INT64_MIN;
+    return pass->policy->grace_ms > 0 ? aged_at(successor, pass->policy->grace_ms) : INT64_MIN;
 }
 
 /* After a rollback or a fast-forward, only the log tells when the main branch moved. */
-static void keep_former_heads(struct judging *judging)
+static void keep_former_heads(struct pass *pass)
 {
-    const struct json *log = json_get(judging->table->json, "snapshot-log");
+    const struct json *log = json_get(pass->table->json, "snapshot-log");
 
     for (size_t i = 1; i < json_length(log); i++) {
         const struct snapshot *former =
-            table_snapshot(judging->table, json_get_int64(json_at(log, i - 1), "snapshot-id", NO_SNAPSHOT));
+            table_snapshot(pass->table, json_get_int64(json_at(log, i - 1), "snapshot-id", NO_SNAPSHOT));
         struct snapshot move = {.timestamp_ms = json_get_int64(json_at(log, i), "timestamp-ms", 0)};
 
         if (former)
-            keep(judging, former, graced_until(judging, &move));
+            keep(pass, former, grace_end_ms(pass, &move));
     }
 }
 
@@ -86,44 +88,46 @@ static enum status read_limit(const struct json *ref, const char *key, int64_t *
 }
 
 /* `ref` is NULL for the main branch of metadata that lists no refs. */
-static enum status judge_ref(struct judging *judging, const char *name, const struct json *ref,
-                             struct error *err)
+static enum status apply_ref(struct pass *pass, const char *name, const struct json *ref, struct error *err)
 {
-    const struct retention_policy *policy = judging->policy;
-    const struct snapshot *target = table_snapshot(judging->table, table_ref_id(judging->table, name));
+    const struct retention_policy *policy = pass->policy;
+    const struct snapshot *target = table_snapshot(pass->table, table_ref_id(pass->table, name));
     const char *type = ref ? json_get_text(ref, "type") : "branch";
-    int64_t ref_age_ms = judging->ref_age_ms, age_ms = policy->age_ms, min_count = policy->min_count;
-    struct retention *result = judging->result;
+    int64_t ref_age_ms = pass->ref_age_ms, age_ms = policy->age_ms, min_count = policy->min_count;
+    struct retention *result = pass->result;
 
     if (!target)
         return error_set(err, STATUS_CORRUPT, "its snapshot is not listed");
-    if (!type || (strcasecmp(type, "branch") != 0 && strcasecmp(type, "tag") != 0))
+
+    bool is_branch = type && strcasecmp(type, "branch") == 0;
+    bool is_tag = type && strcasecmp(type, "tag") == 0;
+
+    if (!is_branch && !is_tag)
         return error_set(err, STATUS_CORRUPT, "it is neither a branch nor a tag");
     TRY(read_limit(ref, "max-ref-age-ms", &ref_age_ms, err));
     TRY(read_limit(ref, "max-snapshot-age-ms", &age_ms, err));
     TRY(read_limit(ref, "min-snapshots-to-keep", &min_count, err));
 
-    bool is_branch = strcasecmp(type, "branch") == 0;
     int64_t ref_until_ms =
         text_equal(name, "main") ? NEVER : aged_at(target, MAX(ref_age_ms, policy->min_age_ms));
     int64_t until_ms = ref_until_ms;
-    size_t length = is_branch ? follow_parents(judging, target) : 1;
+    size_t length = is_branch ? follow_parents(pass, target) : 1;
 
-    judging->chain[0] = target;
-    *ARENA_PUSH(judging->arena, result->refs, result->ref_count) = (struct retained_ref){name, ref_until_ms};
+    pass->chain[0] = target;
+    *ARENA_PUSH(pass->arena, result->refs, result->ref_count) = (struct retained_ref){name, ref_until_ms};
     for (size_t i = 0; i < length; i++) {
-        /* The first ancestor that goes takes all older ones along, whatever their clocks said. */
+        /* Once an ancestor expires, all older ones do too, whatever their timestamps say. */
         if ((int64_t)i >= MAX(min_count, 1)) {
-            int64_t aged_ms = aged_at(judging->chain[i], MAX(age_ms, policy->min_age_ms));
-            int64_t graced_ms = graced_until(judging, judging->chain[i - 1]);
+            int64_t aged_ms = aged_at(pass->chain[i], MAX(age_ms, policy->min_age_ms));
+            int64_t grace_ms = grace_end_ms(pass, pass->chain[i - 1]);
 
-            until_ms = MIN(until_ms, MAX(aged_ms, graced_ms));
+            until_ms = MIN(until_ms, MAX(aged_ms, grace_ms));
         }
-        keep(judging, judging->chain[i], until_ms);
-        judging->referenced[judging->chain[i] - judging->table->snapshots] |= ref_until_ms >= judging->now_ms;
+        keep(pass, pass->chain[i], until_ms);
+        pass->referenced[pass->chain[i] - pass->table->snapshots] |= ref_until_ms >= pass->now_ms;
     }
     if (is_branch)
-        keep_markers(judging, length, ref_until_ms);
+        keep_markers(pass, length, ref_until_ms);
     return STATUS_OK;
 }
 
@@ -144,29 +148,29 @@ enum status retention_compute(struct arena *arena, const struct table *table,
 {
     const struct json *refs = json_get(table->json, "refs");
     size_t count = table->snapshot_count;
-    struct judging judging = {arena,
-                              table,
-                              policy,
-                              now_ms,
-                              NEVER,
-                              out,
-                              ARENA_ARRAY(arena, bool, count),
-                              ARENA_ARRAY(arena, const struct snapshot *, count)};
+    struct pass pass = {arena,
+                        table,
+                        policy,
+                        now_ms,
+                        NEVER,
+                        out,
+                        ARENA_ARRAY(arena, bool, count),
+                        ARENA_ARRAY(arena, const struct snapshot *, count)};
 
     *out = (struct retention){.until_ms = ARENA_ARRAY(arena, int64_t, count)};
     if (map_size(table->snapshots_by_id) != count)
         return error_set(err, STATUS_CORRUPT, "%s lists a snapshot twice", table->metadata_location);
-    TRY(table_property_count(table, "history.expire.max-ref-age-ms", 1, INT64_MAX, &judging.ref_age_ms, err));
+    TRY(table_property_count(table, "history.expire.max-ref-age-ms", 1, INT64_MAX, &pass.ref_age_ms, err));
     if (table->current && !json_get(refs, "main"))
-        TRY(judge_ref(&judging, "main", NULL, err));
+        TRY(apply_ref(&pass, "main", NULL, err));
     for (struct json_member ref = {0}; json_next(refs, &ref);)
-        TRY_IN(judge_ref(&judging, ref.key, ref.value, err), "ref %s", ref.key);
+        TRY_IN(apply_ref(&pass, ref.key, ref.value, err), "ref %s", ref.key);
     for (size_t i = 0; i < count; i++) {
-        if (!judging.referenced[i])
-            keep(&judging, &table->snapshots[i],
+        if (!pass.referenced[i])
+            keep(&pass, &table->snapshots[i],
                  aged_at(&table->snapshots[i], MAX(policy->age_ms, policy->min_age_ms)));
     }
-    keep_former_heads(&judging);
+    keep_former_heads(&pass);
     find_next(table, out);
     return STATUS_OK;
 }

@@ -1,4 +1,12 @@
-/* How long each snapshot and ref of a table is kept (spec, "Snapshot Retention Policy"). */
+/* How long each snapshot and ref of a table is kept (spec, "Snapshot Retention Policy").
+ *
+ * Each snapshot and ref gets the instant until which it is kept. The earliest of these sets the table's timer
+ * for expiry. A snapshot is kept for as long as any of these holds:
+ *  - A ref that is kept points to it. The main branch is always kept.
+ *  - It is an ancestor on such a branch, within the branch's minimum count or maximum age.
+ *  - A streaming writer that restarts would walk through it to find its last commit (markers.h).
+ *  - It was a branch's head less than the grace period ago.
+ *  - No ref that is kept leads to it, and it is within the table's maximum age. */
 #pragma once
 
 #include "formats/iceberg/table.h"

@@ -1,4 +1,4 @@
-/* How often and how patiently a commit is tried again, by the table's `commit.retry.*` properties. */
+/* How often, and after what waits, a commit is tried again, by the table's `commit.retry.*` properties. */
 #pragma once
 
 #include "formats/iceberg/table.h"

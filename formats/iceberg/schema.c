@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+/* Spec, "Primitive Types". */
+enum {
+    MAX_DECIMAL_PRECISION = 38
+};
+
 static const char *const plain_names[] = {
     [TYPE_BOOLEAN] = "boolean",
     [TYPE_INT] = "int",
@@ -75,8 +80,8 @@ static struct type parse_primitive(const char *name)
         if (plain_names[i] && strcasecmp(plain_names[i], name) == 0)
             return (struct type){.kind = (enum type_kind)i, .name = name, .length = i == TYPE_UUID ? 16 : 0};
     }
-    if (match_parameters(name, "decimal(#,#)", numbers) && numbers[0] >= 1 && numbers[0] <= 38 &&
-        numbers[1] <= numbers[0])
+    if (match_parameters(name, "decimal(#,#)", numbers) && numbers[0] >= 1 &&
+        numbers[0] <= MAX_DECIMAL_PRECISION && numbers[1] <= numbers[0])
         return (struct type){
             .kind = TYPE_DECIMAL, .name = name, .precision = numbers[0], .scale = numbers[1]};
     if (match_parameters(name, "fixed[#]", numbers))

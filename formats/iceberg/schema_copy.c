@@ -29,6 +29,14 @@ static enum status check_field(const struct field *field, int64_t format_version
     return STATUS_OK;
 }
 
+/* Spec, "Identifier Field IDs". */
+static bool can_be_identifier(const struct field *field)
+{
+    bool is_real = field->type.kind == TYPE_FLOAT || field->type.kind == TYPE_DOUBLE;
+
+    return field->required && !field->repeated && !type_is_nested(&field->type) && !is_real;
+}
+
 static enum status check_identifiers(const struct schema *schema, struct error *err)
 {
     const struct json *ids = json_get(schema->json, "identifier-field-ids");
@@ -37,11 +45,10 @@ static enum status check_identifiers(const struct schema *schema, struct error *
         return error_set(err, STATUS_INVALID, "identifier-field-ids must be a list");
     for (size_t i = 0; i < json_length(ids); i++) {
         int64_t id = -1;
-        const struct field *field =
-            json_int64(json_at(ids, i), &id) && id == (int)id ? schema_field(schema, (int)id) : NULL;
+        bool is_int = json_int64(json_at(ids, i), &id) && id == (int)id;
+        const struct field *field = is_int ? schema_field(schema, (int)id) : NULL;
 
-        if (!field || !field->required || field->repeated || type_is_nested(&field->type) ||
-            field->type.kind == TYPE_FLOAT || field->type.kind == TYPE_DOUBLE)
+        if (!field || !can_be_identifier(field))
             return error_set(err, STATUS_INVALID,
                              "identifier field %lld must be a required column of a primitive type other than "
                              "float and double, in no list or map",
@@ -78,12 +85,14 @@ struct copier {
 
 static void put_id(struct copier *copier, struct json *to, const struct json *from, const char *key)
 {
-    int64_t *ids = ARENA_ARRAY(copier->arena, int64_t, 2);
+    int64_t *ids = ARENA_ARRAY(copier->arena, int64_t, 2); /* the old id and the new */
 
     ids[0] = json_get_int64(from, key, -1);
-    ids[1] = copier->new_ids ? ++copier->last_id : ids[0];
-    if (copier->new_ids)
+    ids[1] = ids[0];
+    if (copier->new_ids) {
+        ids[1] = ++copier->last_id;
         map_put(copier->arena, copier->new_ids, bytes_of(ids, sizeof *ids), ids + 1);
+    }
     json_put_int64(to, key, ids[1]);
 }
 
@@ -159,7 +168,7 @@ static void put_type(struct copier *copier, struct json *to, const struct json *
 
 static int compare_ids(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
 static struct json *copy(struct copier *copier, const struct json *json)

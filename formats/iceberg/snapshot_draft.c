@@ -79,8 +79,9 @@ bool draft_lacks_covered(const struct snapshot_draft *draft, const struct planne
 
 static struct removal *removal_of(const struct snapshot_draft *draft, const struct manifest_entry *entry)
 {
-    return entry->status == ENTRY_DELETED ? NULL
-                                          : map_get(draft->removals_by_path, bytes_of_text(entry->file.path));
+    if (entry->status == ENTRY_DELETED)
+        return NULL;
+    return map_get(draft->removals_by_path, bytes_of_text(entry->file.path));
 }
 
 static enum status find_removals(void *context, const struct manifest_entry *entry, struct error *err)
@@ -139,6 +140,7 @@ static bool may_hold_removed(const struct file_change *change, const struct mani
 /* Looks for the files to remove in the manifests that the draft has not seen. */
 static enum status search(struct pass *pass, struct error *err)
 {
+    /* By `replaced`, and then by `has_row_ids`. */
     static const struct finding findings[2][2] = {{{false, false}, {false, true}},
                                                   {{true, false}, {true, true}}};
     struct snapshot_draft *draft = pass->draft;
@@ -242,8 +244,8 @@ static enum status write_added(struct pass *pass, struct error *err)
     return manifest_writer_finish(pass->writer, err);
 }
 
-/* The carried manifests stand for the ones that they replace, so they fit only a head that has all of those.
- */
+/* The carried manifests stand for the ones that they replace, so they fit only a head that has all
+ * of those. */
 static bool carried_still_fits(const struct pass *pass)
 {
     size_t present = 0;
@@ -267,8 +269,11 @@ static enum status prepare(struct pass *pass, struct error *err)
     if (head->format_version > NEWEST_PARSED_VERSION)
         return error_set(err, STATUS_UNSUPPORTED, "the table now has format version %d",
                          head->format_version);
-    if (head->format_version >= FIRST_VERSION_WITH_LINEAGE && draft->change->added_delete_count > 0 &&
-        !draft->change->added_deletes->file.content_offset.present)
+
+    bool adds_position_files =
+        draft->change->added_delete_count > 0 && !draft->change->added_deletes->file.content_offset.present;
+
+    if (head->format_version >= FIRST_VERSION_WITH_LINEAGE && adds_position_files)
         return error_set(err, STATUS_UNSUPPORTED,
                          "the table has been upgraded, and takes no position-delete files any more");
     TRY(manifest_list_read(&pass->reader, head->current, &pass->list, err));
@@ -374,7 +379,7 @@ enum status draft_commit(struct snapshot_draft *draft, struct arena *arena, cons
 
     TRY(prepare(&pass, err));
     *commit = NULL;
-    if (draft->change->pruned_partitions && draft->change->removed_count + draft->deletes.dropped.count == 0)
+    if (draft->change->cleanup_partitions && draft->change->removed_count + draft->deletes.dropped.count == 0)
         return STATUS_OK;
     TRY(assemble(&pass, &list, uris, err));
     return snapshot_commit(

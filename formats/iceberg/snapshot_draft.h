@@ -1,7 +1,9 @@
 /* Builds the snapshot that removes some data files and adds others, on whichever head it is given.
  *
  * A draft lives through every attempt of one commit. It keeps the manifests that it has written while they
- * still fit the head, so that an attempt after a lost race costs little more than a manifest list. */
+ * still fit the head, so that an attempt after a lost race costs little more than a manifest list. The change
+ * is validated again on every head, and a failed attempt leaves no manifest to reuse. One thread at
+ * a time. */
 #pragma once
 
 #include "formats/iceberg/deletes.h"
@@ -29,9 +31,9 @@ struct file_change {
 
     /* May answer false for a manifest that has no live file of the removed files' partitions. May be NULL. */
     bool (*may_hold)(void *context, const struct manifest *manifest);
-    /* For position-delete files that may each be for several data files: the canonical paths that they name,
-     * in the arena, or NULL if it cannot tell. Without that they are taken to name all of their partitions'.
-     * May be NULL. */
+    /* Reads position-delete files that may each name several data files, and returns the canonical paths that
+     * they name, in the arena. If it is NULL or returns NULL, they are taken to name every data file of their
+     * partitions. */
     const struct map *(*named_by)(void *context, struct arena *arena, const struct delete_set *deletes);
     void *context;
 
@@ -49,7 +51,7 @@ struct file_change {
     const struct schema *added_schema;
     /* Unless NULL, the keys of partitions that `may_hold` covers. Their delete files, and the global ones,
      * are dropped where they apply to nothing in the new snapshot. */
-    const struct map *pruned_partitions;
+    const struct map *cleanup_partitions;
 };
 
 struct snapshot_draft;

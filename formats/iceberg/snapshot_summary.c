@@ -87,22 +87,28 @@ void summary_write(struct arena *arena, const struct file_change *change, const 
     struct side added = {0}, removed = {0};
 
     for (size_t i = 0; i < change->added_count + change->added_delete_count; i++) {
-        const struct data_file *file = i < change->added_count
-                                           ? &change->added[i]
-                                           : &change->added_deletes[i - change->added_count].file;
+        const struct data_file *file;
+
+        if (i < change->added_count)
+            file = &change->added[i];
+        else
+            file = &change->added_deletes[i - change->added_count].file;
 
         added.vectors += file->content_size.present;
         count(&counting, &added, file->content, file->partition, file->record_count,
               file->content_size.present ? file->content_size.value : file->size_bytes);
     }
-    for (size_t i = 0; i < change->removed_count + dropped->count; i++) {
-        const struct delete_file *deletes =
-            i < change->removed_count ? NULL : dropped->items[i - change->removed_count];
-        const struct planned_file *file = deletes ? &deletes->file : &change->removed[i];
+    for (size_t i = 0; i < change->removed_count; i++) {
+        const struct planned_file *file = &change->removed[i];
 
-        removed.vectors += deletes && deletes->offset.present;
-        count(&counting, &removed, deletes ? deletes->content : CONTENT_DATA, file->partition,
-              file->record_count, file->size_bytes);
+        count(&counting, &removed, CONTENT_DATA, file->partition, file->record_count, file->size_bytes);
+    }
+    for (size_t i = 0; i < dropped->count; i++) {
+        const struct delete_file *deletes = dropped->items[i];
+        const struct planned_file *file = &deletes->file;
+
+        removed.vectors += deletes->offset.present;
+        count(&counting, &removed, deletes->content, file->partition, file->record_count, file->size_bytes);
     }
     json_put_text(summary, "operation", change->operation);
     put_side(arena, summary, &added, "added", "added");

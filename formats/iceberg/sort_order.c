@@ -21,8 +21,10 @@ enum status sort_order_read(struct arena *arena, const struct table *table, stru
         struct sort_field *field = &order->fields[i];
         int source_id = 0;
 
-        if (!transform || !direction || !nulls || !json_get_id(json, "source-id", &source_id) ||
-            !(field->source = schema_field(table->schema, source_id)) || field->source->repeated)
+        bool is_complete = transform && direction && nulls && json_get_id(json, "source-id", &source_id);
+
+        field->source = is_complete ? schema_field(table->schema, source_id) : NULL;
+        if (!field->source || field->source->repeated)
             return error_set(err, STATUS_UNSUPPORTED,
                              "field %zu of the table's sort order names no column that can be sorted by",
                              i + 1);
@@ -53,7 +55,12 @@ static void add_value(struct buffer *key, const struct type *type, const struct 
         break;
     case FORM_REAL:
         memcpy(&bits, &value->real, sizeof bits);
-        add_big_endian(key, isnan(value->real) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
+        /* NaN is above all numbers. Among negative numbers, larger bits mean a smaller value. */
+        if (isnan(value->real))
+            bits = UINT64_MAX;
+        else
+            bits = bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+        add_big_endian(key, bits);
         break;
     case FORM_DECIMAL:
         add_big_endian(key, (uint64_t)((uint128)value->decimal >> 64) ^ SIGN_BIT);

@@ -7,7 +7,8 @@ static bool has_parents_rows(const struct json *snapshot)
     return text_equal(json_get_text(json_get(snapshot, "summary"), "operation"), "replace");
 }
 
-/* Only a rewrite of manifests has. A summary without totals may leave out the changes too. */
+/* Only a rewrite of manifests has the same files as its parent. A summary without totals may leave out the
+ * changes too. */
 static bool has_parents_files(const struct json *snapshot)
 {
     static const char *const changes[] = {"added-data-files", "deleted-data-files", "added-delete-files",
@@ -81,12 +82,13 @@ struct moving {
     struct json *updates;
 };
 
-/* The file goes to the oldest snapshot that the branch still leads to, so that later ones find it as they
- * did, and on from there for as long as the commits have changed nothing that it describes. */
+/* The branch's newest file is listed again for the oldest snapshot that the branch still leads to, so that
+ * later snapshots find it as before. It moves on to newer snapshots for as long as their commits have changed
+ * nothing that it describes. */
 static void move_for_branch(struct moving *moving, const struct snapshot *snapshot)
 {
     const struct table *table = moving->table;
-    const struct snapshot *heir = snapshot;
+    const struct snapshot *target = snapshot;
     bool is_cut_off = false, is_still_true = true;
 
     /* The count ends a chain that damaged metadata has made circular. */
@@ -95,9 +97,9 @@ static void move_for_branch(struct moving *moving, const struct snapshot *snapsh
         const struct json *file = moving->files[snapshot - table->snapshots];
 
         if (file) {
-            if (heir != snapshot && (is_still_true || moving->kind->is_estimate)) {
-                add_update(moving->updates, moving->kind, file, heir->id);
-                moving->files[heir - table->snapshots] = file;
+            if (target != snapshot && (is_still_true || moving->kind->is_estimate)) {
+                add_update(moving->updates, moving->kind, file, target->id);
+                moving->files[target - table->snapshots] = file;
             }
             return;
         }
@@ -106,7 +108,7 @@ static void move_for_branch(struct moving *moving, const struct snapshot *snapsh
             if (is_cut_off)
                 is_still_true = false;
             else
-                heir = parent;
+                target = parent;
         }
         snapshot = parent;
     }

@@ -29,13 +29,13 @@ const char *table_property(const struct table *table, const char *key, const cha
     return value ? value : fallback;
 }
 
-enum status table_property_count(const struct table *table, const char *key, int64_t least, int64_t most,
+enum status table_property_count(const struct table *table, const char *key, int64_t min, int64_t max,
                                  int64_t *value, struct error *err)
 {
     const char *text = table_property(table, key, NULL);
 
     if (text)
-        TRY_IN(units_parse_count(text, least, most, value, err), "%s", key);
+        TRY_IN(units_parse_count(text, min, max, value, err), "%s", key);
     return STATUS_OK;
 }
 
@@ -125,16 +125,22 @@ enum ancestry table_ancestry(const struct table *table, int64_t snapshot_id)
 
         if (id == snapshot_id)
             return ANCESTRY_FOUND;
+        if (id == NO_SNAPSHOT)
+            return ANCESTRY_ABSENT;
+
         /* The snapshots are sorted in the order of their commits. */
-        if (id == NO_SNAPSHOT ||
-            (snapshot && wanted && snapshot < wanted && snapshot->timestamp_ms <= wanted->timestamp_ms))
+        bool has_passed_it =
+            snapshot && wanted && snapshot < wanted && snapshot->timestamp_ms <= wanted->timestamp_ms;
+
+        if (has_passed_it)
             return ANCESTRY_ABSENT;
         if (!snapshot)
             break;
         /* PyIceberg erases the link to a parent that it expires, so only the first commit is sure to have
          * none. */
-        if (!wanted && snapshot_id != NO_SNAPSHOT && snapshot->parent_id == NO_SNAPSHOT &&
-            snapshot->sequence_number != 1)
+        bool may_have_lost_parent = snapshot->parent_id == NO_SNAPSHOT && snapshot->sequence_number != 1;
+
+        if (!wanted && snapshot_id != NO_SNAPSHOT && may_have_lost_parent)
             break;
         id = snapshot->parent_id;
     }
@@ -151,5 +157,8 @@ int64_t snapshot_counter(const struct snapshot *snapshot, const char *key, int64
     const char *text = snapshot_summary(snapshot, key);
     int64_t value;
 
-    return text && text_to_int64(text, &value) && value >= 0 && value < INT64_MAX / 4 ? value : fallback;
+    if (!text || !text_to_int64(text, &value))
+        return fallback;
+    /* The upper limit lets callers add counters without overflow. */
+    return value >= 0 && value < INT64_MAX / 4 ? value : fallback;
 }

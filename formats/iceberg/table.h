@@ -1,5 +1,8 @@
 /* One version of a table's metadata (spec, "Table Metadata" and "Snapshots"), with the storage that reaches
- * its files. It lives in an arena and is immutable once parsed. */
+ * its files. It lives in an arena and is immutable once parsed, so threads may share it.
+ *
+ * Iceberg has no C library, so this folder implements it. "Spec" in its comments is the Iceberg Table Spec,
+ * and "Java" is Iceberg's Java library. */
 #pragma once
 
 #include "base/map.h"
@@ -78,8 +81,9 @@ enum status table_file_read(const struct storage *storage, struct arena *arena, 
 /* Gives an error from reading one of the table's metadata files its context and status. */
 enum status table_file_error(struct error *err, const char *kind, const char *uri);
 
+/* A property's text, unchecked. properties.h has the readers that check. */
 const char *table_property(const struct table *table, const char *key, const char *fallback);
-enum status table_property_count(const struct table *table, const char *key, int64_t least, int64_t most,
+enum status table_property_count(const struct table *table, const char *key, int64_t min, int64_t max,
                                  int64_t *value, struct error *err) MUST_CHECK; /* leaves *value if unset */
 
 const struct partition_spec *table_spec(const struct table *table, int id);

@@ -13,6 +13,7 @@ static enum status missing(const char *key, struct error *err)
     return error_set(err, STATUS_CORRUPT, "\"%s\" is missing or malformed", key);
 }
 
+/* Format version 1 may have a single "schema" and "partition-spec" in place of the lists. */
 static enum status parse_schemas(struct arena *arena, struct table *table, struct error *err)
 {
     const struct json *list = list_sorted_by(arena, json_get(table->json, "schemas"), "schema-id");
@@ -137,7 +138,9 @@ static enum status optional_long(const struct json *object, const char *key, int
                                  struct error *err)
 {
     *value = fallback;
-    return !json_get(object, key) || json_int64(json_get(object, key), value) ? STATUS_OK : missing(key, err);
+    if (json_get(object, key) && !json_int64(json_get(object, key), value))
+        return missing(key, err);
+    return STATUS_OK;
 }
 
 static enum status parse_snapshots(struct arena *arena, struct table *table, struct error *err)
@@ -157,8 +160,11 @@ static enum status parse_snapshots(struct arena *arena, struct table *table, str
         if (snapshot->parent_id == NO_SNAPSHOT && snapshot_summary(snapshot, EXPIRED_PARENT_PROPERTY))
             text_to_int64(snapshot_summary(snapshot, EXPIRED_PARENT_PROPERTY), &snapshot->parent_id);
         TRY(optional_long(snapshot->json, "sequence-number", 0, &snapshot->sequence_number, err));
-        if (snapshot->sequence_number < 0 ||
-            (table->format_version > 1 && snapshot->sequence_number > table->last_sequence_number))
+
+        bool is_beyond_last =
+            table->format_version > 1 && snapshot->sequence_number > table->last_sequence_number;
+
+        if (snapshot->sequence_number < 0 || is_beyond_last)
             return error_set(err, STATUS_CORRUPT,
                              "the sequence number of snapshot %" PRId64 " is out of range", snapshot->id);
         map_put(arena, table->snapshots_by_id, bytes_of(&snapshot->id, sizeof snapshot->id), snapshot);

@@ -8,6 +8,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+enum {
+    EPOCH_YEAR = 1970
+};
+
+/* In the order of enum transform_kind. */
 static const char *const names[] = {"identity", "year", "month",   "day",
                                     "hour",     "void", "bucket[", "truncate["};
 static const struct type int_type = {.kind = TYPE_INT, .name = "int"};
@@ -45,6 +50,12 @@ const struct type *transform_constant_type(const struct transform *transform)
     }
 }
 
+static bool can_be_truncated(enum type_kind kind)
+{
+    return kind == TYPE_INT || kind == TYPE_LONG || kind == TYPE_DECIMAL || kind == TYPE_STRING ||
+           kind == TYPE_BINARY;
+}
+
 const struct type *transform_result_type(const struct transform *transform, const struct type *source)
 {
     enum type_kind kind = source->kind;
@@ -66,28 +77,26 @@ const struct type *transform_result_type(const struct transform *transform, cons
     case TRANSFORM_BUCKET:
         return kind != TYPE_BOOLEAN && value_form(source) != FORM_REAL ? &int_type : NULL;
     case TRANSFORM_TRUNCATE:
-        return kind == TYPE_INT || kind == TYPE_LONG || kind == TYPE_DECIMAL || kind == TYPE_STRING ||
-                       kind == TYPE_BINARY
-                   ? source
-                   : NULL;
+        return can_be_truncated(kind) ? source : NULL;
     default:
         return NULL;
     }
 }
 
 /* Transforms see nanoseconds as microseconds, so that an instant falls alike in both types. */
-static int64_t coarse(const struct type *source, const struct value *value)
+static int64_t without_nanos(const struct type *source, const struct value *value)
 {
     return type_is_in_nanos(source) ? floor_divide(value->integer, 1000) : value->integer;
 }
 
+/* Spec, "Bucket Transform Details". */
 static int64_t bucket(const struct type *source, const struct value *value, int buckets)
 {
     struct buffer encoded = {0};
     uint32_t hash;
 
     if (value_form(source) == FORM_INTEGER) /* as a long, so that promoting an int moves no row */
-        buffer_add_le(&encoded, (uint64_t)coarse(source, value), 8);
+        buffer_add_le(&encoded, (uint64_t)without_nanos(source, value), 8);
     else
         value_encode(&encoded, source, value);
     lmmh_x86_32(buffer_text(&encoded), (unsigned)encoded.size, 0, &hash);
@@ -95,6 +104,7 @@ static int64_t bucket(const struct type *source, const struct value *value, int 
     return (hash & INT32_MAX) % (uint32_t)buckets;
 }
 
+/* Spec, "Truncate Transform Details". */
 static struct value truncated(const struct type *source, struct value value, int width)
 {
     if (source->kind == TYPE_STRING) {
@@ -121,7 +131,7 @@ static int64_t calendar_part(enum transform_kind kind, const struct type *source
     if (kind == TRANSFORM_DAY)
         return days;
     struct date date = calendar_date(days);
-    return kind == TRANSFORM_YEAR ? date.year - 1970 : (date.year - 1970) * 12 + date.month - 1;
+    return kind == TRANSFORM_YEAR ? date.year - EPOCH_YEAR : (date.year - EPOCH_YEAR) * 12 + date.month - 1;
 }
 
 struct value transform_apply(const struct transform *transform, const struct type *source,
@@ -137,7 +147,8 @@ struct value transform_apply(const struct transform *transform, const struct typ
     case TRANSFORM_TRUNCATE:
         return truncated(source, *value, transform->parameter);
     default:
-        return (struct value){.integer = calendar_part(transform->kind, source, coarse(source, value))};
+        return (struct value){.integer =
+                                  calendar_part(transform->kind, source, without_nanos(source, value))};
     }
 }
 
@@ -149,9 +160,9 @@ void transform_format(struct buffer *out, const struct transform *transform, con
     if (result->is_null) {
         buffer_add_text(out, "null");
     } else if (transform->kind == TRANSFORM_YEAR) {
-        buffer_printf(out, "%04" PRId64, 1970 + number);
+        buffer_printf(out, "%04" PRId64, EPOCH_YEAR + number);
     } else if (transform->kind == TRANSFORM_MONTH) {
-        buffer_printf(out, "%04" PRId64 "-%02" PRId64, 1970 + floor_divide(number, 12),
+        buffer_printf(out, "%04" PRId64 "-%02" PRId64, EPOCH_YEAR + floor_divide(number, 12),
                       (number % 12 + 12) % 12 + 1);
     } else if (transform->kind == TRANSFORM_HOUR) {
         value_format(out, &date_type, &(struct value){.integer = floor_divide(number, 24)});

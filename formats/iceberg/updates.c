@@ -28,7 +28,8 @@ static enum status take_sequence_number(struct edit *edit, const struct json *sn
 {
     int64_t number = json_get_int64(snapshot, "sequence-number", 0),
             last = json_get_int64(edit->metadata, "last-sequence-number", 0);
-    /* A replacement inherits no file, so its number need not follow those of the commits that it raced. */
+    /* A snapshot that replaces the table inherits no file, so its number need not follow those of the commits
+     * that it raced. */
     bool replaces = edit->from_client && number > 0 && !json_get(snapshot, "parent-snapshot-id");
 
     if (number <= last && !replaces)
@@ -59,8 +60,12 @@ static enum status add_snapshot(struct edit *edit, const struct json *step, stru
 
     if (id == NO_SNAPSHOT || !json_int64(json_get(snapshot, "timestamp-ms"), &added_ms))
         return error_set(err, STATUS_INVALID, "the snapshot needs a snapshot-id and a timestamp-ms");
-    if (edit->from_client && !json_get_text(snapshot, "manifest-list") &&
-        (edit_format_version(edit) > 1 || json_kind(json_get(snapshot, "manifests")) != JSON_ARRAY))
+
+    /* In version 1 a snapshot may name its manifests itself (spec, "Snapshots"). */
+    bool names_manifests =
+        edit_format_version(edit) <= 1 && json_kind(json_get(snapshot, "manifests")) == JSON_ARRAY;
+
+    if (edit->from_client && !json_get_text(snapshot, "manifest-list") && !names_manifests)
         return error_set(err, STATUS_INVALID, "the snapshot has no manifest-list");
     if (has_snapshot(edit, id))
         return error_set(err, STATUS_CONFLICT, "the table already has snapshot %" PRId64, id);
@@ -116,9 +121,13 @@ static enum status set_ref(struct edit *edit, const struct json *step, struct er
     for (size_t i = 0; i < COUNT_OF(retention); i++) {
         if (!json_get(step, retention[i]))
             continue;
-        if (edit->from_client && (json_get_int64(step, retention[i], 0) <= 0 || (i > 0 && !is_branch)))
+
+        bool is_for_branches = i > 0;
+        bool is_valid = json_get_int64(step, retention[i], 0) > 0 && (is_branch || !is_for_branches);
+
+        if (edit->from_client && !is_valid)
             return error_set(err, STATUS_INVALID, "%s must be a positive integer%s", retention[i],
-                             i > 0 ? ", and is for branches" : "");
+                             is_for_branches ? ", and is for branches" : "");
         json_put_copy(ref, retention[i], json_get(step, retention[i]));
     }
     if (text_equal(name, "main") && id != json_get_int64(edit->metadata, "current-snapshot-id", NO_SNAPSHOT))
@@ -175,6 +184,27 @@ static enum status set_location(struct edit *edit, const struct json *step, stru
     if (size == 0)
         return error_set(err, STATUS_INVALID, "location must be a URI");
     json_put_text(edit->metadata, "location", arena_strndup(edit->arena, location, size));
+    return STATUS_OK;
+}
+
+/* Spec, "Appendix E: Format version changes". */
+enum status edit_upgrade(struct edit *edit, const struct json *step, struct error *err)
+{
+    int64_t version = json_get_int64(step, "format-version", 0);
+
+    if (version < 1 || version > NEWEST_PARSED_VERSION)
+        return error_set(err, STATUS_INVALID, "format-version must be from 1 to %d", NEWEST_PARSED_VERSION);
+    if (version < edit_format_version(edit))
+        return error_set(err, STATUS_INVALID, "a table of format version %lld cannot go back to %lld",
+                         (long long)edit_format_version(edit), (long long)version);
+    json_put_int64(edit->metadata, "format-version", version);
+    if (version > 1) {
+        edit_raise_counter(edit, "last-sequence-number", 0);
+        json_remove(edit->metadata, "schema");
+        json_remove(edit->metadata, "partition-spec");
+    }
+    if (version >= FIRST_VERSION_WITH_LINEAGE)
+        edit_raise_counter(edit, "next-row-id", 0);
     return STATUS_OK;
 }
 
@@ -295,8 +325,10 @@ enum status edit_run_update(struct edit *edit, const struct json *step, struct e
     const char *action = json_get_text(step, "action");
 
     for (size_t i = 0; i < COUNT_OF(updates); i++) {
-        if (text_equal(action, updates[i].action))
-            return updates[i].run(edit, step, err) == STATUS_OK ? STATUS_OK : error_wrap(err, "%s", action);
+        if (text_equal(action, updates[i].action)) {
+            TRY_IN(updates[i].run(edit, step, err), "%s", action);
+            return STATUS_OK;
+        }
     }
     return error_set(err, STATUS_UNSUPPORTED, "the commit has an unknown action, %s",
                      action ? action : "null");

@@ -33,7 +33,7 @@ static bool is_upsert(const struct snapshot *snapshot, bool table_has_key)
            snapshot_summary(snapshot, "iceberg-version");
 }
 
-static struct branch *survey(struct arena *arena, const struct table *table, size_t *count)
+static struct branch *describe_branches(struct arena *arena, const struct table *table, size_t *count)
 {
     *count = 0;
     if (table->format_version < FIRST_VERSION_WITH_LINEAGE)
@@ -74,8 +74,8 @@ static bool is_validated(const struct branch *branch, int64_t since_ms)
 size_t upsert_history_keep(const struct table *table, int64_t since_ms, bool *removed)
 {
     struct arena arena = {0};
-    size_t count, spared = 0;
-    const struct branch *branches = survey(&arena, table, &count);
+    size_t count, kept_count = 0;
+    const struct branch *branches = describe_branches(&arena, table, &count);
 
     for (size_t i = 0; i < count; i++) {
         const struct snapshot *at = branches[i].head;
@@ -84,12 +84,12 @@ size_t upsert_history_keep(const struct table *table, int64_t since_ms, bool *re
             continue;
         for (size_t steps = 0; steps < branches[i].length;
              steps++, at = table_snapshot(table, at->parent_id)) {
-            spared += removed[at - table->snapshots];
+            kept_count += removed[at - table->snapshots];
             removed[at - table->snapshots] = false;
         }
     }
     arena_release(&arena);
-    return spared;
+    return kept_count;
 }
 
 /* NULL where the whole branch goes. */
@@ -109,7 +109,7 @@ void upsert_history_unlink(struct json *commit, const struct table *table, const
 {
     struct arena arena = {0};
     size_t count;
-    const struct branch *branches = survey(&arena, table, &count);
+    const struct branch *branches = describe_branches(&arena, table, &count);
 
     for (const struct branch *branch = branches; count > 0; branch++, count--) {
         const struct snapshot *kept = oldest_kept(table, branch, removed);
@@ -126,7 +126,7 @@ size_t upsert_history_length(const struct table *table, int64_t since_ms)
 {
     struct arena arena = {0};
     size_t count, length = 0;
-    const struct branch *branches = survey(&arena, table, &count);
+    const struct branch *branches = describe_branches(&arena, table, &count);
 
     for (size_t i = 0; i < count; i++) {
         if (is_validated(&branches[i], since_ms))

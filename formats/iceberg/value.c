@@ -12,8 +12,6 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "floats are copied as they lie in memory");
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 enum value_form value_form(const struct type *type)
 {
     if (type->kind <= TYPE_TIMESTAMPTZ_NS)
@@ -28,19 +26,19 @@ enum value_form value_form(const struct type *type)
 static int compare_reals(double a, double b)
 {
     if (isnan(a) || isnan(b))
-        return ORDER(isnan(a) != 0, isnan(b) != 0);
-    return a == b ? ORDER(!signbit(a), !signbit(b)) : ORDER(a, b);
+        return COMPARE(isnan(a) != 0, isnan(b) != 0);
+    return a == b ? COMPARE(!signbit(a), !signbit(b)) : COMPARE(a, b);
 }
 
 int value_compare(const struct type *type, const struct value *a, const struct value *b)
 {
     switch (value_form(type)) {
     case FORM_INTEGER:
-        return ORDER(a->integer, b->integer);
+        return COMPARE(a->integer, b->integer);
     case FORM_REAL:
         return compare_reals(a->real, b->real);
     case FORM_DECIMAL:
-        return ORDER(a->decimal, b->decimal);
+        return COMPARE(a->decimal, b->decimal);
     default:
         return bytes_compare(a->bytes, b->bytes);
     }
@@ -55,6 +53,8 @@ bool value_bounds_are_portable(const struct type *type, const struct value *leas
         return false;
 
     const uint8_t *low = least->bytes.data, *high = greatest->bytes.data;
+    /* With equal first halves, the second halves must have the same sign. Otherwise the first halves must,
+     * and in Java's order each bound's second half must also cover every value that shares its first half. */
     if (memcmp(low, high, 8) == 0)
         return !((low[8] ^ high[8]) & 0x80);
     return !((low[0] ^ high[0]) & 0x80) && (low[8] & 0x80) && !(high[8] & 0x80);
@@ -63,6 +63,7 @@ bool value_bounds_are_portable(const struct type *type, const struct value *leas
 void decimal_encode(struct buffer *out, int128 unscaled, size_t size)
 {
     if (size == 0) {
+        /* The bytes suffice once all the bits above them repeat the sign. */
         for (size = 1; size < 16 && unscaled >> (8 * size - 1) != -(unscaled < 0);)
             size++;
     }
@@ -187,14 +188,19 @@ static void format_real(struct buffer *out, double real, bool narrow)
     size_t start = out->size;
 
     if (!isfinite(real)) {
-        buffer_add_text(out, isnan(real) ? "NaN" : &"-Infinity"[real > 0]);
+        const char *infinity = real > 0 ? "Infinity" : "-Infinity";
+
+        buffer_add_text(out, isnan(real) ? "NaN" : infinity);
         return;
     }
     for (int digits = 6; digits <= 17; digits++) {
         buffer_resize(out, start);
         buffer_printf(out, "%.*g", digits, real);
-        if ((narrow ? strtof(buffer_text(out) + start, NULL) : strtod(buffer_text(out) + start, NULL)) ==
-            real)
+
+        const char *text = buffer_text(out) + start;
+        double read_back = narrow ? strtof(text, NULL) : strtod(text, NULL);
+
+        if (read_back == real)
             break;
     }
 }
@@ -257,7 +263,9 @@ void value_add_json(struct buffer *out, const struct type *type, const struct va
         buffer_add_text(out, bare ? "" : "\"");
         value_format(out, type, value);
         /* Many parsers read "-0" as an integer, and so lose its sign. */
-        buffer_add_text(out, !bare ? "\"" : value_form(type) == FORM_REAL && value->real == 0 ? ".0" : "");
+        if (bare && value_form(type) == FORM_REAL && value->real == 0)
+            buffer_add_text(out, ".0");
+        buffer_add_text(out, bare ? "" : "\"");
     }
 }
 
@@ -269,8 +277,11 @@ static bool parse_decimal(const char *text, const struct type *type, int128 *uns
     const char *point = memchr(digits, '.', size);
     int64_t exponent = 0;
 
-    if (size == (point != NULL) ||
-        (digits[size] && (tolower(digits[size]) != 'e' || !text_to_int64(digits + size + 1, &exponent))))
+    bool has_digits = size > (point ? 1U : 0U);
+
+    if (!has_digits)
+        return false;
+    if (digits[size] && (tolower(digits[size]) != 'e' || !text_to_int64(digits + size + 1, &exponent)))
         return false;
     if (exponent < -1000 || exponent > 1000)
         return false;
@@ -281,7 +292,10 @@ static bool parse_decimal(const char *text, const struct type *type, int128 *uns
     for (size_t i = 0; i < size; i++) {
         if (digits + i == point)
             continue;
-        if (digits[i] == '.' || (digits[i] != '0' && (place < 0 || place >= type->precision)))
+
+        bool is_outside_type = place < 0 || place >= type->precision;
+
+        if (digits[i] == '.' || (digits[i] != '0' && is_outside_type))
             return false;
         if (place-- >= 0)
             *unscaled = *unscaled * 10 + (digits[i] - '0');

@@ -49,7 +49,7 @@ static void read_sizes(const struct table *table, struct parquet_options *option
     const struct {
         const char *key;
         int64_t *value;
-        int64_t usual, most;
+        int64_t fallback, max;
     } sizes[] = {
         {PREFIX "row-group-size-bytes", &options->row_group_bytes, 128 * MIB, INT64_MAX},
         {PREFIX "page-size-bytes", &options->page_bytes, MIB, MAX_PAGE_BYTES},
@@ -59,7 +59,7 @@ static void read_sizes(const struct table *table, struct parquet_options *option
     };
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        *sizes[i].value = MIN(property_number(table, sizes[i].key, sizes[i].usual), sizes[i].most);
+        *sizes[i].value = MIN(property_number(table, sizes[i].key, sizes[i].fallback), sizes[i].max);
 }
 
 static double bloom_error_rate(struct arena *arena, const struct table *table, const struct field *field)

@@ -1,6 +1,7 @@
 #include "formats/parquet/bloom.h"
 
 #include "formats/parquet/thrift.h"
+#include "formats/parquet/thrift_ids.h"
 
 #include <xxhash.h>
 
@@ -25,6 +26,8 @@ void bloom_start(struct buffer *filter, double value_count, size_t max_bytes)
     buffer_resize(filter, bytes);
 }
 
+/* The salts and shifts are the specification's. The hash's upper half chooses the block, and its lower half
+ * one bit in each word. */
 void bloom_add(struct buffer *filter, const struct values *values)
 {
     static const uint32_t salts[WORDS] = {0x47b6137b, 0x44974d91, 0x8824ad5b, 0xa2b7289d,
@@ -79,9 +82,9 @@ void bloom_write(struct buffer *out, const struct buffer *filter)
 {
     struct thrift_struct header = {out, 0};
 
-    thrift_put_int32(&header, 1, (int64_t)filter->size);
+    thrift_put_int32(&header, BLOOM_NUM_BYTES, (int64_t)filter->size);
     /* The algorithm, the hash and the compression are each the first of a union. */
-    for (int id = 2; id <= 4; id++) {
+    for (int id = BLOOM_ALGORITHM; id <= BLOOM_COMPRESSION; id++) {
         struct thrift_struct choice = thrift_put_struct(&header, id);
 
         thrift_write_stop(thrift_put_struct(&choice, 1).out);

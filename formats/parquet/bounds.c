@@ -20,7 +20,7 @@ void bounds_free(struct bounds *bounds)
         type x, y;                                                                                           \
         memcpy(&x, a.data, sizeof x);                                                                        \
         memcpy(&y, b.data, sizeof y);                                                                        \
-        return (x > y) - (x < y);                                                                            \
+        return COMPARE(x, y);                                                                                \
     } while (0)
 
 int bounds_compare(const struct parquet_node *leaf, struct bytes a, struct bytes b)
@@ -110,9 +110,11 @@ static struct bytes shortened(const struct parquet_node *leaf, struct bytes valu
         return value;
     replace(cut,
             bytes_of(value.data, is_text ? character_start(value.data, MAX_KEPT_BYTES) : MAX_KEPT_BYTES));
-    if ((is_text && !utf8_is_valid(buffer_bytes(cut))) || (upper && !bound_round_up(cut, is_text)))
+    if (is_text && !utf8_is_valid(buffer_bytes(cut)))
         return value;
-    /* A footer calls a short bound exact. */
+    if (upper && !bound_round_up(cut, is_text))
+        return value;
+    /* Rounding up can drop many bytes. A result that short would be marked as exact in the footer. */
     return cut->size > MAX_KEPT_BYTES / 2 ? buffer_bytes(cut) : value;
 }
 
@@ -162,6 +164,12 @@ void bounds_add(struct bounds *bounds, const struct parquet_node *leaf, const st
         widen(bounds, leaf, buffer_bytes(&other->least), buffer_bytes(&other->greatest));
 }
 
+enum {
+    MAX_CODE_POINT = 0x10ffff,
+    BEFORE_SURROGATES = 0xd7ff,
+    AFTER_SURROGATES = 0xe000,
+};
+
 static bool round_up_text(struct buffer *text)
 {
     while (text->size > 0) {
@@ -170,8 +178,8 @@ static bool round_up_text(struct buffer *text)
 
         utf8_decode(bytes_of(text->data + start, text->size - start), &last);
         buffer_resize(text, start);
-        if (last < 0x10ffff) {
-            utf8_append(text, last == 0xd7ff ? 0xe000 : last + 1);
+        if (last < MAX_CODE_POINT) {
+            utf8_append(text, last == BEFORE_SURROGATES ? AFTER_SURROGATES : last + 1);
             return true;
         }
     }
@@ -190,9 +198,10 @@ bool bound_round_up(struct buffer *cut, bool is_text)
 /* Whether it had to be cut. */
 static bool copy_cut(struct buffer *to, const struct buffer *from, size_t max_bytes, bool is_text)
 {
-    size_t size = from->size <= max_bytes ? from->size
-                  : is_text               ? character_start(from->data, max_bytes)
-                                          : max_bytes;
+    size_t size = from->size;
+
+    if (size > max_bytes)
+        size = is_text ? character_start(from->data, max_bytes) : max_bytes;
 
     replace(to, bytes_of(from->data, size));
     return size < from->size;

@@ -3,8 +3,8 @@
 
 #include "formats/parquet/values.h"
 
-/* Plain values without a length. They leave NaN out, and take a zero to be of both signs. Those of values of
- * many kilobytes are cut, and no narrower. It starts zeroed. */
+/* The bounds are plain values without a length. They leave NaN out, and take a zero to be of both signs. A
+ * value of many kilobytes is truncated, in such a way that the range only widens. It starts zeroed. */
 struct bounds {
     bool known;
     struct buffer least, greatest;
@@ -18,9 +18,9 @@ int bounds_compare(const struct parquet_node *leaf, struct bytes a, struct bytes
 size_t bounds_add_values(struct bounds *bounds, const struct parquet_node *leaf, const struct values *values);
 void bounds_add(struct bounds *bounds, const struct parquet_node *leaf, const struct bounds *other);
 
-/* What may be stored of them: each of about `max_bytes` at most, and no narrower. They are unknown where
- * that cannot be, and for UUIDs, which Iceberg's Java reader compares as signed and so skips matching rows.
- */
+/* The bounds as a file may store them: each is truncated to about `max_bytes`, so that the range only widens.
+ * They are unknown where that is impossible. They are also unknown for UUIDs, which Iceberg's Java reader
+ * compares as signed, so that it would skip matching rows. */
 void bounds_for_storing(const struct bounds *bounds, const struct parquet_node *leaf, size_t max_bytes,
                         struct bounds *stored);
 

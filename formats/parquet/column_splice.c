@@ -16,7 +16,7 @@ struct choice {
     struct column_splicer *splicer;
     struct column_plan plan;
     double ratio;     /* stored to uncompressed bytes, in a page of full size in the plan's encoding */
-    bool split_a_row; /* a page was copied that ends within a row, so none may be */
+    bool split_a_row; /* a copied page has ended within a row, so no page of this chunk may be copied */
 };
 
 void column_splicer_init(struct column_splicer *splicer, const struct parquet_options *options,
@@ -70,7 +70,9 @@ static enum status take_sample(struct column_splicer *splicer, const struct parq
 /* Spark's vectorized reader refuses run-length booleans. */
 static bool may_keep_encoding(const struct parquet_column *column, int encoding)
 {
-    return encoding != ENCODING_RLE && !(encoding_bit(encoding) & ADVANCED_ENCODINGS & ~column->encodings);
+    if (encoding == ENCODING_RLE)
+        return false;
+    return !(encoding_bit(encoding) & ADVANCED_ENCODINGS & ~column->encodings);
 }
 
 static bool is_worth_copying(const struct choice *choice, const struct page *page)
@@ -88,10 +90,13 @@ static bool is_worth_copying(const struct choice *choice, const struct page *pag
         return false;
     if (header->encoding == ENCODING_PLAIN && writer->encoding != ENCODING_PLAIN)
         return false;
-    return header->plain_bytes >= LARGE_PAGE_BYTES || header->count >= writer->options->page_rows / 2 ||
-           (header->plain_bytes >= SMALL_PAGE_BYTES &&
-            header->stored_bytes + PAGE_OVERHEAD_BYTES <=
-                header->plain_bytes * choice->ratio * SIZE_TOLERANCE);
+    if (header->plain_bytes >= LARGE_PAGE_BYTES || header->count >= writer->options->page_rows / 2)
+        return true;
+
+    double tolerated_bytes = header->plain_bytes * choice->ratio * SIZE_TOLERANCE;
+
+    return header->plain_bytes >= SMALL_PAGE_BYTES &&
+           header->stored_bytes + PAGE_OVERHEAD_BYTES <= tolerated_bytes;
 }
 
 static enum status take_page(void *context, const struct page *page, struct error *err)
@@ -99,11 +104,15 @@ static enum status take_page(void *context, const struct page *page, struct erro
     struct choice *choice = context;
     struct column_writer *writer = &choice->splicer->writer;
 
+    /* Nothing is buffered and this page continues a row, so the page before it was copied and ended in that
+     * row. */
     if (writer->entry_count == 0 && !entries_begin_row(&page->entries, 0)) {
         choice->split_a_row = choice->splicer->reader.stop = true;
         return STATUS_OK;
     }
-    return (is_worth_copying(choice, page) ? column_writer_copy : column_writer_encode)(writer, page, err);
+    if (is_worth_copying(choice, page))
+        return column_writer_copy(writer, page, err);
+    return column_writer_encode(writer, page, err);
 }
 
 static bool can_be_copied(const struct parquet_column *column, const struct source_group *group,
@@ -111,8 +120,10 @@ static bool can_be_copied(const struct parquet_column *column, const struct sour
 {
     const struct column_match *match = &group->source->matches[column->node->leaf];
 
-    return match->found && !match->definitions && !match_converts(match, column) &&
-           !shuns_dictionary(column) && !(column->numbering && group->source->numberings) &&
+    bool has_same_form = match->found && !match->definitions && !match_converts(match, column);
+    bool gets_numbered = column->numbering && group->source->numberings;
+
+    return has_same_form && !gets_numbered && !forbids_dictionary(column) &&
            group->chunks[column->node->leaf].codec == codec;
 }
 

@@ -94,6 +94,8 @@ static struct values used_values(struct column_writer *writer, const struct entr
     uint8_t *marks = memset(buffer_reserve(&writer->marks, size), 0, size);
     const uint32_t *indices = entries->indices;
 
+    /* A page with few values is not worth a pass over a large dictionary. Neither loop branches on
+     * a value. */
     if (size / 4 > entries->value_count) {
         for (size_t i = 0, end = entries->value_count; i < end; marks[indices[i++]] = 1) {
             used[count] = indices[i];
@@ -112,7 +114,7 @@ static struct values used_values(struct column_writer *writer, const struct entr
     return value_store_values(&writer->distinct);
 }
 
-static void summarise(struct column_writer *writer, const struct entries *entries)
+static void summarize(struct column_writer *writer, const struct entries *entries)
 {
     const struct parquet_node *leaf = writer->column->node;
     struct values values = entries->indices ? used_values(writer, entries) : entries->values;
@@ -124,6 +126,7 @@ static void summarise(struct column_writer *writer, const struct entries *entrie
     page->nan_count = (int64_t)bounds_add_values(&page->bounds, leaf, &values);
     if (writer->chunk->bloom_filter.size > 0)
         bloom_add(&writer->chunk->bloom_filter, &values);
+    /* Each NaN of a dictionary has been counted once so far, however often the page uses it. */
     if (page->nan_count > 0 && entries->indices) {
         value_store_reset(&writer->distinct, values.width);
         value_store_add(&writer->distinct, &entries->values, entries->indices, entries->value_count);
@@ -133,7 +136,8 @@ static void summarise(struct column_writer *writer, const struct entries *entrie
     column_summary_add(&writer->chunk->summary, leaf, page);
 }
 
-/* Adds a page, whose stored bytes stay in their file if it names one and they are many. */
+/* Adds a page to the chunk. A large data page that comes from a file stays there, and is noted as
+ * an extent. */
 static void add_page(struct column_writer *writer, const struct page *page)
 {
     struct column_chunk *chunk = writer->chunk;
@@ -161,7 +165,7 @@ static void add_page(struct column_writer *writer, const struct page *page)
     chunk->page_counts[header.type][header.encoding]++;
     if (!is_data)
         return;
-    summarise(writer, &page->entries);
+    summarize(writer, &page->entries);
     page_index_add(&chunk->index, writer->column->node, &writer->page, header_bytes + page->stored.size,
                    row_count);
 }
@@ -175,7 +179,7 @@ static void add_encoded(struct column_writer *writer, struct page *page, struct 
                   &writer->stored);
     page->header.plain_bytes = (int32_t)body.size;
     page->stored = buffer_bytes(&writer->stored);
-    /* A page with a huge row is held three times over at most. */
+    /* Freeing the body now keeps a page with a huge row from being in memory more than three times. */
     if (writer->body.size > HUGE_PAGE_BYTES)
         buffer_free(&writer->body);
     add_page(writer, page);
@@ -237,12 +241,15 @@ static void add_levels(struct column_writer *writer, const struct entries *entri
     writer->entry_count += count;
     if (!writer->has_nulls)
         return;
+    /* Definition levels are kept only from the page's first null on, so those of earlier values are filled
+     * in. */
     size_t missing = writer->entry_count - writer->definitions.size / sizeof(uint32_t) -
                      (entries->definitions ? count : 0);
-    uint32_t *levels = append_numbers(&writer->definitions, missing), most = writer->column->max_definition;
+    uint32_t *levels = append_numbers(&writer->definitions, missing),
+             max_level = writer->column->max_definition;
 
     for (size_t i = 0; i < missing; i++)
-        levels[i] = most;
+        levels[i] = max_level;
     if (entries->definitions)
         buffer_add(&writer->definitions, entries->definitions, count * sizeof(uint32_t));
 }
@@ -327,9 +334,10 @@ static struct entries take_rows(const struct column_writer *writer, struct entri
 
 static enum status check_room(const struct column_writer *writer, struct error *err)
 {
-    return *writer->room >= 0 ? STATUS_OK
-                              : error_set(err, STATUS_UNSUPPORTED,
-                                          "with it the row group grows too large for the memory at hand");
+    if (*writer->room < 0)
+        return error_set(err, STATUS_UNSUPPORTED,
+                         "with it the row group grows too large for the memory at hand");
+    return STATUS_OK;
 }
 
 enum status column_writer_encode(struct column_writer *writer, const struct page *page, struct error *err)
@@ -349,8 +357,9 @@ enum status column_writer_encode(struct column_writer *writer, const struct page
         size_t bytes;
         struct entries rows = take_rows(writer, &rest, &bytes);
 
-        if (writer->values.data.size + writer->dictionary.store.data.size + bytes +
-                (writer->entry_count + rows.count) * sizeof(uint32_t) >
+        size_t level_bytes = (writer->entry_count + rows.count) * sizeof(uint32_t);
+
+        if (writer->values.data.size + writer->dictionary.store.data.size + bytes + level_bytes >
             writer->max_bytes)
             return error_set(err, STATUS_UNSUPPORTED, "a row is too large for the memory at hand");
         add_levels(writer, &rows);

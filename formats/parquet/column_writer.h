@@ -1,5 +1,12 @@
 /* Makes one column chunk from pages, each of which is either copied or encoded anew. Statistics come from the
- * values themselves, and never from the inputs' footers. */
+ * values themselves, and never from the inputs' footers.
+ *
+ * A chunk begins with column_writer_start() and ends with column_writer_finish(). Its mode changes at most
+ * once, from COLUMN_DICTIONARY to COLUMN_DIRECT, when the dictionary is full or a page is copied. An encoded
+ * page always holds whole rows.
+ *
+ * The prefixes that DELTA_BYTE_ARRAY leaves out do not count towards a page's size, up to seven times that
+ * size. */
 #pragma once
 
 #include "formats/parquet/dictionary.h"
@@ -64,13 +71,15 @@ static inline bool plan_is_advanced(struct column_plan plan)
     return plan.mode == COLUMN_DIRECT && plan.encoding != ENCODING_PLAIN;
 }
 
-/* It starts zeroed but for its first members, and keeps its memory from chunk to chunk. One thread at a time.
- */
+/* It starts zeroed but for its first members, and keeps its memory from chunk to chunk. One thread at
+ * a time. */
 struct column_writer {
     const struct parquet_options *options;
     size_t max_bytes; /* for one page; under 2 GB */
     struct page_codecs *codecs;
-    _Atomic int64_t *room; /* for the pages that chunks hold, of all threads; the caller gives it back */
+    /* How many more bytes of pages the chunks of all threads may hold. The writer subtracts what it adds to a
+     * chunk, and the caller adds that back when it frees the chunk. */
+    _Atomic int64_t *room;
 
     const struct parquet_column *column;
     struct column_chunk *chunk;
@@ -79,7 +88,7 @@ struct column_writer {
     struct dictionary dictionary;
     struct buffer renumbering; /* from the input's dictionary to that one; empty until it is needed */
 
-    /* The page in the making. */
+    /* The page that is being built. */
     size_t entry_count;
     bool has_nulls;
     struct buffer repetitions, definitions, indices;

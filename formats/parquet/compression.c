@@ -29,7 +29,9 @@ bool page_codec_is_known(enum parquet_codec codec)
 
 static enum codec common_codec(enum parquet_codec codec)
 {
-    return codec == PARQUET_SNAPPY ? CODEC_SNAPPY : codec == PARQUET_GZIP ? CODEC_GZIP : CODEC_NONE;
+    if (codec == PARQUET_SNAPPY)
+        return CODEC_SNAPPY;
+    return codec == PARQUET_GZIP ? CODEC_GZIP : CODEC_NONE;
 }
 
 /* With room for the worst case, these libraries fail only for want of memory. */
@@ -40,11 +42,12 @@ void page_compress(struct page_codecs *codecs, enum parquet_codec codec, int lev
     bool done = true;
 
     if (codec == PARQUET_ZSTD) {
-        codecs->compressor = codecs->compressor ? codecs->compressor : ZSTD_createCCtx();
+        if (!codecs->compressor && !(codecs->compressor = ZSTD_createCCtx()))
+            abort();
         size = ZSTD_compressBound(input.size);
-        done = codecs->compressor &&
-               !ZSTD_isError(size = ZSTD_compressCCtx(codecs->compressor, buffer_reserve(out, size), size,
-                                                      input.data, input.size, level));
+        size = ZSTD_compressCCtx(codecs->compressor, buffer_reserve(out, size), size, input.data, input.size,
+                                 level);
+        done = !ZSTD_isError(size);
     } else if (codec == PARQUET_LZ4_RAW) {
         int room = LZ4_compressBound((int)input.size);
 
@@ -87,7 +90,11 @@ static bool expand_hadoop_lz4(struct bytes input, uint8_t *data, size_t size)
 
         while (done < end) {
             struct bytes chunk = cursor_take(&in, take_big_endian(&in));
-            int made = in.failed || end > size ? -1 : expand_lz4(chunk, data + done, end - done);
+
+            if (in.failed || end > size)
+                return false;
+
+            int made = expand_lz4(chunk, data + done, end - done);
 
             if (made < 0)
                 return false;
@@ -131,7 +138,12 @@ enum status page_decompress(struct page_codecs *codecs, enum parquet_codec codec
     bool as_stored = codec == PARQUET_UNCOMPRESSED || input.size == 0;
 
     buffer_resize(scratch, 0);
-    if (as_stored ? input.size != size : !expand(codecs, codec, input, size, scratch))
+
+    bool has_size = as_stored && input.size == size;
+
+    if (!as_stored)
+        has_size = expand(codecs, codec, input, size, scratch);
+    if (!has_size)
         return error_set(err, STATUS_CORRUPT, "it does not decompress to the %zu bytes that its header says",
                          size);
     *plain = as_stored ? input : bytes_of(scratch->data, size);

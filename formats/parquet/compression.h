@@ -17,8 +17,8 @@ bool page_codec_is_known(enum parquet_codec codec);
 void page_compress(struct page_codecs *codecs, enum parquet_codec codec, int level, struct bytes input,
                    struct buffer *out);
 
-/* The result must have exactly `size` bytes, or it is STATUS_CORRUPT. It is the input, or lies in `scratch`.
- */
+/* The result must have exactly `size` bytes, or it is STATUS_CORRUPT. It is the input, or lies
+ * in `scratch`. */
 enum status page_decompress(struct page_codecs *codecs, enum parquet_codec codec, struct bytes input,
                             size_t size, struct buffer *scratch, struct bytes *plain,
                             struct error *err) MUST_CHECK;

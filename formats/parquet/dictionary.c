@@ -4,7 +4,8 @@
 #include <xxhash.h>
 
 enum {
-    FIRST_SLOT_BITS = 10
+    FIRST_SLOT_BITS = 10,
+    MAX_SPARSE_SLOT_BITS = 15,
 };
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
@@ -77,8 +78,9 @@ static uint32_t insert(struct dictionary *dictionary, struct slot *slot, uint32_
     if (!store->width)
         buffer_add_le(&store->starts, store->data.size, sizeof(uint32_t));
     *slot = (struct slot){tag, (uint32_t)++store->count};
+    /* The table grows when it is half full. A small one grows at an eighth, which makes collisions rare. */
     if (store->count >> (dictionary->slot_bits - 1) > 0 ||
-        (dictionary->slot_bits < 15 && store->count >> (dictionary->slot_bits - 3) > 0))
+        (dictionary->slot_bits < MAX_SPARSE_SLOT_BITS && store->count >> (dictionary->slot_bits - 3) > 0))
         grow(dictionary);
     return (uint32_t)store->count - 1;
 }
@@ -96,9 +98,14 @@ put(struct dictionary *dictionary, const struct values *values, size_t width, ui
         uint64_t word = 0;
 
         memcpy(&word, value.data, width);
-        uint32_t tag = (uint32_t)(width == 4   ? word
-                                  : width == 8 ? (word ^ word >> 32) * GOLDEN_RATIO >> 32
-                                               : XXH3_64bits(value.data, value.size));
+        uint32_t tag;
+
+        if (width == 4)
+            tag = (uint32_t)word;
+        else if (width == 8)
+            tag = (uint32_t)((word ^ word >> 32) * GOLDEN_RATIO >> 32);
+        else
+            tag = (uint32_t)XXH3_64bits(value.data, value.size);
 
         for (size_t at = home_of(tag, dictionary->slot_bits);; at = (at + 1) & mask) {
             uint32_t number = slots[at].ordinal - 1;
@@ -107,6 +114,7 @@ put(struct dictionary *dictionary, const struct values *values, size_t width, ui
                 numbers[i] = insert(dictionary, &slots[at], tag, value);
                 break;
             }
+            /* With four bytes, equal tags prove that the values are equal. Any other width is compared. */
             if (slots[at].tag == tag &&
                 (width == 4 || (width == 8 ? memcmp(known.data + number * width, value.data, width) == 0
                                            : bytes_equal(values_range(&known, number, number + 1), value)))) {

@@ -1,5 +1,5 @@
-/* The distinct values of a column chunk, numbered in the order of their coming. Values are the same only if
- * their bytes are, so zeros keep their signs and NaNs their bits. */
+/* The distinct values of a column chunk, numbered in the order in which they come. Values are the same only
+ * if their bytes are, so zeros keep their signs and NaNs their bits. */
 #pragma once
 
 #include "formats/parquet/values.h"

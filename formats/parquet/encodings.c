@@ -35,31 +35,32 @@ static void store_integer(uint8_t *to, size_t width, size_t index, uint64_t valu
 static void read_deltas(struct decoding *decoding, struct cursor *in, size_t width, uint8_t *to)
 {
     size_t count = decoding->count;
-    uint64_t block = cursor_varint(in), parts = cursor_varint(in), total = cursor_varint(in);
+    uint64_t block = cursor_varint(in), miniblocks = cursor_varint(in), total = cursor_varint(in);
     uint64_t value = (uint64_t)cursor_zigzag(in);
 
-    if (total != count || parts == 0 || block == 0 || block > MAX_BLOCK_VALUES || block % parts != 0 ||
-        block / parts % 8 != 0) {
+    /* A block must divide evenly into miniblocks, and each of those into whole bytes at any bit width. */
+    if (total != count || miniblocks == 0 || block == 0 || block > MAX_BLOCK_VALUES ||
+        block % miniblocks != 0 || block / miniblocks % 8 != 0) {
         cursor_fail(in);
         return;
     }
     store_integer(to, width, 0, value);
     for (size_t done = 1; done < count && !in->failed;) {
-        uint64_t least = (uint64_t)cursor_zigzag(in);
-        struct bytes widths = cursor_take(in, parts);
+        uint64_t min_delta = (uint64_t)cursor_zigzag(in);
+        struct bytes widths = cursor_take(in, miniblocks);
 
-        for (size_t part = 0; part < widths.size && done < count; part++) {
-            unsigned bits = widths.data[part];
-            struct bytes packed = cursor_take(in, bits <= 64 ? block / parts / 8 * bits : UINT64_MAX);
+        for (size_t miniblock = 0; miniblock < widths.size && done < count; miniblock++) {
+            unsigned bits = widths.data[miniblock];
+            struct bytes packed = cursor_take(in, bits <= 64 ? block / miniblocks / 8 * bits : UINT64_MAX);
 
             decoding->irregular |= bits > 8 * width;
-            for (size_t i = 0; i < block / parts && done < count && !in->failed; i++)
-                store_integer(to, width, done++, value += least + read_bits(packed, i * bits, bits));
+            for (size_t i = 0; i < block / miniblocks && done < count && !in->failed; i++)
+                store_integer(to, width, done++, value += min_delta + read_bits(packed, i * bits, bits));
         }
     }
 }
 
-/* Each value is so much of the one before, and then its own bytes. False if they are too many. */
+/* Each value is a prefix of the one before it, then its own bytes. False if the result is too large. */
 static bool read_delta_bytes(struct decoding *decoding, struct cursor *in)
 {
     size_t count = decoding->count, last = 0, last_size = 0;

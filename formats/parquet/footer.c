@@ -4,19 +4,20 @@
 #include "base/files.h"
 #include "formats/parquet/page_header.h"
 #include "formats/parquet/schema.h"
+#include "formats/parquet/thrift_ids.h"
 
 #include <unistd.h>
 
 enum {
     MAGIC_BYTES = 4,
-    TAIL_BYTES = 8, /* the footer's length, then the magic */
+    TRAILER_BYTES = 8, /* the footer's length, then the magic */
     MAX_FOOTER_BYTES = 256 * MIB,
     MIN_METERED_FOOTER_BYTES = 64 * KIB,
     MIN_RESERVED_ITEMS = 1024,
 };
 
 /* Keeps sums of counts and sizes from overflowing. */
-#define MAX_FIGURE (INT64_C(1) << 46)
+#define MAX_COUNT_OR_SIZE (INT64_C(1) << 46)
 
 struct reader {
     struct arena *arena;
@@ -31,18 +32,23 @@ static bool may_add(struct reader *reader, size_t count, size_t item_bytes)
 {
     bool doubles = count >= MIN_RESERVED_ITEMS && (count & (count - 1)) == 0;
 
-    if (!reader->in.failed &&
-        (reservation_check(reader->err) != STATUS_OK ||
-         (doubles && arena_reserve(reader->arena, 2 * count * item_bytes, reader->err) != STATUS_OK)))
+    if (reader->in.failed)
+        return false;
+
+    enum status status = reservation_check(reader->err);
+
+    if (status == STATUS_OK && doubles)
+        status = arena_reserve(reader->arena, 2 * count * item_bytes, reader->err);
+    if (status != STATUS_OK)
         reader->in.failed = reader->lacks_memory = true;
     return !reader->in.failed;
 }
 
-static int64_t read_figure(struct cursor *in, const struct thrift_field *field)
+static int64_t read_count_or_size(struct cursor *in, const struct thrift_field *field)
 {
     int64_t value = thrift_integer(in, field);
 
-    if (value >= 0 && value <= MAX_FIGURE)
+    if (value >= 0 && value <= MAX_COUNT_OR_SIZE)
         return value;
     cursor_fail(in);
     return 0;
@@ -70,25 +76,25 @@ static void read_column_metadata(struct cursor *in, struct parquet_chunk *chunk)
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
         switch (field.id) {
-        case 2:
+        case METADATA_ENCODINGS:
             chunk->encodings = read_encodings(in, &field);
             break;
-        case 4:
+        case METADATA_CODEC:
             chunk->codec = (enum parquet_codec)thrift_int32(in, &field);
             break;
-        case 5:
-            chunk->value_count = read_figure(in, &field);
+        case METADATA_NUM_VALUES:
+            chunk->value_count = read_count_or_size(in, &field);
             break;
-        case 6:
-            chunk->plain_bytes = read_figure(in, &field);
+        case METADATA_TOTAL_UNCOMPRESSED_SIZE:
+            chunk->plain_bytes = read_count_or_size(in, &field);
             break;
-        case 7:
-            chunk->stored_bytes = read_figure(in, &field);
+        case METADATA_TOTAL_COMPRESSED_SIZE:
+            chunk->stored_bytes = read_count_or_size(in, &field);
             break;
-        case 9:
-            chunk->offset = read_figure(in, &field);
+        case METADATA_DATA_PAGE_OFFSET:
+            chunk->offset = read_count_or_size(in, &field);
             break;
-        case 11:
+        case METADATA_DICTIONARY_PAGE_OFFSET:
             dictionary_offset = thrift_integer(in, &field);
             break;
         default:
@@ -106,13 +112,13 @@ static void read_chunk(struct reader *reader, struct parquet_chunk *chunk)
 
     *chunk = (struct parquet_chunk){.offset = -1};
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
-        if (field.id == 3 && thrift_enter_struct(in, &field))
+        if (field.id == CHUNK_METADATA && thrift_enter_struct(in, &field))
             read_column_metadata(in, chunk);
-        else if (field.id == 1 && thrift_bytes(in, &field).size > 0)
+        else if (field.id == CHUNK_FILE_PATH && thrift_bytes(in, &field).size > 0)
             reader->unsupported = "its columns are stored in other files";
-        else if (field.id != 1)
+        else if (field.id != CHUNK_FILE_PATH)
             thrift_skip(in, &field);
-        if (field.id == 8 || field.id == 9)
+        if (field.id == CHUNK_CRYPTO_METADATA || field.id == CHUNK_ENCRYPTED_METADATA)
             reader->unsupported = "it has encrypted columns";
     }
 }
@@ -123,19 +129,19 @@ static void read_row_group(struct reader *reader, struct parquet_row_group *grou
     const uint8_t *start = in->at;
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
-        if (field.id == 1) {
+        if (field.id == GROUP_COLUMNS) {
             for (size_t left = thrift_list(in, &field, WIRE_STRUCT);
                  left > 0 && may_add(reader, group->chunk_count, sizeof *group->chunks); left--)
                 read_chunk(reader, ARENA_PUSH(reader->arena, group->chunks, group->chunk_count));
-        } else if (field.id == 3) {
-            group->row_count = read_figure(in, &field);
+        } else if (field.id == GROUP_NUM_ROWS) {
+            group->row_count = read_count_or_size(in, &field);
         } else {
             thrift_skip(in, &field);
         }
     }
     group->encoded = bytes_of(start, (size_t)(in->at - start));
     for (size_t i = 0; i < group->chunk_count; i++)
-        group->stored_bytes = MIN(group->stored_bytes + group->chunks[i].stored_bytes, MAX_FIGURE);
+        group->stored_bytes = MIN(group->stored_bytes + group->chunks[i].stored_bytes, MAX_COUNT_OR_SIZE);
 }
 
 static void read_metadata(struct reader *reader, struct parquet_footer *footer)
@@ -144,11 +150,11 @@ static void read_metadata(struct reader *reader, struct parquet_footer *footer)
 
     footer->row_count = -1; /* or a footer that ends early would pass for an empty file's */
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
-        if (field.id == 2) {
+        if (field.id == FILE_SCHEMA) {
             parquet_read_schema(reader->arena, in, &field, footer);
-        } else if (field.id == 3) {
-            footer->row_count = read_figure(in, &field);
-        } else if (field.id == 4) {
+        } else if (field.id == FILE_NUM_ROWS) {
+            footer->row_count = read_count_or_size(in, &field);
+        } else if (field.id == FILE_ROW_GROUPS) {
             for (size_t left = thrift_list(in, &field, WIRE_STRUCT);
                  left > 0 && may_add(reader, footer->row_group_count, sizeof *footer->row_groups); left--)
                 read_row_group(reader,
@@ -181,16 +187,19 @@ static bool is_consistent(struct parquet_footer *footer, int64_t data_end)
     return footer->encoded_schema.data && rows == footer->row_count;
 }
 
-/* Gives the footer its size. */
-static enum status check_ends(const uint8_t *head, const uint8_t *tail, struct parquet_footer *footer,
+/* Checks the magic at both ends of the file, and sets the footer's size (parquet-format, "File format"). */
+static enum status check_ends(const uint8_t *head, const uint8_t *trailer, struct parquet_footer *footer,
                               struct error *err)
 {
-    int64_t size = (int64_t)bytes_read_le(tail, 4);
+    int64_t size = (int64_t)bytes_read_le(trailer, 4);
 
-    if (memcmp(tail + 4, "PARE", MAGIC_BYTES) == 0)
+    if (memcmp(trailer + 4, "PARE", MAGIC_BYTES) == 0)
         return error_set(err, STATUS_UNSUPPORTED, "it is encrypted");
-    if (memcmp(head, PARQUET_MAGIC, MAGIC_BYTES) != 0 || memcmp(tail + 4, PARQUET_MAGIC, MAGIC_BYTES) != 0 ||
-        size > MIN(footer->file_bytes - MAGIC_BYTES - TAIL_BYTES, MAX_FOOTER_BYTES))
+
+    bool has_magic =
+        memcmp(head, PARQUET_MAGIC, MAGIC_BYTES) == 0 && memcmp(trailer + 4, PARQUET_MAGIC, MAGIC_BYTES) == 0;
+
+    if (!has_magic || size > MIN(footer->file_bytes - MAGIC_BYTES - TRAILER_BYTES, MAX_FOOTER_BYTES))
         return error_set(err, STATUS_CORRUPT,
                          "it does not begin and end as a Parquet file does; it may be cut short");
     footer->encoded.size = (size_t)size;
@@ -199,14 +208,14 @@ static enum status check_ends(const uint8_t *head, const uint8_t *tail, struct p
 
 static enum status check_size(const struct parquet_footer *footer, struct error *err)
 {
-    return footer->file_bytes > MAGIC_BYTES + TAIL_BYTES
-               ? STATUS_OK
-               : error_set(err, STATUS_CORRUPT, "it is too short to be a Parquet file");
+    if (footer->file_bytes <= MAGIC_BYTES + TRAILER_BYTES)
+        return error_set(err, STATUS_CORRUPT, "it is too short to be a Parquet file");
+    return STATUS_OK;
 }
 
 static int64_t footer_offset(const struct parquet_footer *footer)
 {
-    return footer->file_bytes - TAIL_BYTES - (int64_t)footer->encoded.size;
+    return footer->file_bytes - TRAILER_BYTES - (int64_t)footer->encoded.size;
 }
 
 static enum status decode(struct arena *arena, struct parquet_footer *footer, struct error *err)
@@ -228,7 +237,7 @@ enum status parquet_decode_footer(struct arena *arena, struct bytes file, struct
 {
     *footer = (struct parquet_footer){.file_bytes = (int64_t)file.size};
     TRY(check_size(footer, err));
-    TRY(check_ends(file.data, file.data + file.size - TAIL_BYTES, footer, err));
+    TRY(check_ends(file.data, file.data + file.size - TRAILER_BYTES, footer, err));
     footer->encoded.data = file.data + footer_offset(footer);
     return decode(arena, footer, err);
 }
@@ -236,13 +245,13 @@ enum status parquet_decode_footer(struct arena *arena, struct bytes file, struct
 enum status parquet_read_open_footer(struct arena *arena, int file, int64_t size,
                                      struct parquet_footer *footer, struct error *err)
 {
-    uint8_t head[MAGIC_BYTES], tail[TAIL_BYTES];
+    uint8_t head[MAGIC_BYTES], trailer[TRAILER_BYTES];
 
     *footer = (struct parquet_footer){.file_bytes = size};
     TRY(check_size(footer, err));
     TRY(files_read_at(file, 0, head, sizeof head, err));
-    TRY(files_read_at(file, footer->file_bytes - TAIL_BYTES, tail, sizeof tail, err));
-    TRY(check_ends(head, tail, footer, err));
+    TRY(files_read_at(file, footer->file_bytes - TRAILER_BYTES, trailer, sizeof trailer, err));
+    TRY(check_ends(head, trailer, footer, err));
 
     if (footer->encoded.size >= MIN_METERED_FOOTER_BYTES)
         arena_meter(arena);

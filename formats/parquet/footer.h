@@ -1,5 +1,8 @@
 /* A Parquet file's footer (parquet.thrift, FileMetaData), and a check of its pages. Messages do not name the
- * file, since callers know it by another name than its local path. */
+ * file, since callers know it by another name than its local path.
+ *
+ * A footer of more than 256 MiB, a page header of more than 64 MiB and a schema of more than 200 levels count
+ * as damage. */
 #pragma once
 
 #include "base/arena.h"

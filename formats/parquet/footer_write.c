@@ -3,6 +3,7 @@
 
 #include "formats/parquet/bloom.h"
 #include "formats/parquet/schema.h"
+#include "formats/parquet/thrift_ids.h"
 
 /* In the form that Java's reader parses. */
 #define CREATED_BY "sinter version " SINTER_VERSION " (build " SINTER_VERSION ")"
@@ -12,18 +13,18 @@ enum {
 };
 
 /* The things that lie between the row groups and the footer, in their order. */
-enum annex {
+enum section {
     BLOOM_FILTER,
     BOUNDS_INDEX,
     OFFSET_INDEX,
-    ANNEX_COUNT,
+    SECTION_COUNT,
 };
 
 struct span {
     int64_t offset, size;
 };
 
-typedef struct span annexes[ANNEX_COUNT];
+typedef struct span section_spans[SECTION_COUNT];
 
 static void put_span(struct thrift_struct *to, int id, struct span span)
 {
@@ -33,23 +34,25 @@ static void put_span(struct thrift_struct *to, int id, struct span span)
     thrift_put_int32(to, id + 1, span.size);
 }
 
-/* There are no bounds beside a NaN, which engines put above all numbers and would skip by them. */
+/* A chunk with a NaN gets no bounds. Engines order NaN above all numbers, and would skip the chunk by bounds
+ * that leave it out. */
 static void put_statistics(struct thrift_struct *to, const struct parquet_node *leaf,
                            const struct column_summary *summary)
 {
-    struct thrift_struct statistics = thrift_put_struct(to, 12);
+    struct thrift_struct statistics = thrift_put_struct(to, METADATA_STATISTICS);
     struct bounds stored = {0};
 
     bounds_for_storing(&summary->bounds, leaf, MAX_BOUND_BYTES, &stored);
-    thrift_put_int64(&statistics, 3, summary->null_count);
+    thrift_put_int64(&statistics, STATISTICS_NULL_COUNT, summary->null_count);
     if (stored.known && summary->nan_count == 0) {
-        thrift_put_bytes(&statistics, 5, buffer_bytes(&stored.greatest));
-        thrift_put_bytes(&statistics, 6, buffer_bytes(&stored.least));
-        thrift_put_bool(&statistics, 7, summary->bounds.greatest.size <= MAX_BOUND_BYTES);
-        thrift_put_bool(&statistics, 8, summary->bounds.least.size <= MAX_BOUND_BYTES);
+        thrift_put_bytes(&statistics, STATISTICS_MAX, buffer_bytes(&stored.greatest));
+        thrift_put_bytes(&statistics, STATISTICS_MIN, buffer_bytes(&stored.least));
+        thrift_put_bool(&statistics, STATISTICS_IS_MAX_EXACT,
+                        summary->bounds.greatest.size <= MAX_BOUND_BYTES);
+        thrift_put_bool(&statistics, STATISTICS_IS_MIN_EXACT, summary->bounds.least.size <= MAX_BOUND_BYTES);
     }
     if (leaf->physical == PARQUET_FLOAT || leaf->physical == PARQUET_DOUBLE)
-        thrift_put_int64(&statistics, 9, summary->nan_count);
+        thrift_put_int64(&statistics, STATISTICS_NAN_COUNT, summary->nan_count);
     thrift_write_stop(to->out);
     bounds_free(&stored);
 }
@@ -65,7 +68,7 @@ static void put_encodings(struct thrift_struct *to, const struct column_chunk *c
                 used |= encoding_bit(encoding);
         }
     }
-    thrift_put_list(to, 2, WIRE_I32, (size_t)__builtin_popcount(used));
+    thrift_put_list(to, METADATA_ENCODINGS, WIRE_I32, (size_t)__builtin_popcount(used));
     for (; used; used &= used - 1)
         buffer_add_zigzag(to->out, __builtin_ctz(used));
 }
@@ -83,86 +86,87 @@ static void put_page_counts(struct thrift_struct *to, const struct column_chunk 
 
             if (chunk->page_counts[*type][encoding] == 0)
                 continue;
-            thrift_put_int32(&item, 1, *type);
-            thrift_put_int32(&item, 2, encoding);
-            thrift_put_int32(&item, 3, chunk->page_counts[*type][encoding]);
+            thrift_put_int32(&item, ENCODING_STATS_PAGE_TYPE, *type);
+            thrift_put_int32(&item, ENCODING_STATS_ENCODING, encoding);
+            thrift_put_int32(&item, ENCODING_STATS_COUNT, chunk->page_counts[*type][encoding]);
             thrift_write_stop(&items);
             count++;
         }
     }
-    thrift_put_list(to, 13, WIRE_STRUCT, count);
+    thrift_put_list(to, METADATA_ENCODING_STATS, WIRE_STRUCT, count);
     buffer_add(to->out, items.data, items.size);
     buffer_free(&items);
 }
 
 static void write_chunk(struct buffer *out, const struct parquet_writer *writer,
-                        const struct written_group *group, size_t place, int64_t offset, const annexes spans)
+                        const struct written_group *group, size_t place, int64_t offset,
+                        const section_spans spans)
 {
     const struct parquet_column *column = &writer->layout->columns[place];
     const struct column_chunk *chunk = &group->chunks[place];
     struct thrift_struct outer = {out, 0};
 
-    thrift_put_int64(&outer, 2, 0);
-    struct thrift_struct metadata = thrift_put_struct(&outer, 3);
+    thrift_put_int64(&outer, CHUNK_FILE_OFFSET, 0);
+    struct thrift_struct metadata = thrift_put_struct(&outer, CHUNK_METADATA);
 
-    thrift_put_int32(&metadata, 1, column->node->physical);
+    thrift_put_int32(&metadata, METADATA_TYPE, column->node->physical);
     put_encodings(&metadata, chunk);
-    thrift_put_list(&metadata, 3, WIRE_BINARY, column->depth);
+    thrift_put_list(&metadata, METADATA_PATH_IN_SCHEMA, WIRE_BINARY, column->depth);
     for (size_t i = 0; i < column->depth; i++)
         thrift_write_bytes(out, bytes_of_text(column->path[i]));
-    thrift_put_int32(&metadata, 4, writer->options->codec);
-    thrift_put_int64(&metadata, 5, chunk->summary.entry_count);
-    thrift_put_int64(&metadata, 6, chunk->plain_bytes);
-    thrift_put_int64(&metadata, 7, chunk->stored_bytes);
-    thrift_put_int64(&metadata, 9, group->data_offsets[place]);
+    thrift_put_int32(&metadata, METADATA_CODEC, writer->options->codec);
+    thrift_put_int64(&metadata, METADATA_NUM_VALUES, chunk->summary.entry_count);
+    thrift_put_int64(&metadata, METADATA_TOTAL_UNCOMPRESSED_SIZE, chunk->plain_bytes);
+    thrift_put_int64(&metadata, METADATA_TOTAL_COMPRESSED_SIZE, chunk->stored_bytes);
+    thrift_put_int64(&metadata, METADATA_DATA_PAGE_OFFSET, group->data_offsets[place]);
     if (offset < group->data_offsets[place])
-        thrift_put_int64(&metadata, 11, offset);
+        thrift_put_int64(&metadata, METADATA_DICTIONARY_PAGE_OFFSET, offset);
     put_statistics(&metadata, column->node, &chunk->summary);
     put_page_counts(&metadata, chunk);
-    put_span(&metadata, 14, spans[BLOOM_FILTER]);
+    put_span(&metadata, METADATA_BLOOM_FILTER_OFFSET, spans[BLOOM_FILTER]);
     thrift_write_stop(out);
-    put_span(&outer, 4, spans[OFFSET_INDEX]);
-    put_span(&outer, 6, spans[BOUNDS_INDEX]);
+    put_span(&outer, CHUNK_OFFSET_INDEX_OFFSET, spans[OFFSET_INDEX]);
+    put_span(&outer, CHUNK_COLUMN_INDEX_OFFSET, spans[BOUNDS_INDEX]);
     thrift_write_stop(out);
 }
 
 static void write_row_group(struct buffer *out, const struct parquet_writer *writer,
-                            const struct written_group *group, annexes *spans)
+                            const struct written_group *group, section_spans *spans)
 {
     struct thrift_struct fields = {out, 0};
     int64_t stored_bytes = 0, plain_bytes = 0;
 
-    thrift_put_list(&fields, 1, WIRE_STRUCT, writer->layout->column_count);
+    thrift_put_list(&fields, GROUP_COLUMNS, WIRE_STRUCT, writer->layout->column_count);
     for (size_t i = 0; i < writer->layout->column_count; i++) {
         write_chunk(out, writer, group, i, group->offset + stored_bytes, spans[i]);
         stored_bytes += group->chunks[i].stored_bytes;
         plain_bytes += group->chunks[i].plain_bytes;
     }
-    thrift_put_int64(&fields, 2, plain_bytes);
-    thrift_put_int64(&fields, 3, group->row_count);
-    thrift_put_int64(&fields, 5, group->offset);
-    thrift_put_int64(&fields, 6, stored_bytes);
+    thrift_put_int64(&fields, GROUP_TOTAL_BYTE_SIZE, plain_bytes);
+    thrift_put_int64(&fields, GROUP_NUM_ROWS, group->row_count);
+    thrift_put_int64(&fields, GROUP_FILE_OFFSET, group->offset);
+    thrift_put_int64(&fields, GROUP_TOTAL_COMPRESSED_SIZE, stored_bytes);
     thrift_write_stop(out);
 }
 
-static annexes *write_annexes(struct buffer *out, const struct parquet_writer *writer)
+static section_spans *write_sections(struct buffer *out, const struct parquet_writer *writer)
 {
     size_t columns = writer->layout->column_count;
-    annexes *spans = ARENA_ARRAY(writer->arena, annexes, writer->group_count * columns);
+    section_spans *spans = ARENA_ARRAY(writer->arena, section_spans, writer->group_count * columns);
 
-    for (enum annex annex = 0; annex < ANNEX_COUNT; annex++) {
+    for (enum section section = 0; section < SECTION_COUNT; section++) {
         for (size_t i = 0; i < writer->group_count * columns; i++) {
             const struct written_group *group = &writer->groups[i / columns];
             const struct column_chunk *chunk = &group->chunks[i % columns];
             size_t start = out->size;
 
-            if (annex == BLOOM_FILTER && chunk->bloom_filter.size > 0)
+            if (section == BLOOM_FILTER && chunk->bloom_filter.size > 0)
                 bloom_write(out, &chunk->bloom_filter);
-            else if (annex == BOUNDS_INDEX)
+            else if (section == BOUNDS_INDEX)
                 page_index_write_bounds(out, &chunk->index);
-            else if (annex == OFFSET_INDEX)
+            else if (section == OFFSET_INDEX)
                 page_index_write_offsets(out, &chunk->index, group->data_offsets[i % columns]);
-            spans[i][annex] = (struct span){writer->size + (int64_t)start, (int64_t)(out->size - start)};
+            spans[i][section] = (struct span){writer->size + (int64_t)start, (int64_t)(out->size - start)};
         }
     }
     return spans;
@@ -171,21 +175,21 @@ static annexes *write_annexes(struct buffer *out, const struct parquet_writer *w
 void parquet_write_tail(struct buffer *out, const struct parquet_writer *writer)
 {
     size_t columns = writer->layout->column_count;
-    annexes *spans = write_annexes(out, writer);
+    section_spans *spans = write_sections(out, writer);
     struct thrift_struct footer = {out, 0};
     size_t start = out->size;
 
-    thrift_put_int32(&footer, 1, 1);
+    thrift_put_int32(&footer, FILE_VERSION, 1);
     parquet_write_schema(&footer, writer->layout->root);
-    thrift_put_int64(&footer, 3, writer->row_count);
-    thrift_put_list(&footer, 4, WIRE_STRUCT, writer->group_count);
+    thrift_put_int64(&footer, FILE_NUM_ROWS, writer->row_count);
+    thrift_put_list(&footer, FILE_ROW_GROUPS, WIRE_STRUCT, writer->group_count);
     for (size_t i = 0; i < writer->group_count; i++)
         write_row_group(out, writer, &writer->groups[i], spans + i * columns);
-    thrift_put_bytes(&footer, 6, bytes_of_text(CREATED_BY));
+    thrift_put_bytes(&footer, FILE_CREATED_BY, bytes_of_text(CREATED_BY));
     /* Each column is in its type's own order; without that, readers ignore the bounds. */
-    thrift_put_list(&footer, 7, WIRE_STRUCT, columns);
+    thrift_put_list(&footer, FILE_COLUMN_ORDERS, WIRE_STRUCT, columns);
     for (size_t i = 0; i < columns; i++) {
-        thrift_write_stop(thrift_put_struct(&(struct thrift_struct){out, 0}, 1).out);
+        thrift_write_stop(thrift_put_struct(&(struct thrift_struct){out, 0}, ORDER_BY_TYPE).out);
         thrift_write_stop(out);
     }
     thrift_write_stop(out);

@@ -86,6 +86,8 @@ static void read_packed(struct cursor *in, unsigned width, uint32_t *numbers, si
 {
     size_t left = cursor_left(in);
     struct bytes packed = cursor_take(in, (count * width + 7) / 8);
+    /* Groups with eight readable bytes after them are unpacked in place, and the others from a padded copy.
+     */
     size_t groups = width == 0 || left < sizeof(uint64_t) || in->failed
                         ? 0
                         : MIN(count / GROUP, (left - sizeof(uint64_t)) / width);
@@ -120,6 +122,8 @@ bool hybrid_decode(struct bytes encoded, unsigned width, uint64_t limit, uint32_
 
         if (in.failed || header > UINT32_MAX || width > 32)
             return false;
+        /* The header's lowest bit is set for packed groups, and clear for a run. The other bits
+         * count them. */
         step = MIN(header & 1 ? header / 2 * GROUP : header / 2, count - done);
         if (header & 1) {
             read_packed(&in, width, numbers + done, step);
@@ -132,6 +136,8 @@ bool hybrid_decode(struct bytes encoded, unsigned width, uint64_t limit, uint32_
         for (size_t i = 0; i < step; i++)
             numbers[done + i] = number;
     }
+
+    /* Packed numbers need checking only if their width allows one at or above the limit. */
     return !in.failed && (count == 0 || limit >> width > 0 || all_below(numbers, count, (uint32_t)limit));
 }
 
@@ -199,18 +205,18 @@ void hybrid_encode(struct buffer *out, unsigned width, const uint32_t *numbers, 
     write_packed(out, width, numbers + packed, count - packed);
 }
 
-void hybrid_encode_levels(struct buffer *out, uint32_t most, const uint32_t *levels, size_t count)
+void hybrid_encode_levels(struct buffer *out, uint32_t max_value, const uint32_t *levels, size_t count)
 {
     size_t start = out->size;
     uint32_t length = 0;
 
-    if (most == 0)
+    if (max_value == 0)
         return;
     buffer_add(out, &length, sizeof length);
     if (levels)
-        hybrid_encode(out, bit_width(most), levels, count);
+        hybrid_encode(out, bit_width(max_value), levels, count);
     else
-        hybrid_encode_run(out, bit_width(most), most, count);
+        hybrid_encode_run(out, bit_width(max_value), max_value, count);
     length = (uint32_t)(out->size - start - sizeof length);
     memcpy(out->data + start, &length, sizeof length);
 }

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "formats/parquet/thrift.h"
+#include "formats/parquet/thrift_ids.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -14,13 +15,17 @@ enum level {
     COLUMN_METADATA,
 };
 
-/* Sets of field ids. */
+/* Sets of field ids, as bits. Offsets are shifted to the row group's new place, and its ordinal would be
+ * wrong there. Indexes and bloom filters lie outside the row group, and so cannot be copied with it. */
 static const struct {
     unsigned offsets, dropped, refused;
 } fields[] = {
-    [ROW_GROUP] = {1U << 5, 1U << 7, 0},
-    [COLUMN_CHUNK] = {1U << 2, 0, 1U << 4 | 1U << 6},
-    [COLUMN_METADATA] = {1U << 9 | 1U << 10 | 1U << 11, 0, 1U << 14},
+    [ROW_GROUP] = {.offsets = 1U << GROUP_FILE_OFFSET, .dropped = 1U << GROUP_ORDINAL},
+    [COLUMN_CHUNK] = {.offsets = 1U << CHUNK_FILE_OFFSET,
+                      .refused = 1U << CHUNK_OFFSET_INDEX_OFFSET | 1U << CHUNK_COLUMN_INDEX_OFFSET},
+    [COLUMN_METADATA] = {.offsets = 1U << METADATA_DATA_PAGE_OFFSET | 1U << METADATA_INDEX_PAGE_OFFSET |
+                                    1U << METADATA_DICTIONARY_PAGE_OFFSET,
+                         .refused = 1U << METADATA_BLOOM_FILTER_OFFSET},
 };
 
 static bool is_among(unsigned ids, int id)
@@ -54,12 +59,12 @@ static void copy_shifted(struct buffer *out, struct cursor *in, enum level level
             int64_t offset = thrift_integer(in, &field);
 
             buffer_add_zigzag(out, offset ? offset + shift : 0);
-        } else if (level == ROW_GROUP && field.id == 1) {
+        } else if (level == ROW_GROUP && field.id == GROUP_COLUMNS) {
             size_t count = thrift_list(in, &field, WIRE_STRUCT);
 
             for (thrift_write_list(out, WIRE_STRUCT, count); count > 0; count--)
                 copy_shifted(out, in, COLUMN_CHUNK, shift);
-        } else if (level == COLUMN_CHUNK && field.id == 3) {
+        } else if (level == COLUMN_CHUNK && field.id == CHUNK_METADATA) {
             copy_shifted(out, in, COLUMN_METADATA, shift);
         } else {
             copy_value(out, in, &field);
@@ -120,12 +125,12 @@ static void encode_footer(struct buffer *out, const struct joining *joining,
 
     for (struct thrift_field field = {0}; thrift_next_field(&in, &field); last_id = field.id) {
         thrift_write_field(out, &field, last_id);
-        if (field.id != 3 && field.id != 4) {
+        if (field.id != FILE_NUM_ROWS && field.id != FILE_ROW_GROUPS) {
             copy_value(out, &in, &field);
             continue;
         }
         thrift_skip(&in, &field);
-        if (field.id == 3) {
+        if (field.id == FILE_NUM_ROWS) {
             buffer_add_zigzag(out, joining->row_count);
         } else {
             thrift_write_list(out, WIRE_STRUCT, joining->row_group_count);

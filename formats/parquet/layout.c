@@ -44,10 +44,14 @@ struct parquet_layout parquet_layout_of(struct arena *arena, struct parquet_node
 
 static bool holds_decimal(const struct parquet_node *wanted, const struct parquet_node *stored)
 {
+    bool is_integer = stored->physical == PARQUET_INT32 || stored->physical == PARQUET_INT64;
+    bool is_short_fixed =
+        stored->physical == PARQUET_FIXED && stored->length > 0 && stored->length <= MAX_DECIMAL_BYTES;
+
+    if (!is_integer && !is_short_fixed)
+        return false;
     return stored->meaning == MEANS_DECIMAL && stored->scale == wanted->scale &&
-           stored->precision <= wanted->precision &&
-           (stored->physical == PARQUET_INT32 || stored->physical == PARQUET_INT64 ||
-            (stored->physical == PARQUET_FIXED && stored->length > 0 && stored->length <= MAX_DECIMAL_BYTES));
+           stored->precision <= wanted->precision;
 }
 
 static bool holds_values(const struct parquet_node *wanted, const struct parquet_node *stored)
@@ -81,8 +85,9 @@ static const struct parquet_node *counterpart(const struct parquet_node *group,
     for (size_t i = 0; i < group->child_count; i++) {
         const struct parquet_node *child = &group->children[(place + i) % group->child_count];
 
-        if (wanted->repeated ? group->child_count == 1 && child->child_count == wanted->child_count
-                             : child->field_id == wanted->field_id)
+        if (!wanted->repeated && child->field_id == wanted->field_id)
+            return child;
+        if (wanted->repeated && group->child_count == 1 && child->child_count == wanted->child_count)
             return child;
     }
     return NULL;
@@ -135,11 +140,14 @@ static enum status match_group(const struct matcher *matcher, const struct parqu
 
         if (!stored && matcher->layout->columns[wanted->leaf].numbering)
             continue;
-        if (!stored || !is_alike(wanted, stored))
+
+        const char *name = wanted->repeated ? wanted_group->name : wanted->name;
+
+        if (!stored)
+            return error_set(err, STATUS_UNSUPPORTED, "it has no column with the field id of %s", name);
+        if (!is_alike(wanted, stored))
             return error_set(err, STATUS_UNSUPPORTED,
-                             stored ? "it stores column %s in another form than the table's schema says"
-                                    : "it has no column with the field id of %s",
-                             wanted->repeated ? wanted_group->name : wanted->name);
+                             "it stores column %s in another form than the table's schema says", name);
         struct levels levels = descend(matcher->arena, outer, wanted, stored);
 
         if (wanted->physical == PARQUET_GROUP)

@@ -14,8 +14,9 @@ struct parquet_column {
     /* For the caller to set. */
     double bloom_error_rate; /* 0 for no bloom filter */
     unsigned encodings;      /* a bit for each page_encoding that it may get besides plain and dictionary */
-    int numbering; /* unless 0, which of a source's numberings fills its gaps; it is an optional INT64 at the
-                      top */
+    /* Unless 0, its nulls are filled from the source's numberings[numbering - 1]. Only an optional INT64 at
+     * the top of the schema may have one. */
+    int numbering;
 };
 
 struct parquet_layout {
@@ -47,8 +48,8 @@ static inline bool match_converts(const struct column_match *match, const struct
 
 /* Finds every column by its field id. The file may have further columns, other names, optional fields for
  * required ones and the reverse, decimals in other forms, byte arrays for fixeds, unsigned integers,
- * half-precision floats, and annotations that Iceberg has no type for. Anything else is STATUS_UNSUPPORTED.
- */
+ * half-precision floats, and annotations that Iceberg has no type for. Anything else
+ * is STATUS_UNSUPPORTED. */
 enum status parquet_match(struct arena *arena, const struct parquet_layout *layout,
                           const struct parquet_node *stored, const struct column_match **matches,
                           struct error *err) MUST_CHECK;

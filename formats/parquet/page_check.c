@@ -13,8 +13,8 @@ enum {
     STEP_BYTES = 256 * KIB
 };
 
-static enum status check_sum(struct page_walk *walk, int64_t offset, const struct page_header *page,
-                             struct error *err)
+static enum status verify_checksum(struct page_walk *walk, int64_t offset, const struct page_header *page,
+                                   struct error *err)
 {
     uint32_t checksum = 0;
 
@@ -24,9 +24,9 @@ static enum status check_sum(struct page_walk *walk, int64_t offset, const struc
         TRY(page_walk_view(walk, offset + done, MIN(page->stored_bytes - done, STEP_BYTES), &bytes, err));
         checksum = codec_crc32(checksum, bytes);
     }
-    return checksum == page->checksum
-               ? STATUS_OK
-               : error_set(err, STATUS_CORRUPT, "the page at byte %" PRId64 " fails its checksum", offset);
+    if (checksum != page->checksum)
+        return error_set(err, STATUS_CORRUPT, "the page at byte %" PRId64 " fails its checksum", offset);
+    return STATUS_OK;
 }
 
 static enum status check_chunk(struct page_walk *walk, const struct parquet_chunk *chunk, struct error *err)
@@ -39,7 +39,7 @@ static enum status check_chunk(struct page_walk *walk, const struct parquet_chun
          offset += page.stored_bytes) {
         TRY(page_walk_header(walk, &offset, &page, err));
         if (page.has_checksum)
-            TRY(check_sum(walk, offset, &page, err));
+            TRY(verify_checksum(walk, offset, &page, err));
         values += page_is_data(&page) ? page.count : 0;
     }
     if (values != chunk->value_count)
@@ -57,9 +57,10 @@ enum status parquet_check_pages(const char *path, const struct parquet_footer *f
     int64_t file_bytes;
 
     TRY(files_open(path, &walk.file, &file_bytes, err));
-    enum status status = file_bytes == footer->file_bytes
-                             ? STATUS_OK
-                             : error_set(err, STATUS_CORRUPT, "it changed while it was read");
+    enum status status = STATUS_OK;
+
+    if (file_bytes != footer->file_bytes)
+        status = error_set(err, STATUS_CORRUPT, "it changed while it was read");
     for (size_t i = 0; i < footer->row_group_count; i++) {
         const struct parquet_row_group *group = &footer->row_groups[i];
 

@@ -42,8 +42,8 @@ static struct bytes take_levels(struct cursor *in, int encoding, uint32_t max_le
     return cursor_take(in, bytes_read_le(length.data, length.size));
 }
 
-static enum status divide_first_version(const struct page_decoder *decoder, const struct page *page,
-                                        struct sections *sections, struct error *err)
+static enum status split_v1_page(const struct page_decoder *decoder, const struct page *page,
+                                 struct sections *sections, struct error *err)
 {
     const struct page_header *header = &page->header;
     uint32_t max_repetition = decoder->column->max_repetition;
@@ -63,8 +63,8 @@ static enum status divide_first_version(const struct page_decoder *decoder, cons
     return in.failed ? malformed("levels", err) : STATUS_OK;
 }
 
-static enum status divide_second_version(const struct page_decoder *decoder, const struct page *page,
-                                         struct sections *sections, struct error *err)
+static enum status split_v2_page(const struct page_decoder *decoder, const struct page *page,
+                                 struct sections *sections, struct error *err)
 {
     const struct page_header *header = &page->header;
     int64_t value_bytes = (int64_t)header->plain_bytes - header->repetition_bytes - header->definition_bytes;
@@ -79,47 +79,50 @@ static enum status divide_second_version(const struct page_decoder *decoder, con
 }
 
 /* BIT_PACKED fills each byte from its highest bit. The bytes have room for so many levels. */
-static bool unpack_levels(struct bytes packed, uint32_t most, uint32_t *levels, size_t count)
+static bool unpack_levels(struct bytes packed, uint32_t max_level, uint32_t *levels, size_t count)
 {
-    unsigned width = bit_width(most);
+    unsigned width = bit_width(max_level);
 
     for (size_t i = 0; i < count; i++) {
         levels[i] = 0;
         for (size_t bit = i * width; bit < (i + 1) * width; bit++)
             levels[i] = levels[i] << 1 | (packed.data[bit / 8] >> (7 - bit % 8) & 1);
-        if (levels[i] > most)
+        if (levels[i] > max_level)
             return false;
     }
     return true;
 }
 
-static uint32_t *read_levels(struct bytes encoded, int encoding, uint32_t most, size_t count,
+static uint32_t *read_levels(struct bytes encoded, int encoding, uint32_t max_level, size_t count,
                              struct buffer *buffer)
 {
     uint32_t *levels = numbers_in(buffer, count);
-    bool valid = encoding == ENCODING_BIT_PACKED
-                     ? unpack_levels(encoded, most, levels, count)
-                     : hybrid_decode(encoded, bit_width(most), most + 1, levels, count);
 
-    return valid ? levels : NULL;
+    if (encoding == ENCODING_BIT_PACKED)
+        return unpack_levels(encoded, max_level, levels, count) ? levels : NULL;
+    return hybrid_decode(encoded, bit_width(max_level), max_level + 1, levels, count) ? levels : NULL;
 }
 
 static enum status read_definitions(const struct page_decoder *decoder, struct bytes encoded, int encoding,
                                     struct entries *entries, struct error *err)
 {
     const struct column_match *match = decoder->match;
-    uint32_t most = match->max_definition, value_count = 0;
+    uint32_t max_level = match->max_definition, value_count = 0;
 
     entries->value_count = entries->count;
-    if (most == 0 ||
-        (encoding != ENCODING_BIT_PACKED && hybrid_is_run_of(encoded, bit_width(most), most, entries->count)))
+    if (max_level == 0)
         return STATUS_OK;
-    uint32_t *levels = read_levels(encoded, encoding, most, entries->count, &decoder->reader->definitions);
+    /* A page without nulls usually has one run of the highest level, which need not be decoded. */
+    if (encoding != ENCODING_BIT_PACKED &&
+        hybrid_is_run_of(encoded, bit_width(max_level), max_level, entries->count))
+        return STATUS_OK;
+    uint32_t *levels =
+        read_levels(encoded, encoding, max_level, entries->count, &decoder->reader->definitions);
 
     if (!levels)
         return malformed("levels", err);
     for (size_t i = 0; i < entries->count; i++)
-        value_count += levels[i] == most;
+        value_count += levels[i] == max_level;
     for (size_t i = 0; match->definitions && i < entries->count; i++) {
         if ((levels[i] = match->definitions[levels[i]]) == FORBIDDEN_NULL)
             return error_set(err, STATUS_UNSUPPORTED,
@@ -146,6 +149,7 @@ static bool convert_decimal(const struct page_decoder *decoder, struct bytes fro
         number = (wide)((unsigned_wide)number << 8 | from.data[byte_place(stored, from.size, i)]);
     for (size_t i = 0; i < width; i++)
         to[byte_place(decoder->column->node->physical, width, i)] = (uint8_t)(number >> (8 * i));
+    /* It fits if every bit above the target's width repeats the sign. */
     return width > 0 && number >> (8 * width - 1) == -(number < 0);
 }
 
@@ -276,10 +280,10 @@ static enum status read_indices(const struct page_decoder *decoder, struct bytes
         return error_set(err, STATUS_CORRUPT, "its dictionary is missing");
     entries->values = value_store_values(&decoder->reader->dictionary);
     entries->indices = indices;
-    return hybrid_decode(bytes_of(in.at, cursor_left(&in)), width, entries->values.count, indices,
-                         entries->value_count)
-               ? STATUS_OK
-               : malformed("dictionary indices", err);
+    if (!hybrid_decode(bytes_of(in.at, cursor_left(&in)), width, entries->values.count, indices,
+                       entries->value_count))
+        return malformed("dictionary indices", err);
+    return STATUS_OK;
 }
 
 enum status page_decode(struct page_decoder *decoder, struct page *page, struct error *err)
@@ -291,17 +295,22 @@ enum status page_decode(struct page_decoder *decoder, struct page *page, struct 
 
     if (header->type == PAGE_DICTIONARY)
         return read_dictionary(decoder, page, err);
-    TRY((header->type == PAGE_DATA ? divide_first_version : divide_second_version)(decoder, page, &sections,
-                                                                                   err));
-    /* A copied page gets a header that says RLE. */
-    page->intact &=
-        (max_repetition == 0 || header->repetition_encoding != ENCODING_BIT_PACKED) &&
-        (decoder->match->max_definition == 0 || header->definition_encoding != ENCODING_BIT_PACKED);
+    if (header->type == PAGE_DATA)
+        TRY(split_v1_page(decoder, page, &sections, err));
+    else
+        TRY(split_v2_page(decoder, page, &sections, err));
+    /* A copied page gets a header that says RLE, so one with BIT_PACKED levels cannot be copied. */
+    if (max_repetition > 0 && header->repetition_encoding == ENCODING_BIT_PACKED)
+        page->intact = false;
+    if (decoder->match->max_definition > 0 && header->definition_encoding == ENCODING_BIT_PACKED)
+        page->intact = false;
     entries->count = (size_t)header->count;
-    if (max_repetition > 0 &&
-        !(entries->repetitions = read_levels(sections.repetitions, header->repetition_encoding,
-                                             max_repetition, entries->count, &decoder->reader->repetitions)))
-        return malformed("levels", err);
+    if (max_repetition > 0) {
+        entries->repetitions = read_levels(sections.repetitions, header->repetition_encoding, max_repetition,
+                                           entries->count, &decoder->reader->repetitions);
+        if (!entries->repetitions)
+            return malformed("levels", err);
+    }
     TRY(read_definitions(decoder, sections.definitions, header->definition_encoding, entries, err));
     if (header->encoding == ENCODING_DICTIONARY || header->encoding == ENCODING_PLAIN_DICTIONARY)
         return read_indices(decoder, sections.values, entries, err);

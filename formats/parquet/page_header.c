@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "formats/parquet/thrift.h"
+#include "formats/parquet/thrift_ids.h"
 
 enum {
     WINDOW_BYTES = 128 * KIB,
@@ -12,32 +13,57 @@ enum {
 /* The field that has the rest of the header, for each type of page. */
 static int details_id(int type)
 {
-    return type == PAGE_DATA ? 5 : type == PAGE_DICTIONARY ? 7 : type == PAGE_DATA_V2 ? 8 : 6;
+    switch (type) {
+    case PAGE_DATA:
+        return HEADER_DATA_PAGE;
+    case PAGE_DICTIONARY:
+        return HEADER_DICTIONARY_PAGE;
+    case PAGE_DATA_V2:
+        return HEADER_DATA_PAGE_V2;
+    default:
+        return HEADER_INDEX_PAGE;
+    }
+}
+
+/* Each kind of details begins with so many 32-bit numbers. */
+static int number_count(int id)
+{
+    switch (id) {
+    case HEADER_DATA_PAGE:
+        return DETAILS_REPETITION_ENCODING;
+    case HEADER_DICTIONARY_PAGE:
+        return DETAILS_ENCODING;
+    case HEADER_DATA_PAGE_V2:
+        return DETAILS_V2_REPETITION_BYTES;
+    default:
+        return 0;
+    }
 }
 
 static void read_details(struct cursor *in, int id, struct page_header *header)
 {
-    int32_t numbers[7] = {0}; /* by field id */
+    int32_t numbers[DETAILS_V2_REPETITION_BYTES + 1] = {0}; /* by field id */
+    int count = number_count(id);
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
-        if (field.id >= 1 && field.id <= (id == 5 ? 4 : id == 7 ? 2 : id == 8 ? 6 : 0))
+        if (field.id >= 1 && field.id <= count)
             numbers[field.id] = thrift_int32(in, &field);
-        else if (id == 8 && field.id == 7)
+        else if (id == HEADER_DATA_PAGE_V2 && field.id == DETAILS_V2_IS_COMPRESSED)
             header->is_compressed = thrift_bool(in, &field);
         else
             thrift_skip(in, &field);
     }
-    header->count = numbers[1];
+    header->count = numbers[DETAILS_NUM_VALUES];
     if (header->type == PAGE_DATA_V2) {
-        header->null_count = numbers[2];
-        header->row_count = numbers[3];
-        header->encoding = numbers[4];
-        header->definition_bytes = numbers[5];
-        header->repetition_bytes = numbers[6];
+        header->null_count = numbers[DETAILS_V2_NUM_NULLS];
+        header->row_count = numbers[DETAILS_V2_NUM_ROWS];
+        header->encoding = numbers[DETAILS_V2_ENCODING];
+        header->definition_bytes = numbers[DETAILS_V2_DEFINITION_BYTES];
+        header->repetition_bytes = numbers[DETAILS_V2_REPETITION_BYTES];
     } else {
-        header->encoding = numbers[2];
-        header->definition_encoding = numbers[3];
-        header->repetition_encoding = numbers[4];
+        header->encoding = numbers[DETAILS_ENCODING];
+        header->definition_encoding = numbers[DETAILS_DEFINITION_ENCODING];
+        header->repetition_encoding = numbers[DETAILS_REPETITION_ENCODING];
     }
 }
 
@@ -47,11 +73,13 @@ static bool decode(struct cursor *in, struct page_header *header)
 
     *header = (struct page_header){.type = -1, .plain_bytes = -1, .stored_bytes = -1, .is_compressed = true};
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
-        if (field.id == 1) {
+        if (field.id == HEADER_TYPE) {
             header->type = thrift_int32(in, &field);
-        } else if (field.id == 2 || field.id == 3) {
-            *(field.id == 2 ? &header->plain_bytes : &header->stored_bytes) = thrift_int32(in, &field);
-        } else if (field.id == 4) {
+        } else if (field.id == HEADER_UNCOMPRESSED_SIZE) {
+            header->plain_bytes = thrift_int32(in, &field);
+        } else if (field.id == HEADER_COMPRESSED_SIZE) {
+            header->stored_bytes = thrift_int32(in, &field);
+        } else if (field.id == HEADER_CRC) {
             header->has_checksum = true;
             header->checksum = (uint32_t)thrift_int32(in, &field);
         } else if (field.id == details_id(header->type) && thrift_enter_struct(in, &field)) {
@@ -60,35 +88,38 @@ static bool decode(struct cursor *in, struct page_header *header)
             thrift_skip(in, &field);
         }
     }
-    return !in->failed && details == details_id(header->type) &&
-           (header->type | header->plain_bytes | header->stored_bytes | header->count | header->null_count |
-            header->row_count | header->definition_bytes | header->repetition_bytes) >= 0;
+
+    bool has_negative =
+        (header->type | header->plain_bytes | header->stored_bytes | header->count | header->null_count |
+         header->row_count | header->definition_bytes | header->repetition_bytes) < 0;
+
+    return !in->failed && details == details_id(header->type) && !has_negative;
 }
 
 void page_header_write(struct buffer *out, const struct page_header *header)
 {
     struct thrift_struct page = {out, 0};
 
-    thrift_put_int32(&page, 1, header->type);
-    thrift_put_int32(&page, 2, header->plain_bytes);
-    thrift_put_int32(&page, 3, header->stored_bytes);
-    thrift_put_int32(&page, 4, (int32_t)header->checksum);
+    thrift_put_int32(&page, HEADER_TYPE, header->type);
+    thrift_put_int32(&page, HEADER_UNCOMPRESSED_SIZE, header->plain_bytes);
+    thrift_put_int32(&page, HEADER_COMPRESSED_SIZE, header->stored_bytes);
+    thrift_put_int32(&page, HEADER_CRC, (int32_t)header->checksum);
     struct thrift_struct details = thrift_put_struct(&page, details_id(header->type));
 
-    thrift_put_int32(&details, 1, header->count);
+    thrift_put_int32(&details, DETAILS_NUM_VALUES, header->count);
     if (header->type == PAGE_DATA_V2) {
-        thrift_put_int32(&details, 2, header->null_count);
-        thrift_put_int32(&details, 3, header->row_count);
-        thrift_put_int32(&details, 4, header->encoding);
-        thrift_put_int32(&details, 5, header->definition_bytes);
-        thrift_put_int32(&details, 6, header->repetition_bytes);
-        thrift_put_bool(&details, 7, header->is_compressed);
+        thrift_put_int32(&details, DETAILS_V2_NUM_NULLS, header->null_count);
+        thrift_put_int32(&details, DETAILS_V2_NUM_ROWS, header->row_count);
+        thrift_put_int32(&details, DETAILS_V2_ENCODING, header->encoding);
+        thrift_put_int32(&details, DETAILS_V2_DEFINITION_BYTES, header->definition_bytes);
+        thrift_put_int32(&details, DETAILS_V2_REPETITION_BYTES, header->repetition_bytes);
+        thrift_put_bool(&details, DETAILS_V2_IS_COMPRESSED, header->is_compressed);
     } else {
-        thrift_put_int32(&details, 2, header->encoding);
+        thrift_put_int32(&details, DETAILS_ENCODING, header->encoding);
     }
     if (header->type == PAGE_DATA) {
-        thrift_put_int32(&details, 3, ENCODING_RLE);
-        thrift_put_int32(&details, 4, ENCODING_RLE);
+        thrift_put_int32(&details, DETAILS_DEFINITION_ENCODING, ENCODING_RLE);
+        thrift_put_int32(&details, DETAILS_REPETITION_ENCODING, ENCODING_RLE);
     }
     thrift_write_stop(out);
     thrift_write_stop(out);
@@ -118,6 +149,7 @@ enum status page_walk_header(struct page_walk *walk, int64_t *offset, struct pag
 {
     int64_t left = walk->end - *offset;
 
+    /* A header does not state its own length, so one that does not decode is tried again with more bytes. */
     for (int64_t size = USUAL_HEADER_BYTES;; size *= 16) {
         struct bytes bytes;
 

@@ -18,9 +18,9 @@ struct page_index {
     size_t page_count;
     int64_t row_count;
     bool lacks_bounds; /* then there are only offsets */
-    bool rises, falls; /* somewhere */
+    bool rises, falls; /* whether a bound ever does so from one page to the next */
     struct bounds last;
-    struct buffer null_pages, leasts, greatests, null_counts; /* the items of those lists, encoded */
+    struct buffer null_pages, min_values, max_values, null_counts; /* the items of those lists, encoded */
     struct buffer places;
 };
 

@@ -81,6 +81,7 @@ static size_t entries_before_row(const struct entries *entries, int64_t row)
     return at;
 }
 
+/* Replaces the nulls of a row lineage column by the values that their rows inherit. */
 static void fill_gaps(const struct visit *visit, struct page *page)
 {
     const struct source_group *group = visit->slice->group;
@@ -122,8 +123,10 @@ static enum status deliver(struct visit *visit, struct page *page, struct error 
     if (column->numbering && page->source->numberings && entries->definitions)
         fill_gaps(visit, page);
     size_t first = entries_before_row(entries, slice->first - visit->rows);
-    size_t end = visit->rows + rows <= slice->end ? entries->count
-                                                  : entries_before_row(entries, slice->end - visit->rows);
+    size_t end = entries->count;
+
+    if (visit->rows + rows > slice->end)
+        end = entries_before_row(entries, slice->end - visit->rows);
 
     visit->rows += rows;
     if (first >= end)
@@ -143,12 +146,16 @@ static enum status read_page(struct visit *visit, struct page_walk *walk, struct
     size_t max_bytes = visit->decoder.reader->max_bytes;
     bool is_data = page_is_data(header);
 
-    if (is_data ? header->count == 0 : header->type != PAGE_DICTIONARY)
+    if (is_data && header->count == 0)
+        return STATUS_OK;
+    if (!is_data && header->type != PAGE_DICTIONARY)
         return STATUS_OK;
     if (!is_data && visit->entries > 0)
         return error_set(err, STATUS_CORRUPT, "it is a dictionary after the data");
     if (is_data && (visit->entries += header->count) > visit->chunk->value_count)
         return error_set(err, STATUS_CORRUPT, "it holds more values than the footer says");
+    /* Outside lists and maps each entry is a row, so a page before the slice is skipped by its
+     * header alone. */
     if (is_data && visit->decoder.column->max_repetition == 0 && visit->entries <= visit->slice->first) {
         visit->rows = visit->entries;
         return STATUS_OK;
@@ -160,7 +167,9 @@ static enum status read_page(struct visit *visit, struct page_walk *walk, struct
     if (header->has_checksum && codec_crc32(0, page->stored) != header->checksum)
         return error_set(err, STATUS_CORRUPT, "it fails its checksum");
     TRY(page_decode(&visit->decoder, page, err));
-    return is_data ? deliver(visit, page, err) : visit->visitor(visit->context, page, err);
+    if (is_data)
+        return deliver(visit, page, err);
+    return visit->visitor(visit->context, page, err);
 }
 
 /* The last slice of a row group reads to the end, to see that the counts are right. */
@@ -168,9 +177,11 @@ static bool has_enough(const struct visit *visit)
 {
     const struct parquet_slice *slice = visit->slice;
 
-    return visit->decoder.reader->stop ||
-           (slice->end < slice->group->row_count &&
-            visit->rows >= slice->end + (visit->decoder.column->max_repetition > 0));
+    /* In a list or map, a row is known to be complete only once the next has begun. */
+    int64_t needed_rows = slice->end + (visit->decoder.column->max_repetition > 0);
+    bool is_last_slice = slice->end >= slice->group->row_count;
+
+    return visit->decoder.reader->stop || (!is_last_slice && visit->rows >= needed_rows);
 }
 
 static enum status read_pages(struct visit *visit, struct page_walk *walk, struct error *err)
@@ -199,7 +210,8 @@ static enum status read_pages(struct visit *visit, struct page_walk *walk, struc
     return STATUS_OK;
 }
 
-static enum status make_up_nulls(struct visit *visit, struct error *err)
+/* A column that the file lacks is read as pages of nulls. */
+static enum status visit_missing_column(struct visit *visit, struct error *err)
 {
     uint32_t *levels = numbers_in(&visit->decoder.reader->definitions, MISSING_PAGE_ROWS);
 
@@ -232,7 +244,7 @@ enum status page_reader_visit(struct page_reader *reader, const struct parquet_c
 
     reader->stop = false;
     if (!state.decoder.match->found)
-        return make_up_nulls(&state, err);
+        return visit_missing_column(&state, err);
     if (source->content.data)
         return read_pages(&state, &walk, err);
     TRY(files_open(source->path, &walk.file, &(int64_t){0}, err));

@@ -58,10 +58,10 @@ static double cost_of(struct column_writer *writer, struct bytes plain)
     return compressed_bytes(writer, plain) + PLAIN_BYTE_COST * (double)plain.size;
 }
 
-/* Numbers the sample, and foresees how many distinct values the chunk has. Each further quarter of a sample
+/* Numbers the sample, and estimates how many distinct values the chunk has. Each further quarter of a sample
  * is taken to bring fewer new ones, by the factor by which the last quarter did. */
-static double foresee_distinct(struct dictionary *dictionary, struct values sample, double scale,
-                               uint32_t *numbers)
+static double estimate_distinct(struct dictionary *dictionary, struct values sample, double scale,
+                                uint32_t *numbers)
 {
     double before = 0, last = 0;
 
@@ -86,7 +86,7 @@ static double dictionary_cost(struct column_writer *writer, struct values sample
 {
     const struct value_store *store = &writer->dictionary.store;
     uint32_t *numbers = numbers_in(&writer->marked, sample.count);
-    double distinct = foresee_distinct(&writer->dictionary, sample, scale, numbers);
+    double distinct = estimate_distinct(&writer->dictionary, sample, scale, numbers);
     double growth = distinct / (double)store->count;
     unsigned width = bit_width(MAX(store->count, 2) - 1);
 
@@ -146,7 +146,7 @@ struct sample_result sample_choose(const struct sample *sample, double entry_cou
     struct bytes values = buffer_bytes(&writer->values.data);
     double scale = MAX(entry_count / sample->entry_count, 1);
     bool has_huge_value = (int64_t)values.size > SAMPLE_BYTES + writer->options->dictionary_bytes;
-    bool may_have_dictionary = !shuns_dictionary(sample->column) && !has_huge_value;
+    bool may_have_dictionary = !forbids_dictionary(sample->column) && !has_huge_value;
     double with_dictionary =
         may_have_dictionary ? dictionary_cost(writer, value_store_values(&writer->values), scale) : INFINITY;
     struct trial plain = trial_of(writer, ENCODING_PLAIN, values), advanced = best_advanced_trial(sample);

@@ -26,7 +26,7 @@ static inline bool sample_is_needed(const struct parquet_column *column)
 }
 
 /* Iceberg's Java reader compares a dictionary's UUIDs as signed, and so skips rows that a range matches. */
-static inline bool shuns_dictionary(const struct parquet_column *column)
+static inline bool forbids_dictionary(const struct parquet_column *column)
 {
     return column->node->meaning == MEANS_UUID;
 }

@@ -1,11 +1,13 @@
 #include "formats/parquet/schema.h"
 
 #include "base/text.h"
+#include "formats/parquet/thrift_ids.h"
 
 enum {
     MAX_NESTING = 200
 };
 
+/* The table is indexed by parquet.thrift's ConvertedType. */
 static void apply_converted_type(struct parquet_node *node, int converted)
 {
     static const enum parquet_meaning meanings[] = {
@@ -38,23 +40,26 @@ static void read_logical_details(struct cursor *in, struct parquet_node *node)
     const uint8_t *header = in->at;
 
     for (struct thrift_field field = {0}; thrift_next_field(in, &field); header = in->at) {
-        if (is_time && field.id == 1)
+        if (is_time && field.id == TIME_IS_ADJUSTED_TO_UTC)
             node->utc_flag = header;
-        if (node->meaning == MEANS_DECIMAL && field.id <= 2)
-            *(field.id == 1 ? &node->scale : &node->precision) = thrift_int32(in, &field);
-        else if (node->meaning == MEANS_INTEGER && field.id == 1)
+        if (node->meaning == MEANS_DECIMAL && field.id == DECIMAL_SCALE)
+            node->scale = thrift_int32(in, &field);
+        else if (node->meaning == MEANS_DECIMAL && field.id <= DECIMAL_PRECISION)
+            node->precision = thrift_int32(in, &field);
+        else if (node->meaning == MEANS_INTEGER && field.id == INTEGER_BIT_WIDTH)
             node->bits = thrift_int32(in, &field);
-        else if (node->meaning == MEANS_INTEGER && field.id == 2)
+        else if (node->meaning == MEANS_INTEGER && field.id == INTEGER_IS_SIGNED)
             node->is_unsigned = !thrift_bool(in, &field);
-        else if (is_time && field.id == 1)
+        else if (is_time && field.id == TIME_IS_ADJUSTED_TO_UTC)
             node->in_utc = thrift_bool(in, &field);
-        else if (is_time && field.id == 2)
+        else if (is_time && field.id == TIME_UNIT)
             read_unit(in, &field, node);
         else
             thrift_skip(in, &field);
     }
 }
 
+/* The table is indexed by the field ids of parquet.thrift's union LogicalType. */
 static void read_logical_type(struct cursor *in, struct parquet_node *node)
 {
     static const enum parquet_meaning meanings[] = {
@@ -93,36 +98,36 @@ static void read_element(struct arena *arena, struct cursor *in, struct parquet_
     *node = (struct parquet_node){.field_id = PARQUET_NO_ID, .physical = PARQUET_GROUP};
     for (struct thrift_field field = {0}; thrift_next_field(in, &field);) {
         switch (field.id) {
-        case 1:
+        case ELEMENT_TYPE:
             node->physical = (enum parquet_physical)thrift_int32(in, &field);
             break;
-        case 2:
+        case ELEMENT_TYPE_LENGTH:
             node->length = thrift_int32(in, &field);
             break;
-        case 3:
+        case ELEMENT_REPETITION:
             set_repetition(node, thrift_int32(in, &field));
             break;
-        case 4:
+        case ELEMENT_NAME:
             node->name = (const char *)arena_copy(arena, thrift_bytes(in, &field)).data;
             break;
-        case 5:
+        case ELEMENT_NUM_CHILDREN:
             node->child_count = (size_t)thrift_int32(in, &field);
             break;
-        case 6:
+        case ELEMENT_CONVERTED_TYPE:
             apply_converted_type(node, thrift_int32(in, &field));
             has_converted_type = true;
             break;
-        case 7:
+        case ELEMENT_SCALE:
             node->scale = thrift_int32(in, &field);
             has_scale = true;
             break;
-        case 8:
+        case ELEMENT_PRECISION:
             node->precision = thrift_int32(in, &field);
             break;
-        case 9:
+        case ELEMENT_FIELD_ID:
             node->field_id = thrift_int32(in, &field);
             break;
-        case 10:
+        case ELEMENT_LOGICAL_TYPE:
             if (thrift_enter_struct(in, &field))
                 read_logical_type(in, node);
             break;
@@ -136,9 +141,12 @@ static void read_element(struct arena *arena, struct cursor *in, struct parquet_
         cursor_fail(in);
     if (node->meaning == MEANS_FLOAT16 && (node->physical != PARQUET_FIXED || node->length != 2))
         node->meaning = MEANS_OTHER;
-    node->is_irregular = (needs_converted_type(node->meaning) && !has_converted_type) ||
-                         (node->meaning == MEANS_DECIMAL && !has_scale) ||
-                         (node->meaning == MEANS_OTHER && node->physical != PARQUET_GROUP);
+
+    bool lacks_converted_type = needs_converted_type(node->meaning) && !has_converted_type;
+    bool lacks_scale = node->meaning == MEANS_DECIMAL && !has_scale;
+    bool is_unknown_leaf = node->meaning == MEANS_OTHER && node->physical != PARQUET_GROUP;
+
+    node->is_irregular = lacks_converted_type || lacks_scale || is_unknown_leaf;
 }
 
 /* Whether the list's repeated node is itself the element (parquet-format, "LogicalTypes.md", Lists). */
@@ -148,10 +156,10 @@ static bool has_two_levels(const struct parquet_node *list)
 
     if (list->meaning != MEANS_LIST || list->child_count != 1 || !repeated->repeated)
         return false;
-    return repeated->child_count != 1 || repeated->children->repeated ||
-           text_equal(repeated->name, "array") ||
-           (text_starts_with(repeated->name, list->name) &&
-            text_equal(repeated->name + strlen(list->name), "_tuple"));
+    if (repeated->child_count != 1 || repeated->children->repeated || text_equal(repeated->name, "array"))
+        return true;
+    return text_starts_with(repeated->name, list->name) &&
+           text_equal(repeated->name + strlen(list->name), "_tuple");
 }
 
 /* A repeated element has the same levels as a required one in a repeated group, so the pages fit both. */
@@ -179,7 +187,7 @@ struct tree_reader {
     struct arena *arena;
     struct cursor *in;
     struct parquet_footer *footer;
-    size_t unclaimed; /* elements that no group has counted among its children yet */
+    size_t unassigned; /* elements that no group has counted among its children yet */
 };
 
 /* The elements list the tree depth first. */
@@ -187,7 +195,7 @@ static void read_node(struct tree_reader *reader, const struct parquet_node *par
                       struct parquet_node *node, int depth)
 {
     read_element(reader->arena, reader->in, node);
-    if (node->child_count > reader->unclaimed || depth > MAX_NESTING)
+    if (node->child_count > reader->unassigned || depth > MAX_NESTING)
         cursor_fail(reader->in);
     if (reader->in->failed)
         return;
@@ -196,7 +204,7 @@ static void read_node(struct tree_reader *reader, const struct parquet_node *par
     node->leaf = reader->footer->leaf_count;
     if (node->physical != PARQUET_GROUP)
         *ARENA_PUSH(reader->arena, reader->footer->leaves, reader->footer->leaf_count) = node;
-    reader->unclaimed -= node->child_count;
+    reader->unassigned -= node->child_count;
     node->children = ARENA_ARRAY(reader->arena, struct parquet_node, node->child_count);
     for (size_t i = 0; i < node->child_count && !reader->in->failed; i++)
         read_node(reader, node, &node->children[i], depth + 1);
@@ -213,7 +221,7 @@ void parquet_read_schema(struct arena *arena, struct cursor *in, const struct th
 
     if (count > 0 && !footer->encoded_schema.data)
         read_node(&reader, NULL, &footer->root, 0);
-    if (reader.unclaimed > 0 || footer->encoded_schema.data || footer->root.physical != PARQUET_GROUP)
+    if (reader.unassigned > 0 || footer->encoded_schema.data || footer->root.physical != PARQUET_GROUP)
         cursor_fail(in);
     footer->encoded_schema = bytes_of(start, (size_t)(in->at - start));
 }

@@ -21,8 +21,10 @@ enum status parquet_source_init(struct arena *arena, struct parquet_source *sour
         *group = (struct source_group){source, first_row, stored->row_count, 0, chunks};
         first_row += stored->row_count;
         for (size_t j = 0; j < layout->column_count; j++) {
-            chunks[j] = matches[j].found ? stored->chunks[matches[j].leaf]
-                                         : (struct parquet_chunk){.value_count = stored->row_count};
+            if (matches[j].found)
+                chunks[j] = stored->chunks[matches[j].leaf];
+            else
+                chunks[j] = (struct parquet_chunk){.value_count = stored->row_count};
             group->stored_bytes += chunks[j].stored_bytes;
             if (!page_codec_is_known(chunks[j].codec))
                 return error_set(err, STATUS_UNSUPPORTED, "it is compressed with codec %d",

@@ -3,7 +3,8 @@
 
 #include "formats/parquet/layout.h"
 
-/* A missing value of row R is first + step * R. */
+/* How the nulls of a row lineage column are filled in: row R of the file gets first + step * R (Iceberg spec,
+ * "Row Lineage"). */
 struct numbering {
     int64_t first;
     int64_t step;

@@ -1,5 +1,12 @@
 /* Each column of each row group is a task. Tasks are taken in the order of the row groups, and within one the
- * largest first. Whichever thread ends the oldest row group's last task writes it. */
+ * largest first. The thread that finishes the last task of the oldest row group writes that group.
+ *
+ * Row groups are written in their order, by one thread at a time. A task starts only if its row group is
+ * within `window` of the oldest unwritten one, which bounds the memory. After a failure no further task
+ * starts.
+ *
+ * The run's mutex guards the members that follow it. It is released while a task runs and while a row group
+ * is written. */
 #include "formats/parquet/splice.h"
 
 #include "base/parallel.h"
@@ -8,18 +15,18 @@
 #include <stdlib.h>
 
 enum {
-    MAX_ROWS = 1 << 20, /* in a row group that is joined, since readers share out a file by row groups */
-    READER_ROWS = 2048, /* that a reader decodes at a time */
-    ELEMENT_BYTES = 16,
-    BYTES_PER_THREAD = 64 * KIB,
+    MAX_ROWS = 1 << 20,          /* in a joined row group */
+    READER_ROWS = 2048,          /* that a reader decodes at a time */
+    ELEMENT_BYTES = 16,          /* what a reader is taken to need for each element of a list or map */
+    BYTES_PER_THREAD = 64 * KIB, /* less input than this is not worth another thread */
     MIN_THREAD_MEMORY = 32 * MIB,
     AMPLE_THREAD_MEMORY = 72 * MIB, /* where a chunk is so large that it may have huge pages */
 };
 
-/* In shares of a row group's size: from the first a row group stays as it is, and above the second it is cut.
- */
-#define LARGE 0.5
-#define OVERSIZED 1.5
+/* Fractions of the target size of a row group. A large input group is not joined with others, and an
+ * oversized one is cut. */
+#define LARGE_SHARE 0.5
+#define OVERSIZED_SHARE 1.5
 
 struct column_task {
     size_t group, column;
@@ -52,13 +59,18 @@ static size_t column_count(const struct run *run)
     return run->splice->writer->layout->column_count;
 }
 
-/* With the mutex held, as are the next two. */
+static bool may_write_next(const struct run *run)
+{
+    return !run->writing && !run->failed && run->groups_written < run->group_count &&
+           run->columns_done[run->groups_written] == column_count(run);
+}
+
+/* This and the next two functions are called with the mutex held. */
 static enum status write_finished(struct run *run, struct error *err)
 {
     enum status status = STATUS_OK;
 
-    while (status == STATUS_OK && !run->writing && !run->failed && run->groups_written < run->group_count &&
-           run->columns_done[run->groups_written] == column_count(run)) {
+    while (status == STATUS_OK && may_write_next(run)) {
         struct column_chunk *chunks = run->chunks + run->groups_written * column_count(run);
         int64_t held_bytes = 0;
 
@@ -123,13 +135,13 @@ static enum status work(void *context, size_t index, struct error *err)
     return status;
 }
 
-static int by_turn(const void *left, const void *right)
+static int by_group_then_size(const void *left, const void *right)
 {
     const struct column_task *a = left, *b = right;
 
     if (a->group != b->group)
         return a->group < b->group ? -1 : 1;
-    return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+    return COMPARE(b->bytes, a->bytes);
 }
 
 static void make_tasks(struct run *run)
@@ -159,7 +171,7 @@ static void make_tasks(struct run *run)
         all_bytes += bytes;
         max_bytes = MAX(max_bytes, bytes * MAX(run->growth, 1));
     }
-    qsort(run->tasks, count, sizeof *run->tasks, by_turn);
+    qsort(run->tasks, count, sizeof *run->tasks, by_group_then_size);
     int64_t affordable =
         run->splice->memory_bytes / CLAMP(4 * largest_chunk, MIN_THREAD_MEMORY, AMPLE_THREAD_MEMORY);
 
@@ -231,6 +243,7 @@ static double reading_share(const struct splice *splice, const struct parquet_sl
     return is_wide ? whole_bytes * slice_share(slice) / (double)splice->reading_bytes : 0;
 }
 
+/* How much of a row group the slice fills, by whichever limit it comes closest to. */
 static double share_of(const struct splice *splice, const struct parquet_slice *slice, double group_bytes)
 {
     double share = MAX(bytes_share(slice, group_bytes), (double)(slice->end - slice->first) / MAX_ROWS);
@@ -242,7 +255,7 @@ static void add_large(struct run *run, const struct parquet_slice *slice, double
 {
     int64_t rows = slice->end - slice->first;
     double share = bytes_share(slice, group_bytes);
-    int64_t step = share > OVERSIZED ? (int64_t)ceil((double)rows / ceil(share)) : rows;
+    int64_t step = share > OVERSIZED_SHARE ? (int64_t)ceil((double)rows / ceil(share)) : rows;
 
     for (int64_t first = slice->first; first < slice->end; first += step)
         add_lone_group(run, (struct parquet_slice){slice->group, first, MIN(first + step, slice->end)});
@@ -260,7 +273,7 @@ enum status parquet_splice(struct splice *splice, const struct parquet_slice *sl
 
     for (size_t i = 0; i < count; i++) {
         shares[i] = share_of(splice, &slices[i], group_bytes);
-        total += shares[i] < LARGE ? shares[i] : 0;
+        total += shares[i] < LARGE_SHARE ? shares[i] : 0;
     }
     /* The small slices are dealt out evenly, so that there is no small row group at the end. */
     double even_share = total / ceil(total), boundary = even_share;
@@ -268,7 +281,7 @@ enum status parquet_splice(struct splice *splice, const struct parquet_slice *sl
     for (size_t i = 0; i <= count; i++) {
         double share = shares[i];
 
-        if (share >= LARGE) {
+        if (share >= LARGE_SHARE) {
             add_large(&run, &slices[i], group_bytes);
             continue;
         }

@@ -4,29 +4,12 @@
 #include "formats/parquet/statistics.h"
 
 #include "formats/parquet/thrift.h"
+#include "formats/parquet/thrift_ids.h"
 
 #include <math.h>
 
-/* Field ids in parquet.thrift. */
-enum {
-    FILE_ROW_GROUPS = 4,
-    FILE_CREATED_BY = 6,
-    FILE_COLUMN_ORDERS = 7,
-    GROUP_COLUMNS = 1,
-    CHUNK_METADATA = 3,
-    METADATA_STATISTICS = 12,
-    METADATA_BLOOM_FILTER_OFFSET = 14,
-    STATISTICS_DEPRECATED_MAX = 1,
-    STATISTICS_DEPRECATED_MIN = 2,
-    STATISTICS_NULL_COUNT = 3,
-    STATISTICS_MAX = 5,
-    STATISTICS_MIN = 6,
-    ORDER_BY_TYPE = 1,
-    ORDER_IEEE_754 = 2,
-};
-
-/* Arrow's C++ library had this name before its version 4, which mended the order of decimals (PARQUET-1655).
- */
+/* Arrow's C++ library had this name before its version 4, which mended the order of
+ * decimals (PARQUET-1655). */
 #define OLD_ARROW_WRITER "parquet-cpp version"
 
 struct bound_pair {
@@ -91,8 +74,8 @@ static struct chunk_statistics read_chunk(struct cursor *in)
 /* Whether the bound has the size of the column's values, and is not NaN. */
 static bool is_well_formed(const struct parquet_node *leaf, struct bytes bound)
 {
-    float single;
-    double twice;
+    float narrow;
+    double wide;
 
     if (!bound.data)
         return false;
@@ -102,9 +85,9 @@ static bool is_well_formed(const struct parquet_node *leaf, struct bytes bound)
     case PARQUET_INT64:
         return bound.size == sizeof(int64_t);
     case PARQUET_FLOAT:
-        return bound.size == sizeof single && !isnan(*(float *)memcpy(&single, bound.data, sizeof single));
+        return bound.size == sizeof narrow && !isnan(*(float *)memcpy(&narrow, bound.data, sizeof narrow));
     case PARQUET_DOUBLE:
-        return bound.size == sizeof twice && !isnan(*(double *)memcpy(&twice, bound.data, sizeof twice));
+        return bound.size == sizeof wide && !isnan(*(double *)memcpy(&wide, bound.data, sizeof wide));
     default:
         return true;
     }
@@ -119,8 +102,9 @@ static bool is_sound(const struct parquet_node *leaf, struct bound_pair pair, bo
 {
     bool has_signed_order = !parquet_is_bytes(leaf) && !leaf->is_unsigned && leaf->meaning != MEANS_DECIMAL;
 
-    return leaf->physical != PARQUET_INT96 && (has_signed_order || !deprecated) &&
-           is_well_formed(leaf, pair.min) && is_well_formed(leaf, pair.max);
+    if (leaf->physical == PARQUET_INT96 || (deprecated && !has_signed_order))
+        return false;
+    return is_well_formed(leaf, pair.min) && is_well_formed(leaf, pair.max);
 }
 
 static int64_t integer_of(const struct parquet_node *leaf, struct bytes bound)
@@ -200,12 +184,10 @@ static void read_column_orders(const struct parquet_footer *footer, struct curso
     }
 }
 
-static void judge_writer(const struct parquet_footer *footer, struct bytes created_by,
+static void check_writer(const struct parquet_footer *footer, struct bytes created_by,
                          struct leaf_statistics *leaves)
 {
-    struct bytes name = bytes_of_text(OLD_ARROW_WRITER);
-
-    if (created_by.size < name.size || !bytes_equal(bytes_of(created_by.data, name.size), name))
+    if (!bytes_start_with(created_by, OLD_ARROW_WRITER))
         return;
     for (size_t i = 0; i < footer->leaf_count; i++) {
         if (parquet_is_bytes(footer->leaves[i]) && footer->leaves[i]->meaning == MEANS_DECIMAL)
@@ -228,7 +210,7 @@ const struct leaf_statistics *parquet_read_statistics(struct arena *arena,
                  left > 0 && group < footer->row_group_count; left--)
                 read_row_group(footer, &footer->row_groups[group++], &in, leaves);
         } else if (field.id == FILE_CREATED_BY) {
-            judge_writer(footer, thrift_bytes(&in, &field), leaves);
+            check_writer(footer, thrift_bytes(&in, &field), leaves);
         } else if (field.id == FILE_COLUMN_ORDERS) {
             read_column_orders(footer, &in, &field, leaves);
         } else {

@@ -1,7 +1,8 @@
 #include "formats/parquet/thrift.h"
 
 enum {
-    MAX_NESTING = 32
+    MAX_NESTING = 32,
+    LONG_LIST = 15, /* in the upper half of a list's header: the count follows as a varint */
 };
 
 static bool require(struct cursor *in, bool condition)
@@ -17,7 +18,11 @@ bool thrift_next_field(struct cursor *in, struct thrift_field *field)
 
     if (header == WIRE_STOP)
         return false;
-    int64_t id = header >> 4 ? field->id + (header >> 4) : cursor_zigzag(in);
+    /* The upper half of the header is the step from the previous id, or 0 if the id itself follows. */
+    int64_t id = field->id + (header >> 4);
+
+    if (header >> 4 == 0)
+        id = cursor_zigzag(in);
     *field = (struct thrift_field){(int16_t)id, header & 15};
     return require(in, id == field->id);
 }
@@ -55,7 +60,10 @@ bool thrift_enter_struct(struct cursor *in, const struct thrift_field *field)
 static size_t list_header(struct cursor *in, int *item_type)
 {
     uint8_t header = cursor_byte(in);
-    uint64_t count = header >> 4 == 15 ? cursor_varint(in) : header >> 4;
+    uint64_t count = header >> 4;
+
+    if (count == LONG_LIST)
+        count = cursor_varint(in);
 
     *item_type = header & 15;
     return require(in, count <= cursor_left(in)) ? count : 0;
@@ -146,8 +154,8 @@ void thrift_write_field(struct buffer *out, const struct thrift_field *field, in
 
 void thrift_write_list(struct buffer *out, enum wire_type item_type, size_t count)
 {
-    buffer_add_byte(out, (uint8_t)(MIN(count, 15) << 4 | item_type));
-    if (count >= 15)
+    buffer_add_byte(out, (uint8_t)(MIN(count, LONG_LIST) << 4 | item_type));
+    if (count >= LONG_LIST)
         buffer_add_varint(out, count);
 }
 

@@ -6,6 +6,7 @@
 #include "formats/parquet/hybrid.h"
 #include "formats/parquet/page_reader.h"
 #include "formats/parquet/schema.h"
+#include "formats/parquet/thrift_ids.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -25,17 +26,17 @@ struct transcoder {
 static enum status grow(struct transcoder *transcoder, int64_t bytes, struct error *err)
 {
     transcoder->size += bytes;
-    return transcoder->size <= transcoder->task->max_bytes
-               ? STATUS_OK
-               : error_set(err, STATUS_OVERLOADED, "its copy is too large");
+    if (transcoder->size > transcoder->task->max_bytes)
+        return error_set(err, STATUS_OVERLOADED, "its copy is too large");
+    return STATUS_OK;
 }
 
 static enum status append(struct transcoder *transcoder, const struct buffer *bytes, struct error *err)
 {
     TRY(grow(transcoder, (int64_t)bytes->size, err));
-    return files_write_all(transcoder->to, buffer_bytes(bytes))
-               ? STATUS_OK
-               : error_from_errno(err, "cannot write %s", transcoder->task->to);
+    if (!files_write_all(transcoder->to, buffer_bytes(bytes)))
+        return error_from_errno(err, "cannot write %s", transcoder->task->to);
+    return STATUS_OK;
 }
 
 static enum status recode_page(void *context, const struct page *page, struct error *err)
@@ -98,21 +99,21 @@ static void describe_chunk(struct buffer *out, const struct parquet_column *colu
 {
     struct thrift_struct outer = {out, 0};
 
-    thrift_put_int64(&outer, 2, 0);
-    struct thrift_struct metadata = thrift_put_struct(&outer, 3);
+    thrift_put_int64(&outer, CHUNK_FILE_OFFSET, 0);
+    struct thrift_struct metadata = thrift_put_struct(&outer, CHUNK_METADATA);
 
-    thrift_put_int32(&metadata, 1, column->node->physical);
-    thrift_put_list(&metadata, 2, WIRE_I32, (size_t)__builtin_popcount(chunk->encodings));
+    thrift_put_int32(&metadata, METADATA_TYPE, column->node->physical);
+    thrift_put_list(&metadata, METADATA_ENCODINGS, WIRE_I32, (size_t)__builtin_popcount(chunk->encodings));
     for (unsigned left = chunk->encodings; left; left &= left - 1)
         buffer_add_zigzag(out, __builtin_ctz(left));
-    thrift_put_list(&metadata, 3, WIRE_BINARY, column->depth);
+    thrift_put_list(&metadata, METADATA_PATH_IN_SCHEMA, WIRE_BINARY, column->depth);
     for (size_t i = 0; i < column->depth; i++)
         thrift_write_bytes(out, bytes_of_text(column->path[i]));
-    thrift_put_int32(&metadata, 4, chunk->codec);
-    thrift_put_int64(&metadata, 5, chunk->value_count);
-    thrift_put_int64(&metadata, 6, chunk->plain_bytes);
-    thrift_put_int64(&metadata, 7, chunk->stored_bytes);
-    thrift_put_int64(&metadata, 9, chunk->offset);
+    thrift_put_int32(&metadata, METADATA_CODEC, chunk->codec);
+    thrift_put_int64(&metadata, METADATA_NUM_VALUES, chunk->value_count);
+    thrift_put_int64(&metadata, METADATA_TOTAL_UNCOMPRESSED_SIZE, chunk->plain_bytes);
+    thrift_put_int64(&metadata, METADATA_TOTAL_COMPRESSED_SIZE, chunk->stored_bytes);
+    thrift_put_int64(&metadata, METADATA_DATA_PAGE_OFFSET, chunk->offset);
     thrift_write_stop(out);
     thrift_write_stop(out);
 }
@@ -135,7 +136,10 @@ static enum status add_chunk(struct transcoder *transcoder, const struct source_
                               err));
     } else {
         *chunk = *stored;
-        TRY(action == ACTION_COPY ? copy_pages(transcoder, stored, err) : omit_pages(transcoder, err));
+        if (action == ACTION_COPY)
+            TRY(copy_pages(transcoder, stored, err));
+        else
+            TRY(omit_pages(transcoder, err));
     }
     chunk->offset = start;
     chunk->stored_bytes = transcoder->size - start;
@@ -149,14 +153,14 @@ static enum status add_row_group(struct transcoder *transcoder, const struct par
     struct thrift_struct fields = {&transcoder->footer, 0};
     int64_t plain_bytes = 0;
 
-    thrift_put_list(&fields, 1, WIRE_STRUCT, layout->column_count);
+    thrift_put_list(&fields, GROUP_COLUMNS, WIRE_STRUCT, layout->column_count);
     for (size_t i = 0; i < layout->column_count; i++) {
         TRY_IN(add_chunk(transcoder, group, &layout->columns[i], err), "column %s",
                layout->columns[i].path[0]);
         plain_bytes += transcoder->chunk.plain_bytes;
     }
-    thrift_put_int64(&fields, 2, plain_bytes);
-    thrift_put_int64(&fields, 3, group->row_count);
+    thrift_put_int64(&fields, GROUP_TOTAL_BYTE_SIZE, plain_bytes);
+    thrift_put_int64(&fields, GROUP_NUM_ROWS, group->row_count);
     thrift_write_stop(fields.out);
     return STATUS_OK;
 }
@@ -171,10 +175,10 @@ static enum status write_copy(struct arena *arena, struct transcoder *transcoder
     TRY(parquet_source_as_stored(arena, &source, task->from, task->footer, &layout, err));
     buffer_add_text(&transcoder->header, PARQUET_MAGIC);
     TRY(append(transcoder, &transcoder->header, err));
-    thrift_put_int32(&footer, 1, 1);
+    thrift_put_int32(&footer, FILE_VERSION, 1);
     parquet_write_schema(&footer, layout.root);
-    thrift_put_int64(&footer, 3, task->footer->row_count);
-    thrift_put_list(&footer, 4, WIRE_STRUCT, source.group_count);
+    thrift_put_int64(&footer, FILE_NUM_ROWS, task->footer->row_count);
+    thrift_put_list(&footer, FILE_ROW_GROUPS, WIRE_STRUCT, source.group_count);
     for (size_t i = 0; i < source.group_count; i++)
         TRY(add_row_group(transcoder, &layout, &source.groups[i], err));
     thrift_write_stop(footer.out);
@@ -190,8 +194,12 @@ enum status parquet_transcode(struct arena *arena, const struct transcoding *tra
 
     TRY(files_open(transcoding->from, &transcoder.from, &(int64_t){0}, err));
     transcoder.to = open(transcoding->to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    enum status status = transcoder.to < 0 ? error_from_errno(err, "cannot create %s", transcoding->to)
-                                           : write_copy(arena, &transcoder, err);
+    enum status status;
+
+    if (transcoder.to < 0)
+        status = error_from_errno(err, "cannot create %s", transcoding->to);
+    else
+        status = write_copy(arena, &transcoder, err);
 
     *size = transcoder.size;
     page_reader_free(&transcoder.reader);

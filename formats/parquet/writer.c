@@ -49,8 +49,9 @@ enum status parquet_writer_open(struct arena *arena, const char *path, const str
 
 static enum status write_out(struct parquet_writer *writer, struct bytes bytes, struct error *err)
 {
-    return files_write_all(writer->file, bytes) ? STATUS_OK
-                                                : error_from_errno(err, "cannot write %s", writer->path);
+    if (!files_write_all(writer->file, bytes))
+        return error_from_errno(err, "cannot write %s", writer->path);
+    return STATUS_OK;
 }
 
 static enum status flush(struct parquet_writer *writer, struct error *err)

@@ -1,4 +1,7 @@
-/* A new Parquet file, made of finished column chunks. It is not durable. One thread at a time. */
+/* A new Parquet file, made of finished column chunks. The writer does not sync it. One thread at a time.
+ *
+ * The file is valid only after parquet_writer_finish(). Until then the writer keeps each chunk's statistics,
+ * page index and bloom filter in memory, but not its pages. */
 #pragma once
 
 #include "formats/parquet/column_writer.h"

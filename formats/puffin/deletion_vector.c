@@ -32,9 +32,12 @@ static bool read_parts(struct arena *arena, struct cursor *in, struct deletion_v
     for (uint64_t left = wire_fixed(in, sizeof left); left > 0 && !in->failed; left--) {
         uint32_t key = (uint32_t)wire_fixed(in, sizeof key);
         size_t size = roaring_bitmap_portable_deserialize_size((const char *)in->at, cursor_left(in));
+
+        if (size == 0)
+            return false;
+
         roaring_bitmap_t *bitmap =
-            size ? roaring_bitmap_portable_deserialize_safe((const char *)cursor_take(in, size).data, size)
-                 : NULL;
+            roaring_bitmap_portable_deserialize_safe((const char *)cursor_take(in, size).data, size);
 
         if (!bitmap)
             return false;
@@ -46,6 +49,8 @@ static bool read_parts(struct arena *arena, struct cursor *in, struct deletion_v
     return !in->failed && cursor_left(in) == 0;
 }
 
+/* A blob is a length, the magic and the bitmaps, and a CRC-32 of those two. The length and the checksum are
+ * big-endian, and the rest is little-endian. */
 enum status deletion_vector_parse(struct arena *arena, struct bytes blob, int64_t cardinality,
                                   struct deletion_vector **out, struct error *err)
 {

@@ -3,8 +3,8 @@
 #define MAGIC "PFA1"
 
 enum {
-    ID_ROW_POSITION = 2147483645,
-    NOT_YET_KNOWN = -1,
+    ID_ROW_POSITION = 2147483645, /* the metadata column _pos (spec, "Reserved Field IDs") */
+    NOT_YET_KNOWN = -1,           /* the file is written before its snapshot */
 };
 
 struct puffin puffin_begin(struct arena *arena)

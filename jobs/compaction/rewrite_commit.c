@@ -72,7 +72,7 @@ static void begin_draft(struct rebase *rebase)
                                    .may_hold = may_hold,
                                    .named_by = named_by,
                                    .context = rebase,
-                                   .pruned_partitions = rebase->partitions};
+                                   .cleanup_partitions = rebase->partitions};
     for (const struct rewritten *done = rebase->groups; done < rebase->groups + rebase->group_count; done++) {
         const struct group *group = done->group;
 
