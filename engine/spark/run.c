@@ -16,7 +16,7 @@
 
 enum {
     MAX_KEPT_LOGS = 20,
-    TAIL_BYTES = 64 * KIB,
+    LOG_END_BYTES = 64 * KIB,
     JSON_DEPTH = 8,
 };
 
@@ -157,18 +157,18 @@ enum status spark_run_launch(struct arena *arena, const char *folder, pid_t *sup
 const char *spark_run_last_words(struct arena *arena, const char *folder)
 {
     const char *last = NULL, *telling = NULL;
-    char *tail = arena_alloc(arena, TAIL_BYTES + 1);
+    char *log_end = arena_alloc(arena, LOG_END_BYTES + 1);
     struct error ignored;
     int64_t size = 0;
     int file;
 
     if (files_open(path_of(arena, folder, "log"), &file, &size, &ignored) != STATUS_OK)
         return NULL;
-    if (files_read_at(file, MAX(size - TAIL_BYTES, 0), tail, (size_t)MIN(size, TAIL_BYTES), &ignored) !=
-        STATUS_OK)
-        tail = NULL;
+    if (files_read_at(file, MAX(size - LOG_END_BYTES, 0), log_end, (size_t)MIN(size, LOG_END_BYTES),
+                      &ignored) != STATUS_OK)
+        log_end = NULL;
     close(file);
-    for (const char *line; (line = strsep(&tail, "\n"));) {
+    for (const char *line; (line = strsep(&log_end, "\n"));) {
         /* Indented lines are the frames of a stack trace. */
         if (!*line || *line == '\t' || *line == ' ')
             continue;
