@@ -68,11 +68,12 @@ static void close_engine(void *engine)
     engine_close(engine);
 }
 
+/* It stays open until the test ends. The jobs' share has room for four, and a fifth would wait for ever. */
 static struct engine *open_engine(int64_t scratch_bytes)
 {
     struct engine_options options = {.folder = scratch_path("engine"),
                                      .use = BUDGET_JOBS,
-                                     .memory_bytes = 128 * MIB,
+                                     .memory_bytes = TEST_MEMORY_LIMIT / 8,
                                      .spill_bytes = scratch_bytes,
                                      .threads = 1};
     struct engine *engine = NULL;
@@ -259,6 +260,69 @@ TEST(the_splice_refuses_deletes_when_it_is_named)
                  "there are deletes to apply");
 }
 
+/* A file of one column of 200,000 ids, which an expression makes from the row's number, `range`. */
+static struct group large_file(const char *expression, const char *options)
+{
+    struct planned_file *file = ARENA_NEW(&test_arena, struct planned_file);
+    const char *path = scratch_path("large.parquet");
+    const char *sql = arena_printf(&test_arena,
+                                   "COPY (SELECT CAST(%s AS BIGINT) AS id FROM range(200000)) TO '%s' "
+                                   "(FORMAT parquet, FIELD_IDS {id: 1}, %s)",
+                                   expression, path, options);
+
+    assert_ok(duck_run(own_duck(), sql, NULL, 0, &test_error));
+    *file = (struct planned_file){
+        .path = arena_printf(&test_arena, "file://%s", path),
+        .partition = partition_of(table_default_spec(table_of(metadata_of(2, ID, ""))), NULL),
+        .size_bytes = (int64_t)read_file(path).size,
+        .record_count = 200000};
+    return (struct group){.kind = GROUP_REWRITE, .partition = file->partition, .files = file, .count = 1};
+}
+
+static void assert_split_at_target_size(struct rewrite_task task)
+{
+    struct configured_table configured = *task.configured;
+    int64_t row_count = 0;
+
+    configured.settings.target_bytes = 256 * KIB;
+    task.configured = &configured;
+    struct rewrite_result result = rewritten(task);
+
+    assert_true(result.count > 1);
+    for (size_t i = 0; i < result.count; i++) {
+        int64_t min_bytes = i + 1 == result.count ? 1 : settings_min_bytes(&configured.settings);
+
+        assert_in_range(result.files[i].size_bytes, min_bytes, configured.settings.target_bytes * 11 / 10);
+        row_count += result.files[i].record_count;
+    }
+    assert_int_equal(row_count, task.group->files->record_count);
+}
+
+TEST(all_outputs_but_the_last_have_the_target_size)
+{
+    struct group group = large_file("hash(range) >> 1", "COMPRESSION zstd");
+    struct rewrite_task task = task_for(metadata_of(2, ID, ""), &group);
+
+    assert_split_at_target_size(task);
+    task.name = "merged";
+    task.engine = DUCKDB_ENGINE_NAME;
+    assert_split_at_target_size(task);
+    task = task_for(metadata_with(metadata_of(2, ID, ""), SORTED), &group);
+    task.name = "sorted";
+    assert_split_at_target_size(task);
+}
+
+TEST(the_scratch_estimate_allows_for_the_loss_of_deltas)
+{
+    struct group group = large_file("range", "PARQUET_VERSION V2, DICTIONARY_SIZE_LIMIT 0");
+    struct rewrite_task task = task_for(metadata_with(metadata_of(2, ID, ""), SORTED), &group);
+    struct rewrite_result result;
+
+    assert_fails(
+        engine_rewrite(open_engine(10 * group.files->size_bytes), &test_arena, &task, &result, &test_error),
+        STATUS_OVERLOADED, "of scratch space");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +339,8 @@ int main(void)
         CASE(the_check_of_inputs_finds_every_bad_file),
         CASE(a_sort_beyond_the_scratch_space_is_refused),
         CASE(the_splice_refuses_deletes_when_it_is_named),
+        CASE(all_outputs_but_the_last_have_the_target_size),
+        CASE(the_scratch_estimate_allows_for_the_loss_of_deltas),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
