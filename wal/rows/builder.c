@@ -3,7 +3,6 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/wire.h"
-#include "wal/rows/cell.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -164,20 +163,6 @@ void builder_add_value(struct column_builder *column, const struct value *value)
     }
 }
 
-enum status builder_add_text(struct column_builder *column, struct bytes text, struct error *err)
-{
-    const struct type *type = &column->field->type;
-    struct value value = {.bytes = text};
-    struct arena arena = {0};
-    bool fits = type->kind == TYPE_STRING ? utf8_is_valid(text) : cell_parse(&arena, type, text, &value);
-
-    if (fits)
-        builder_add_value(column, &value);
-    if (arena.blocks) /* this runs for every value, and few of them allocate */
-        arena_release(&arena);
-    return fits ? STATUS_OK : cell_refuse(column->field, text, err);
-}
-
 /* A view of what has been added, for columns whose data is in one buffer. */
 static struct value value_at(const struct column_builder *column, size_t index)
 {
@@ -244,27 +229,12 @@ static enum status check_keys(const struct column_builder *map, struct error *er
     return STATUS_OK;
 }
 
-static enum status add_default(struct column_builder *column, struct error *err)
-{
-    const struct json *given = column->field->write_default;
-
-    if (!given)
-        return builder_add_null(column, err);
-    if (!json_scalar_text(given) || column->children)
-        return error_set(err, STATUS_INVALID, "column %s has no value, and Sinter cannot apply its default",
-                         column->field->full_name);
-    return builder_add_text(column, bytes_of_text(json_scalar_text(given)), err);
-}
-
-enum status builder_end_nested(struct column_builder *column, struct error *err)
+enum status builder_close_nested(struct column_builder *column, struct error *err)
 {
     enum type_kind kind = column->field->type.kind;
 
     if (kind == TYPE_STRUCT) {
-        for (size_t i = 0; i < column->child_count; i++) {
-            if (column->children[i].count == column->count)
-                TRY(add_default(&column->children[i], err));
-        }
+
         add_slot(column, true, "");
         return STATUS_OK;
     }

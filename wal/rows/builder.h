@@ -45,5 +45,8 @@ enum status builder_add_text(struct column_builder *column, struct bytes text, s
  * get their write default, or null. */
 enum status builder_end_nested(struct column_builder *column, struct error *err) MUST_CHECK;
 
+/* The same, for a struct in which no member was left out. */
+enum status builder_close_nested(struct column_builder *column, struct error *err) MUST_CHECK;
+
 /* Appends the directory to one buffer, and the data to the other. */
 void builder_encode(const struct batch_builder *builder, struct buffer *directory, struct buffer *data);

@@ -1,4 +1,6 @@
-#include "wal/rows/cell.h"
+/* Values from the text that a user sent, or from a default. Longs and decimals never pass through a double.
+ */
+#include "wal/rows/builder.h"
 
 #include "base/calendar.h"
 #include "base/text.h"
@@ -158,18 +160,55 @@ static bool parse(struct arena *arena, const struct type *type, struct bytes tex
     }
 }
 
-bool cell_parse(struct arena *arena, const struct type *type, struct bytes text, struct value *value)
+static bool parse_cell(struct arena *arena, const struct type *type, struct bytes text, struct value *value)
 {
     if (parse_plain(type, text, value))
         return true;
-    return !type_is_nested(type) && parse(arena, type, text_trim(text), value);
+    return type->field_count == 0 && parse(arena, type, text_trim(text), value);
 }
 
-enum status cell_refuse(const struct field *field, struct bytes text, struct error *err)
+static enum status refuse_cell(const struct field *field, struct bytes text, struct error *err)
 {
     if (!utf8_is_valid(text))
         return error_set(err, STATUS_INVALID, "column %s: the text is not UTF-8", field->full_name);
     return error_set(err, STATUS_INVALID, "column %s: \"%.*s%s\" is not a value of type %s; give %s",
                      field->full_name, (int)MIN(text.size, MAX_QUOTED_BYTES), text.data,
                      text.size > MAX_QUOTED_BYTES ? "…" : "", field->type.name, expectation(&field->type));
+}
+
+enum status builder_add_text(struct column_builder *column, struct bytes text, struct error *err)
+{
+    const struct type *type = &column->field->type;
+    struct value value = {.bytes = text};
+    struct arena arena = {0};
+    bool fits = type->kind == TYPE_STRING ? utf8_is_valid(text) : parse_cell(&arena, type, text, &value);
+
+    if (fits)
+        builder_add_value(column, &value);
+    if (arena.blocks) /* this runs for every value, and few of them allocate */
+        arena_release(&arena);
+    return fits ? STATUS_OK : refuse_cell(column->field, text, err);
+}
+
+static enum status add_default(struct column_builder *column, struct error *err)
+{
+    const struct json *given = column->field->write_default;
+
+    if (!given)
+        return builder_add_null(column, err);
+    if (!json_scalar_text(given) || column->children)
+        return error_set(err, STATUS_INVALID, "column %s has no value, and Sinter cannot apply its default",
+                         column->field->full_name);
+    return builder_add_text(column, bytes_of_text(json_scalar_text(given)), err);
+}
+
+enum status builder_end_nested(struct column_builder *column, struct error *err)
+{
+    if (column->field->type.kind == TYPE_STRUCT) {
+        for (size_t i = 0; i < column->child_count; i++) {
+            if (column->children[i].count == column->count)
+                TRY(add_default(&column->children[i], err));
+        }
+    }
+    return builder_close_nested(column, err);
 }
