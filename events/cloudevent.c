@@ -22,6 +22,7 @@ static struct bytes from_base64(struct arena *arena, const char *text)
     if (text[digits + padding] || padding > 2 || digits % 4 == 1)
         return bytes_of(NULL, 0);
 
+    /* Each digit brings six bits, and each but the first of four completes a byte. */
     uint8_t *data = arena_alloc(arena, digits);
     size_t size = 0;
     uint32_t bits = 0;
@@ -91,10 +92,13 @@ static const char *decode_header(struct arena *arena, const char *value)
     bool quoted = false;
 
     for (const char *at = value; *at; at++) {
-        if (*at == '"')
+        if (*at == '"') {
             quoted = !quoted;
-        else
-            plain[size++] = quoted && *at == '\\' && at[1] ? *++at : *at;
+            continue;
+        }
+        if (quoted && *at == '\\' && at[1])
+            at++;
+        plain[size++] = *at;
     }
 
     /* Some SDKs do not encode, and so send a name's '%' as it is. */

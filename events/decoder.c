@@ -30,7 +30,7 @@ enum status decoder_reject(struct decoder *decoder, const char *problem)
     return decoder_add(decoder, &event);
 }
 
-/* A parsed "{}," takes twenty times the room of its text, and no batch of events has so many. */
+/* Bounds the parser's memory: a parsed "{}," takes twenty times the room of its text. */
 static bool has_too_many_objects(struct bytes text)
 {
     size_t count = 0;

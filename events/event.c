@@ -49,7 +49,8 @@ static bool may_be_ndjson(struct bytes body)
     return body.size > 0 && !opens_object && !opens_array;
 }
 
-/* The whole body's error stands if no line is JSON. A lack of memory is no line's fault. */
+/* If no line is JSON, the error from parsing the whole body is kept. Any other failure, such as a lack of
+ * memory, fails the request and not just its line. */
 static enum status decode_lines(struct decoder *decoder, struct bytes rest, struct error *whole_err)
 {
     bool any_parsed = false;
@@ -61,7 +62,8 @@ static enum status decode_lines(struct decoder *decoder, struct bytes rest, stru
         if (status == STATUS_OK) {
             any_parsed = true;
         } else if (status != STATUS_INVALID) {
-            return (*whole_err = err).status;
+            *whole_err = err;
+            return err.status;
         } else {
             decoder_reject(decoder, err.message);
             decoder->index++;
@@ -76,7 +78,10 @@ static enum status decode_body(struct decoder *decoder, struct bytes body, struc
         return error_set(err, STATUS_INVALID, "the body is empty; send one JSON event, an array or NDJSON");
 
     enum status status = decode_document(decoder, body, err);
-    return status != STATUS_OK && may_be_ndjson(body) ? decode_lines(decoder, body, err) : status;
+
+    if (status != STATUS_OK && may_be_ndjson(body))
+        return decode_lines(decoder, body, err);
+    return status;
 }
 
 static enum status decode_request(struct decoder *decoder, struct arena *scratch,

@@ -12,6 +12,12 @@ static enum status too_long(const char *field, struct error *err)
     return error_set(err, STATUS_INVALID, "\"%s\" is longer than %d bytes", field, MAX_NAME_BYTES);
 }
 
+/* Unicode's C0 controls, DEL and C1 controls. */
+static bool is_control(uint32_t code_point)
+{
+    return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
+}
+
 static enum status check_name(struct bytes text, const char *field, struct error *err)
 {
     if (!text.data)
@@ -26,7 +32,7 @@ static enum status check_name(struct bytes text, const char *field, struct error
         step = utf8_decode(bytes_of(text.data + at, text.size - at), &code_point);
         if (step == 0)
             return error_set(err, STATUS_INVALID, "\"%s\" is not valid UTF-8", field);
-        if (code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f))
+        if (is_control(code_point))
             return error_set(err, STATUS_INVALID, "\"%s\" has a control character", field);
     }
     return STATUS_OK;
@@ -54,7 +60,7 @@ enum status field_optional_name(struct arena *arena, const struct json *object, 
     return value ? field_name(arena, json_bytes(value), field, out, err) : STATUS_OK;
 }
 
-/* Levels being joined. */
+/* A namespace's levels while they are joined. */
 struct path {
     size_t size;
     char text[MAX_NAME_BYTES];
@@ -126,7 +132,11 @@ enum status field_snapshot_id(const struct json *object, bool *found, int64_t *i
     const char *text = json_text(value);
 
     *found = value != NULL;
-    if (!value || (text ? text_to_int64(text, id) : json_int64(value, id)))
+    if (!value)
+        return STATUS_OK;
+    bool is_integer = text ? text_to_int64(text, id) : json_int64(value, id);
+
+    if (is_integer)
         return STATUS_OK;
     return error_set(err, STATUS_INVALID,
                      "\"snapshot-id\" must be a signed 64-bit integer, as a number or a string of digits");

@@ -30,36 +30,37 @@ bool lakekeeper_recognises(const struct json *attributes)
 }
 
 /* Finds the id of a commit that did nothing but add a snapshot and make it the head of main. A rollback
- * or a change of properties has none, and so is never mistaken for old news. */
+ * or a change of properties gives no id, so its event is never dropped as one for a snapshot that is already
+ * known. */
 static bool find_appended_snapshot(const struct json *updates, int64_t *id)
 {
     bool added = false;
-    bool is_head = false;
+    bool is_on_main = false;
 
     for (size_t i = 0; i < json_length(updates); i++) {
         const struct json *update = json_at(updates, i);
         const char *action = json_get_text(update, "action");
-        int64_t head;
+        int64_t main_id;
 
         if (text_equal(action, "add-snapshot")) {
             added = json_int64(json_get(json_get(update, "snapshot"), "snapshot-id"), id);
-            is_head = false;
+            is_on_main = false;
         } else if (text_equal(action, "set-snapshot-ref") &&
                    text_equal(json_get_text(update, "ref-name"), "main")) {
-            is_head = added && json_int64(json_get(update, "snapshot-id"), &head) && head == *id;
+            is_on_main = added && json_int64(json_get(update, "snapshot-id"), &main_id) && main_id == *id;
         } else {
             return false;
         }
     }
-    return is_head;
+    return is_on_main;
 }
 
 static enum status read_table(struct arena *arena, const struct json *attributes, const struct type *type,
                               struct event *event, struct error *err)
 {
     struct bytes namespace = json_bytes(json_get(attributes, "namespace"));
-    char separator =
-        namespace.size && memchr(namespace.data, '\x1f', namespace.size) ? '\x1f' : type->separator;
+    bool has_unit_separator = namespace.size && memchr(namespace.data, '\x1f', namespace.size);
+    char separator = has_unit_separator ? '\x1f' : type->separator;
 
     TRY(field_levels(arena, namespace, separator, "namespace", &event->namespace, err));
     TRY(field_required_name(arena, attributes, "name", &event->table, err));

@@ -55,8 +55,9 @@ enum status polaris_decode(struct decoder *decoder, const struct json *item, str
 {
     const char *name = json_get_text(item, "event_type");
     const struct type *type = find_type(name);
+    bool is_polaris = name && (text_starts_with(name, "AFTER_") || text_starts_with(name, "BEFORE_"));
 
-    if (!name || !(text_starts_with(name, "AFTER_") || text_starts_with(name, "BEFORE_")))
+    if (!is_polaris)
         return error_set(err, STATUS_INVALID,
                          "the event has no \"table\", and its \"event_type\" is not Polaris's");
     if (!type)
@@ -65,6 +66,9 @@ enum status polaris_decode(struct decoder *decoder, const struct json *item, str
     struct event event = {.action = type->action, .catalog_is_guess = true};
     const char *catalog_field = json_get(item, "catalog_name") ? "catalog_name" : "catalog_id";
     TRY(field_optional_name(decoder->arena, item, catalog_field, &event.catalog, err));
-    TRY((type->action == EVENT_RENAME ? read_rename : read_table)(decoder->arena, item, &event, err));
+    if (type->action == EVENT_RENAME)
+        TRY(read_rename(decoder->arena, item, &event, err));
+    else
+        TRY(read_table(decoder->arena, item, &event, err));
     return decoder_add(decoder, &event);
 }
