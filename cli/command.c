@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#include <ctype.h>
+
 #define FOR_EACH_FLAG(flag, command)                                                                         \
     for (const struct flag *const *list = (command)->flags; *list; list++)                                   \
         for (const struct flag *flag = *list; flag->name; flag++)
@@ -40,7 +42,8 @@ static enum status parse_flag(const struct command *command, char ***at, struct 
             TRY_IN(units_parse_bool(value, &on, err), "%s", spelled);
         value = on ? "true" : "false";
     } else if (!value && next && !text_starts_with(next, "--")) {
-        value = *++*at;
+        value = next;
+        (*at)++;
     }
     /* An empty one is most likely a shell variable that is not set. */
     if (!value || !*value)
@@ -51,7 +54,7 @@ static enum status parse_flag(const struct command *command, char ***at, struct 
     return STATUS_OK;
 }
 
-/* "-" is a file, and SQL may begin with a comment. */
+/* "-" stands for a file. An argument with white space before any "=" is SQL that begins with a comment. */
 static bool is_flag(const char *argument)
 {
     return argument[0] == '-' && argument[1] && strcspn(argument, " \n") >= strcspn(argument, "=");
@@ -61,13 +64,13 @@ enum status command_parse(const struct command *command, char **arguments, struc
                           struct error *err)
 {
     struct strings *operands = &invocation->operands;
-    bool ended = false;
+    bool flags_ended = false;
 
     invocation->flags = json_new_object(&invocation->arena);
     for (; *arguments; arguments++) {
-        if (!ended && text_equal(*arguments, "--"))
-            ended = true;
-        else if (!ended && is_flag(*arguments))
+        if (!flags_ended && text_equal(*arguments, "--"))
+            flags_ended = true;
+        else if (!flags_ended && is_flag(*arguments))
             TRY(parse_flag(command, &arguments, invocation, err));
         else if (!**arguments)
             return error_set(err, STATUS_INVALID, "an argument is empty");
@@ -94,7 +97,8 @@ void command_print_help(const struct command *command)
     int width = 0;
 
     printf("usage: sinter %s%s%s [FLAG...]\n\n%c%s.\n%s\n\n", command->name, *command->operands ? " " : "",
-           command->operands, command->summary[0] - 'a' + 'A', command->summary + 1, command->details);
+           command->operands, toupper((unsigned char)command->summary[0]), command->summary + 1,
+           command->details);
     FOR_EACH_FLAG(flag, command)
     {
         width = MAX(width, spell(spelled, sizeof spelled, flag));

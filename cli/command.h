@@ -24,8 +24,8 @@ struct invocation {
     const char *version;
     struct json *flags; /* texts by name; a switch is "true" or "false" */
     struct strings operands;
-    enum exit_code failure; /* should the command fail */
-    bool reached_server;
+    enum exit_code failure; /* the exit code, should the command fail */
+    bool reached_server;    /* only then is a server that has gone away waited for */
 };
 
 struct command {
@@ -57,5 +57,5 @@ enum status flag_count(struct invocation *invocation, const char *name, int64_t 
 enum status flag_choice(struct invocation *invocation, const char *name, const char *const *choices,
                         const char **choice, struct error *err) MUST_CHECK;
 
-/* Passes a status on, and has a failure end the program as a mistake in its arguments. */
+/* Returns the status. If that is a failure, the program will exit with EXIT_USAGE. */
 enum status blame_usage(struct invocation *invocation, enum status status);

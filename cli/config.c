@@ -10,10 +10,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* What DuckDB needs to be of use, with the other shares of the budget. */
+/* With less, a worker's share of the budget is too small for DuckDB. */
 #define MIN_MEMORY_PER_WORKER (64 * MIB)
 
-#define USUAL_MEMORY_LIMIT (2 * GIB)
+#define DEFAULT_MEMORY_LIMIT (2 * GIB)
+#define UNSET_LIMIT (-1)
 
 /* Sinter may take 1.25 times its limit, and its code and the kernel's buffers need room too. */
 #define PERCENT_OF_MACHINE 60
@@ -33,12 +34,12 @@ enum kind {
 
 static const struct scalar {
     const char *key;
-    const char *usual;
+    const char *default_value;
     enum kind kind;
     bool reloadable;
     size_t offset;
-    int64_t least;
-    int64_t most;
+    int64_t min;
+    int64_t max;
 } scalars[] = {
     {"listen", "127.0.0.1:8420", KIND_TEXT, false, AT(server.listen), 0, 0},
     {"client-timeout", "120s", KIND_DURATION, false, AT(server.client_timeout_ms), 0, 0},
@@ -87,29 +88,29 @@ static enum status parse_scalar(const struct scalar *scalar, const char *text, s
         return units_parse_bool(text, member, err);
     case KIND_SIZE:
         TRY(units_parse_size(text, member, err));
-        return *(int64_t *)member >= scalar->least
-                   ? STATUS_OK
-                   : error_set(err, STATUS_INVALID, "it must be %s at least", units_size(scalar->least).text);
+        if (*(int64_t *)member < scalar->min)
+            return error_set(err, STATUS_INVALID, "it must be %s at least", units_size(scalar->min).text);
+        return STATUS_OK;
     case KIND_COUNT:
-        return units_parse_count(text, scalar->least, scalar->most, member, err);
+        return units_parse_count(text, scalar->min, scalar->max, member, err);
     case KIND_DURATION:
         TRY(units_parse_duration(text, 0, member, err));
-        return *(int64_t *)member >= scalar->least
-                   ? STATUS_OK
-                   : error_set(err, STATUS_INVALID, "it must be %lld ms at least", (long long)scalar->least);
+        if (*(int64_t *)member < scalar->min)
+            return error_set(err, STATUS_INVALID, "it must be %lld ms at least", (long long)scalar->min);
+        return STATUS_OK;
     case KIND_INTERVAL:
         TRY(units_parse_interval(text, 0, member, err));
-        return *(int64_t *)member > 0
-                   ? STATUS_OK
-                   : error_set(err, STATUS_INVALID, "it cannot be 0; write \"off\" for never");
+        if (*(int64_t *)member <= 0)
+            return error_set(err, STATUS_INVALID, "it cannot be 0; write \"off\" for never");
+        return STATUS_OK;
     case KIND_LOG_LEVEL:
-        return log_parse_level(text, member)
-                   ? STATUS_OK
-                   : error_set(err, STATUS_INVALID, "\"%s\" is not debug, info, warning or error", text);
+        if (!log_parse_level(text, member))
+            return error_set(err, STATUS_INVALID, "\"%s\" is not debug, info, warning or error", text);
+        return STATUS_OK;
     case KIND_LOG_FORMAT:
-        return log_parse_format(text, member)
-                   ? STATUS_OK
-                   : error_set(err, STATUS_INVALID, "\"%s\" is not text or json", text);
+        if (!log_parse_format(text, member))
+            return error_set(err, STATUS_INVALID, "\"%s\" is not text or json", text);
+        return STATUS_OK;
     case KIND_TEXT:
         break;
     }
@@ -134,6 +135,14 @@ static const char *from_environment(struct arena *arena, const char *key)
     return value && *value ? value : NULL;
 }
 
+static enum status parse_file_value(const struct scalar *scalar, const struct json *value,
+                                    struct config *config, struct error *err)
+{
+    if (!json_text(value))
+        return error_set(err, STATUS_INVALID, "it needs a single value");
+    return parse_scalar(scalar, json_text(value), config, err);
+}
+
 /* A value that is overridden is still checked, so that removing the override cannot stop a start. */
 static enum status read_scalar(const struct scalar *scalar, const struct yaml_file *file,
                                const struct json *flags, struct config *config, struct error *err)
@@ -142,11 +151,9 @@ static enum status read_scalar(const struct scalar *scalar, const struct yaml_fi
     const char *in_environment = from_environment(file->arena, scalar->key),
                *flag = json_get_text(flags, scalar->key);
 
-    if (scalar->usual)
-        TRY(parse_scalar(scalar, scalar->usual, config, err));
-    if (in_file &&
-        (json_text(in_file) ? parse_scalar(scalar, json_text(in_file), config, err)
-                            : error_set(err, STATUS_INVALID, "it needs a single value")) != STATUS_OK) {
+    if (scalar->default_value)
+        TRY(parse_scalar(scalar, scalar->default_value, config, err));
+    if (in_file && parse_file_value(scalar, in_file, config, err) != STATUS_OK) {
         error_wrap(err, "%s", scalar->key);
         return yaml_file_blame(file, file->root, scalar->key, err);
     }
@@ -328,20 +335,22 @@ static void choose_memory_limit(struct arena *arena, struct config *config)
     struct machine_memory machine = machine_memory_read("");
     const char *owner = machine.is_container ? "container" : "machine";
     int64_t safe_bytes = machine.bytes / 100 * PERCENT_OF_MACHINE / MIB * MIB;
-    int64_t min_bytes = MIN(config->workers * MIN_MEMORY_PER_WORKER, USUAL_MEMORY_LIMIT);
+    int64_t min_bytes = MIN(config->workers * MIN_MEMORY_PER_WORKER, DEFAULT_MEMORY_LIMIT);
     const char *origin = "as configured";
+    bool is_unset = config->memory_limit_bytes == UNSET_LIMIT;
 
-    if (config->memory_limit_bytes < 0 && safe_bytes >= USUAL_MEMORY_LIMIT) {
-        config->memory_limit_bytes = USUAL_MEMORY_LIMIT;
+    if (is_unset && safe_bytes >= DEFAULT_MEMORY_LIMIT) {
+        config->memory_limit_bytes = DEFAULT_MEMORY_LIMIT;
         origin = "the default";
-    } else if (config->memory_limit_bytes < 0 && safe_bytes >= min_bytes) {
+    } else if (is_unset && safe_bytes >= min_bytes) {
         config->memory_limit_bytes = safe_bytes;
         origin = arena_printf(arena, "%d%% of the %s's %s", PERCENT_OF_MACHINE, owner,
                               units_size(machine.bytes).text);
-    } else if (config->memory_limit_bytes < 0) {
+    } else if (is_unset) {
         config->memory_limit_bytes = min_bytes;
         origin = "the least that the workers need";
     }
+    /* Four fifths of the machine, times 1.25, is all of it. */
     config->memory_may_run_out = config->memory_limit_bytes > machine.bytes / 5 * 4;
     config->memory_note =
         arena_printf(arena, "memory-limit is %s, %s", units_size(config->memory_limit_bytes).text, origin);
@@ -357,7 +366,7 @@ enum status config_load(struct arena *arena, const struct json *flags, struct co
         json_get(flags, "config") ? json_get_text(flags, "config") : from_environment(arena, "config");
     struct yaml_file file = {.arena = arena};
 
-    *config = (struct config){.path = path, .memory_limit_bytes = -1};
+    *config = (struct config){.path = path, .memory_limit_bytes = UNSET_LIMIT};
     if (path)
         TRY(yaml_file_read(arena, path, &file, err));
     TRY(flatten_sections(&file, err));
@@ -384,14 +393,20 @@ enum status config_load(struct arena *arena, const struct json *flags, struct co
     return check_catalogs(&file, config->registry.catalogs, err);
 }
 
+/* Every setting that needs a restart is text or a 64-bit number. */
+static bool differs(const struct scalar *scalar, const struct config *running, const struct config *next)
+{
+    const void *a = (const char *)running + scalar->offset, *b = (const char *)next + scalar->offset;
+
+    if (scalar->kind == KIND_TEXT)
+        return !text_equal(*(const char *const *)a, *(const char *const *)b);
+    return *(const int64_t *)a != *(const int64_t *)b;
+}
+
 const char *config_needs_restart(const struct config *running, const struct config *next)
 {
     for (const struct scalar *scalar = scalars; scalar < scalars + COUNT_OF(scalars); scalar++) {
-        const void *a = (const char *)running + scalar->offset, *b = (const char *)next + scalar->offset;
-
-        if (!scalar->reloadable &&
-            (scalar->kind == KIND_TEXT ? !text_equal(*(const char *const *)a, *(const char *const *)b)
-                                       : *(const int64_t *)a != *(const int64_t *)b))
+        if (!scalar->reloadable && differs(scalar, running, next))
             return scalar->key;
     }
     return json_equal(running->spark.conf, next->spark.conf) ? NULL : "spark.conf";

@@ -5,11 +5,12 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#define MAX_HELD_BYTES (32 * MIB)
+#define MAX_BUFFERED_BYTES (32 * MIB)
 
-/* One long value is let stick out, so that it does not push every row apart. */
+/* A longer value overflows its column, so that it does not widen every row. */
 enum {
-    MAX_ALIGNED_WIDTH = 100
+    MAX_ALIGNED_WIDTH = 100,
+    COLUMN_GAP = 2,
 };
 
 struct cell {
@@ -70,7 +71,7 @@ void grid_add_bytes(struct grid *grid, struct bytes text)
     if (++grid->next_column < grid->column_count)
         return;
     grid->next_column = 0;
-    if (grid->texts->size + grid->cells->size > MAX_HELD_BYTES)
+    if (grid->texts->size + grid->cells->size > MAX_BUFFERED_BYTES)
         grid_print(grid);
 }
 
@@ -96,7 +97,7 @@ void grid_print(struct grid *grid)
 {
     const struct cell *cells = (const struct cell *)(const void *)grid->cells->data;
     const char *text = buffer_text(grid->texts);
-    size_t gap = 0; /* spaces that are owed, should more follow in the row */
+    size_t gap = 0; /* spaces that are printed only if more text follows in the row */
 
     screen_progress_end();
     for (size_t i = 0; i < grid->cells->size / sizeof *cells; text += cells[i++].size) {
@@ -108,7 +109,7 @@ void grid_print(struct grid *grid)
             printf("%*s%.*s", (int)gap, "", (int)cells[i].size, text);
             gap = 0;
         }
-        gap += 2 + (column->right ? 0 : room);
+        gap += COLUMN_GAP + (column->right ? 0 : room);
         if ((i + 1) % grid->column_count == 0) {
             putchar('\n');
             gap = 0;

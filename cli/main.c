@@ -63,7 +63,9 @@ static enum status run(struct invocation *invocation, char **arguments, const st
         puts("sinter " SINTER_VERSION);
         return STATUS_OK;
     }
-    if (help && !*++arguments) {
+    if (help)
+        arguments++;
+    if (help && !*arguments) {
         print_overview(stdout);
         return STATUS_OK;
     }
@@ -96,7 +98,10 @@ int main(int count, char **arguments)
 
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
         status = error_from_errno(&err, "cannot write the output");
-    if (status != STATUS_OK && command == &serve_command && invocation.failure != EXIT_USAGE)
+    /* The server's failures belong in its log, which may be JSON. */
+    bool is_logged = command == &serve_command && invocation.failure != EXIT_USAGE;
+
+    if (status != STATUS_OK && is_logged)
         log_error("%s", err.message);
     else if (status != STATUS_OK)
         screen_error(err.message);

@@ -14,11 +14,14 @@ enum {
     BAR_COLUMNS = 30
 };
 
-/* Controls of both ranges, separators of lines, and the marks that set the direction of writing. */
 static bool is_unsafe(uint32_t point)
 {
-    return point < 0x20 || (point >= 0x7f && point <= 0x9f) || point == 0x61c || point == 0x200e ||
-           point == 0x200f || (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    bool is_control = point < 0x20 || (point >= 0x7f && point <= 0x9f);
+    bool is_separator = point == 0x2028 || point == 0x2029; /* of lines and of paragraphs */
+    bool is_direction_mark = point == 0x61c || point == 0x200e || point == 0x200f;
+    bool is_direction_override = (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+
+    return is_control || is_separator || is_direction_mark || is_direction_override;
 }
 
 /* Output is UTF-8 whatever the user's locale, which under cron is none. */
@@ -38,8 +41,12 @@ static size_t width_of(uint32_t point)
 
 static void add_escape(struct buffer *out, uint32_t point, bool is_byte)
 {
-    if (point == '\n' || point == '\r' || point == '\t')
-        buffer_add_text(out, point == '\n' ? "\\n" : point == '\r' ? "\\r" : "\\t");
+    if (point == '\n')
+        buffer_add_text(out, "\\n");
+    else if (point == '\r')
+        buffer_add_text(out, "\\r");
+    else if (point == '\t')
+        buffer_add_text(out, "\\t");
     else
         buffer_printf(out, is_byte ? "\\x%02x" : "\\u%04x", point);
 }
@@ -112,7 +119,8 @@ void screen_lines(struct bytes text)
     write_lines(stdout, "", "", text);
 }
 
-/* In JSON such a character can only be in a string, white space aside. */
+/* Tabs and line ends can only be between tokens, and are dropped. Any other unsafe character can only be in a
+ * string, where an escape means the same. */
 void screen_json(struct bytes text)
 {
     struct buffer out = {0};
@@ -124,8 +132,10 @@ void screen_json(struct bytes text)
         size = utf8_decode(bytes_of(text.data + at, text.size - at), &point);
         if (size > 0 && !is_unsafe(point))
             buffer_add(&out, text.data + at, size);
-        else if (size == 0 || (point != '\n' && point != '\r' && point != '\t'))
-            buffer_printf(&out, "\\u%04x", size ? point : 0xfffd);
+        else if (size == 0)
+            buffer_printf(&out, "\\u%04x", UNICODE_REPLACEMENT);
+        else if (point != '\n' && point != '\r' && point != '\t')
+            buffer_printf(&out, "\\u%04x", point);
         if (out.size >= CHUNK_BYTES) {
             fwrite(out.data, 1, out.size, stdout);
             buffer_resize(&out, 0);

@@ -1,4 +1,12 @@
-/* `sinter serve`: wires the layers together, and runs until a signal stops it. */
+/* `sinter serve`: wires the layers together, and runs until a signal stops it.
+ *
+ * The main thread goes through three states, and it alone takes signals.
+ * - Starting. It locks the data directory before it changes anything in it, and starts serving last. After a
+ *   failure it goes straight to stopping, so stop() must cope with parts that were never opened.
+ * - Serving. SIGHUP reloads the configuration. One that is not valid changes nothing.
+ * - Stopping. Requests end first, then jobs, then the log, and last the registry and state.db. Jobs get
+ *   drain-timeout, and so do queries, but 5 s at most. Calls to a catalog or to S3 are broken off 2 s after
+ *   the drain. Only connecting to PostgreSQL runs to its own time-out. */
 #include "cli/commands.h"
 
 #include "base/budget.h"
@@ -27,13 +35,13 @@
 #include <unistd.h>
 
 enum {
-    GIVE_BACK_SECONDS = 10,
+    GIVE_BACK_SECONDS = 10, /* how often freed memory is returned to the system */
     LOCAL_THREADS = 4,
     LOOKUP_THREADS = 4,
     SMALL_POST_THREADS = 2,
     MAX_INGEST_THREADS = 8,
     MAX_QUERY_DRAIN_MS = 5000,
-    TIDYING_MS = 2000, /* after the drain, for jobs to remove their files and the log to end */
+    CLEANUP_MS = 2000, /* after the drain, for jobs to remove their files and the log to end */
 };
 
 struct service {
@@ -214,7 +222,7 @@ static enum status start(struct service *service, struct error *err)
     log_write(config->memory_may_run_out ? LOG_WARNING : LOG_INFO, "%s", config->memory_note);
     log_info("Sinter %s is listening on %s with its data in %s", api->version, server_url(service->server),
              service->data_dir);
-    /* Only now, since scripts wait for that line. */
+    /* The level is set only now, since scripts wait for the line above and it must not be filtered out. */
     log_set_level(config->log_level);
     return STATUS_OK;
 }
@@ -231,7 +239,7 @@ static void reload(struct service *service)
     if (status == STATUS_OK)
         status = server_prepare(service->server, &next.server, &err);
     if (status == STATUS_OK && registry_configure(service->api.registry, &next.registry, &err) == STATUS_OK) {
-        const char *fixed = config_needs_restart(&service->config, &next);
+        const char *needs_restart = config_needs_restart(&service->config, &next);
 
         metadata_cache_follow_catalogs(service->api.metadata_cache, service->api.registry);
         server_apply(service->server, &next.server);
@@ -243,8 +251,8 @@ static void reload(struct service *service)
         storage_limit_rate(next.storage_rate);
         iceberg_rest_set_retention(service->iceberg, next.fresh_retention_ms);
         wal_configure(service->api.wal, &next.wal);
-        if (fixed)
-            log_warning("%s has changed, which takes a restart", fixed);
+        if (needs_restart)
+            log_warning("%s has changed, which takes a restart", needs_restart);
         log_info("the configuration is reloaded");
     } else {
         log_error("the configuration is not reloaded: %s", err.message);
@@ -257,7 +265,7 @@ static void stop(struct service *service)
     struct api *api = &service->api;
     int64_t drained_ms = clock_after(clock_now_ms(), service->config.drain_timeout_ms);
 
-    cutoff_set(clock_after(drained_ms, TIDYING_MS));
+    cutoff_set(clock_after(drained_ms, CLEANUP_MS));
     if (api->queries)
         queries_stop_by(api->queries,
                         clock_now_ms() + MIN(service->config.drain_timeout_ms, MAX_QUERY_DRAIN_MS));

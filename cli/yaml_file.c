@@ -20,6 +20,7 @@ struct conversion {
     size_t nodes;
 };
 
+/* The key of a member in `lines`: its object's address, and its name. */
 static struct bytes member_key(struct arena *arena, const struct json *object, const char *key)
 {
     return bytes_of_text(arena_printf(arena, "%p %s", (const void *)object, key));
@@ -80,6 +81,11 @@ static enum status expand(struct arena *arena, const char *text, const char **ex
 static enum status convert(struct conversion *conversion, const yaml_node_t *node, int depth,
                            struct json *parent, const char *key, struct error *err);
 
+static bool spells_null(const char *text)
+{
+    return !*text || text_equal(text, "~") || strcasecmp(text, "null") == 0;
+}
+
 static enum status convert_scalar(struct conversion *conversion, const yaml_node_t *node, struct json *parent,
                                   const char *key, struct error *err)
 {
@@ -87,8 +93,7 @@ static enum status convert_scalar(struct conversion *conversion, const yaml_node
 
     if (!text)
         return refuse(conversion, node, "a value cannot hold a NUL", err);
-    if (node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-        (!*text || text_equal(text, "~") || strcasecmp(text, "null") == 0))
+    if (node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && spells_null(text))
         text = NULL;
     else if (expand(conversion->file->arena, text, &text, err) != STATUS_OK)
         return blame_line(conversion->file, node->start_mark.line, err);
@@ -135,12 +140,12 @@ static enum status convert_members(struct conversion *conversion, const yaml_nod
 static enum status convert(struct conversion *conversion, const yaml_node_t *node, int depth,
                            struct json *parent, const char *key, struct error *err)
 {
-    if (depth > MAX_DEPTH || ++conversion->nodes > MAX_NODES)
-        return refuse(conversion, node,
-                      depth > MAX_DEPTH
-                          ? arena_printf(conversion->file->arena, "there are more than %d levels", MAX_DEPTH)
-                          : arena_printf(conversion->file->arena, "there are more than %d values", MAX_NODES),
-                      err);
+    struct arena *arena = conversion->file->arena;
+
+    if (depth > MAX_DEPTH)
+        return refuse(conversion, node, arena_printf(arena, "there are more than %d levels", MAX_DEPTH), err);
+    if (++conversion->nodes > MAX_NODES)
+        return refuse(conversion, node, arena_printf(arena, "there are more than %d values", MAX_NODES), err);
     if (node->type == YAML_SCALAR_NODE)
         return convert_scalar(conversion, node, parent, key, err);
     if (node->type == YAML_MAPPING_NODE)
@@ -173,11 +178,12 @@ static enum status load_document(struct conversion *conversion, yaml_parser_t *p
     conversion->document = ARENA_NEW(arena, yaml_document_t);
     if (!yaml_parser_load(parser, conversion->document)) {
         const char *problem = parser->problem ? parser->problem : "out of memory";
+        const char *advice = "";
 
-        error_set(err, STATUS_INVALID, "%s%s", problem,
-                  strstr(problem, "cannot start any token")
-                      ? "; indent with spaces, not tabs, and quote a value that begins with @, ` or %"
-                      : "");
+        /* libyaml has no code for this mistake, which is a common one. */
+        if (strstr(problem, "cannot start any token"))
+            advice = "; indent with spaces, not tabs, and quote a value that begins with @, ` or %";
+        error_set(err, STATUS_INVALID, "%s%s", problem, advice);
         if (parser->error == YAML_READER_ERROR)
             return error_wrap(err, "%s, byte %zu", conversion->file->path, parser->problem_offset);
         return blame_line(conversion->file, parser->problem_mark.line, err);
@@ -206,9 +212,9 @@ enum status yaml_file_read(struct arena *arena, const char *path, struct yaml_fi
     if (!text_equal(text_of(root), ""))
         TRY(convert_members(&conversion, root, 0, file->root, false, err));
     TRY(load_document(&conversion, parser, &root, err));
-    return root && !text_equal(text_of(root), "")
-               ? refuse(&conversion, root, "the file can have only one document", err)
-               : STATUS_OK;
+    if (root && !text_equal(text_of(root), ""))
+        return refuse(&conversion, root, "the file can have only one document", err);
+    return STATUS_OK;
 }
 
 enum status yaml_file_flatten(struct yaml_file *file, const char *section, struct error *err)

@@ -1,5 +1,4 @@
-/* A YAML file as JSON in which every scalar is a string or null, with ${NAME} replaced from the environment.
- */
+/* A YAML file as JSON. Every scalar is a string or null, and ${NAME} is replaced from the environment. */
 #pragma once
 
 #include "base/json.h"
@@ -9,7 +8,7 @@ struct yaml_file {
     struct arena *arena;
     const char *path;
     struct json *root; /* an object */
-    struct map *lines;
+    struct map *lines; /* the line of each member of each object */
 };
 
 /* Messages name the file and the line. */

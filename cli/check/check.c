@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #define LITTLE_SPACE_BYTES GIB
+#define MAX_PROPERTIES_DEPTH 8
 
 struct check {
     struct arena *arena;
@@ -121,7 +122,8 @@ static enum status keep_stored(void *context, const char *name, const char *text
     struct check *check = context;
     struct json *properties;
 
-    TRY_IN(json_parse(check->arena, bytes_of_text(text), 8, &properties, err), "catalog %s", name);
+    TRY_IN(json_parse(check->arena, bytes_of_text(text), MAX_PROPERTIES_DEPTH, &properties, err),
+           "catalog %s", name);
     json_put_copy(check->stored, name, properties);
     return STATUS_OK;
 }
@@ -138,6 +140,13 @@ static enum status read_state(struct check *check, struct database *state, const
     return *outdated ? STATUS_OK : catalog_rows_read(state, keep_stored, check, err);
 }
 
+static const char *fix_for_state(enum status status)
+{
+    if (status == STATUS_CORRUPT)
+        return "Restore it from a backup, or move it away to start afresh.";
+    return status == STATUS_UNSUPPORTED ? NULL : "Give the file to Sinter's user.";
+}
+
 static void check_state(struct check *check)
 {
     const char *path = data_path(check, "state.db");
@@ -147,10 +156,12 @@ static void check_state(struct check *check)
 
     if (access(path, F_OK) != 0)
         return;
-    enum status status = faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0
-                             ? database_open(path, false, &state, &err)
-                             : error_from_errno(&err, "cannot use %s", path);
+    enum status status;
 
+    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0)
+        status = database_open(path, false, &state, &err);
+    else
+        status = error_from_errno(&err, "cannot use %s", path);
     if (status == STATUS_OK)
         status = read_state(check, state, path, &outdated, &err);
     database_close(state);
@@ -158,10 +169,7 @@ static void check_state(struct check *check)
         finding_ok(&check->findings, "state", "%s is sound%s", path,
                    outdated ? "; the next start copies and migrates it" : "");
     else
-        finding_fail(&check->findings, "state", err.message,
-                     status == STATUS_CORRUPT ? "Restore it from a backup, or move it away to start afresh."
-                     : status == STATUS_UNSUPPORTED ? NULL
-                                                    : "Give the file to Sinter's user.");
+        finding_fail(&check->findings, "state", err.message, fix_for_state(status));
 }
 
 static void check_log(struct check *check)
@@ -277,9 +285,10 @@ static void check_all(struct check *check, const struct json *flags)
         finding_fail(&check->findings, "configuration", err.message, NULL);
         return;
     }
-    finding_ok(&check->findings, "configuration", "%s",
-               config->path ? arena_printf(check->arena, "%s is valid", config->path)
-                            : "valid, with no file");
+    if (config->path)
+        finding_ok(&check->findings, "configuration", "%s is valid", config->path);
+    else
+        finding_ok(&check->findings, "configuration", "valid, with no file");
     check->running = is_locked(data_path(check, "lock"));
     check_duckdb(check);
     check_memory(check);

@@ -8,11 +8,12 @@ struct findings {
     int warnings, failures;
 };
 
-void finding_ok(struct findings *findings, const char *configured, const char *format, ...) PRINTF_LIKE(3);
+/* `topic` names what was checked, such as "listen" or "catalog prod". */
+void finding_ok(struct findings *findings, const char *topic, const char *format, ...) PRINTF_LIKE(3);
 
-/* `fix` may be NULL where the message has it. */
-void finding_warn(struct findings *findings, const char *configured, const char *message, const char *fix);
-void finding_fail(struct findings *findings, const char *configured, const char *message, const char *fix);
+/* `fix` may be NULL where the message says what to do. */
+void finding_warn(struct findings *findings, const char *topic, const char *message, const char *fix);
+void finding_fail(struct findings *findings, const char *topic, const char *message, const char *fix);
 
 /* The checks of places.c. None leaves a file or a folder behind. */
 

@@ -18,10 +18,11 @@ enum status check_folder(struct arena *arena, const char *folder, struct error *
     const char *parent = files_parent(arena, folder);
     struct stat facts;
 
-    if (stat(folder, &facts) != 0)
-        return errno == ENOENT && !text_equal(parent, folder)
-                   ? check_folder(arena, parent, err)
-                   : error_from_errno(err, "cannot use %s", folder);
+    if (stat(folder, &facts) != 0) {
+        if (errno == ENOENT && !text_equal(parent, folder))
+            return check_folder(arena, parent, err);
+        return error_from_errno(err, "cannot use %s", folder);
+    }
     if (!S_ISDIR(facts.st_mode))
         return error_set(err, STATUS_UNAVAILABLE, "%s is not a folder", folder);
     if (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) != 0)
@@ -39,10 +40,11 @@ enum status check_files_in(struct arena *arena, const char *folder, struct error
         return errno == ENOENT ? STATUS_OK : error_from_errno(err, "cannot list %s", folder);
     for (const struct dirent *entry; status == STATUS_OK && (entry = readdir(listing));) {
         struct stat facts;
+        bool is_file = fstatat(dirfd(listing), entry->d_name, &facts, 0) == 0 && S_ISREG(facts.st_mode);
 
         /* A running server may remove a file meanwhile. */
-        if (fstatat(dirfd(listing), entry->d_name, &facts, 0) == 0 && S_ISREG(facts.st_mode) &&
-            faccessat(dirfd(listing), entry->d_name, R_OK | W_OK, AT_EACCESS) != 0 && errno != ENOENT)
+        if (is_file && faccessat(dirfd(listing), entry->d_name, R_OK | W_OK, AT_EACCESS) != 0 &&
+            errno != ENOENT)
             status = error_from_errno(err, "cannot use %s/%s", folder, entry->d_name);
     }
     closedir(listing);
@@ -62,10 +64,11 @@ enum status check_program(struct arena *arena, const char *program, struct error
     const char *variable = getenv("PATH");
     char *rest = arena_strdup(arena, variable ? variable : "/bin:/usr/bin");
 
-    if (strchr(program, '/'))
-        return can_run(program)
-                   ? STATUS_OK
-                   : error_set(err, STATUS_NOT_FOUND, "%s is missing, or cannot be run", program);
+    if (strchr(program, '/')) {
+        if (can_run(program))
+            return STATUS_OK;
+        return error_set(err, STATUS_NOT_FOUND, "%s is missing, or cannot be run", program);
+    }
     for (const char *folder; (folder = strsep(&rest, ":"));) {
         if (can_run(arena_printf(arena, "%s/%s", *folder ? folder : ".", program)))
             return STATUS_OK;
@@ -111,5 +114,5 @@ enum status check_bucket(struct arena *arena, const struct storage *storage, con
 
     if (storage_remove(storage, uri, &removal) == STATUS_OK)
         return status;
-    return error_set(err, removal.status, "%s is left behind: %s", uri, removal.message);
+    return error_set_cause(err, removal.status, removal.cause, "%s is left behind: %s", uri, removal.message);
 }

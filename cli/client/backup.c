@@ -1,4 +1,5 @@
-/* `sinter backup`. */
+/* `sinter backup` downloads the archive that service/api/backup.c makes. That takes state.db, the log and
+ * catalog.db in this order, each at one instant, and gives the reasons. */
 #include "cli/commands.h"
 
 #include "base/text.h"

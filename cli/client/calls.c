@@ -1,5 +1,6 @@
 #include "cli/client/calls.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -9,20 +10,21 @@
 
 #include <stdlib.h>
 
-#define USUAL_URL "http://127.0.0.1:8420"
+#define DEFAULT_URL "http://127.0.0.1:8420"
 #define MAX_TOKEN_BYTES (64 * KIB)
 #define MAX_REPLY_BYTES (256 * MIB)
 
 enum {
     PAGE_ITEMS = 5000,
     REPLY_DEPTH = 16,
-    FIRST_WAIT_MS = 100,
-    MAX_WAIT_MS = 2000,
 };
+
+static const struct backoff_policy retry_backoff = {
+    .first_ms = 100, .max_ms = 2 * SECOND_MS, .jitter = JITTER_NONE};
 
 const struct flag server_flags[] = {
     {"json", NULL, "print JSON, for scripts"},
-    {"url", "URL", "the server (SINTER_URL, else " USUAL_URL ")"},
+    {"url", "URL", "the server (SINTER_URL, else " DEFAULT_URL ")"},
     {"token-file", "FILE", "a file with the token, in place of SINTER_TOKEN"},
     {"ca-file", "FILE", "PEM certificates to trust (SINTER_CA_FILE, else the system's)"},
     {0},
@@ -51,7 +53,7 @@ static enum status find_server(struct invocation *invocation, struct arena *aren
     const char *text = setting(invocation, "url", "SINTER_URL");
     struct url url;
 
-    TRY_IN(blame_usage(invocation, url_parse(arena, text ? text : USUAL_URL, &url, err)), "%s",
+    TRY_IN(blame_usage(invocation, url_parse(arena, text ? text : DEFAULT_URL, &url, err)), "%s",
            flag_text(invocation, "url") ? "--url" : "SINTER_URL");
     int size = (int)strlen(url.path);
 
@@ -103,9 +105,11 @@ static enum status explain_refusal(struct arena *arena, const struct http_reply 
     struct json *body = NULL;
     bool parsed = json_parse(arena, reply->body, REPLY_DEPTH, &body, err) == STATUS_OK;
     const char *message = parsed ? json_get_text(json_get(body, "error"), "message") : NULL;
-    bool passing =
-        reply->code == 429 || reply->code == 502 || reply->code == 503 || (reply->code == 504 && !message);
-    enum status status = passing ? STATUS_UNAVAILABLE : STATUS_INVALID;
+    /* A 504 without Sinter's message comes from a gateway. Sinter's own says that the request took too long.
+     */
+    bool is_gateway_timeout = reply->code == 504 && !message;
+    bool is_temporary = reply->code == 429 || reply->code == 502 || reply->code == 503 || is_gateway_timeout;
+    enum status status = is_temporary ? STATUS_UNAVAILABLE : STATUS_INVALID;
 
     if (!message)
         return error_set(err, status, "the server has answered %d, and not as Sinter does; check SINTER_URL",
@@ -120,50 +124,52 @@ static enum status explain_refusal(struct arena *arena, const struct http_reply 
 static enum status attempt(struct invocation *invocation, struct arena *arena, const struct http_call *http,
                            struct http_reply *reply, struct error *err)
 {
-    struct error cause;
-    enum status status = http_send(arena, http, reply, &cause);
+    struct error failure;
+    enum status status = http_send(arena, http, reply, &failure);
 
     invocation->reached_server |= reply->sends > 0;
     if (status == STATUS_OK)
-        return reply->code / 100 == 2 ? STATUS_OK : explain_refusal(arena, reply, err);
+        return http_is_success(reply->code) ? STATUS_OK : explain_refusal(arena, reply, err);
     if (status != STATUS_UNAVAILABLE)
-        return error_set(err, status, "%s", cause.message);
+        return error_set(err, status, "%s", failure.message);
     if (reply->sends > 0)
         return error_set(err, status, "the reply broke off, and the server's log may say why: %s",
-                         cause.message);
+                         failure.message);
     return error_set(err, status, "cannot reach the server; start it, or set SINTER_URL or --url: %s",
-                     cause.message);
+                     failure.message);
 }
 
 enum status call_send(struct invocation *invocation, struct arena *arena, const struct call *call,
                       struct http_reply *reply, struct error *err)
 {
-    const char *patience = flag_text(invocation, "retry-for");
-    int64_t patience_ms = MINUTE_MS;
+    const char *retry_for = flag_text(invocation, "retry-for");
+    int64_t retry_for_ms = MINUTE_MS;
     struct http_call http;
-    enum status status;
 
     *reply = (struct http_reply){0};
-    if (patience)
-        TRY_IN(blame_usage(invocation, units_parse_duration(patience, 0, &patience_ms, err)), "--retry-for");
+    if (retry_for)
+        TRY_IN(blame_usage(invocation, units_parse_duration(retry_for, 0, &retry_for_ms, err)),
+               "--retry-for");
     TRY(prepare(invocation, arena, call, &http, err));
-    int64_t deadline_ms = clock_after(clock_now_ms(), patience_ms);
+    int64_t deadline_ms = clock_after(clock_now_ms(), retry_for_ms);
 
-    for (int64_t wait_ms = FIRST_WAIT_MS;
-         (status = attempt(invocation, arena, &http, reply, err)) == STATUS_UNAVAILABLE;
-         wait_ms = MIN(2 * wait_ms, MAX_WAIT_MS)) {
+    for (int64_t retry = 0;; retry++) {
+        enum status status = attempt(invocation, arena, &http, reply, err);
         int64_t left_ms = deadline_ms - clock_now_ms();
 
+        if (status != STATUS_UNAVAILABLE)
+            return status;
         if (!call->patient || !invocation->reached_server || left_ms <= 0) {
             invocation->failure = EXIT_UNAVAILABLE;
-            break;
+            return status;
         }
-        if (wait_ms == FIRST_WAIT_MS)
-            screen_line(stderr, "Trying again for up to %s: %s", units_duration(patience_ms).text,
+        if (retry == 0)
+            screen_line(stderr, "Trying again for up to %s: %s", units_duration(retry_for_ms).text,
                         err->message);
+        int64_t wait_ms = backoff_wait_ms(retry_backoff, retry);
+
         TRY(cancel_sleep(NULL, MIN(MAX(wait_ms, http_retry_after_ms(reply)), left_ms), err));
     }
-    return status;
 }
 
 enum status call_parse(struct arena *arena, const struct http_reply *reply, struct json **json,

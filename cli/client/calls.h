@@ -8,10 +8,10 @@
 
 extern const struct flag server_flags[];  /* of every command that calls the server */
 extern const struct flag catalog_flags[]; /* of those that name a table */
-extern const struct flag retry_flags[];   /* of those that make patient calls */
+extern const struct flag retry_flags[];   /* of those whose calls are retried */
 
 struct call {
-    const char *method; /* GET */
+    const char *method; /* NULL for GET */
     const char *path;   /* with its query, and encoded */
     const struct json *json;
     struct bytes body; /* in place of `json` */
@@ -20,8 +20,8 @@ struct call {
     const char *key;                    /* an Idempotency-Key */
     const struct file_part *reply_file; /* takes the body, however long the server needs to begin it */
 
-    /* It is harmless to repeat, and is repeated for --retry-for while the server is busy or has gone away. A
-     * server that has never answered is not waited for. */
+    /* Set it only if the call is harmless to repeat. It is then retried for --retry-for while the server is
+     * busy or has gone away. A server that has never answered is not waited for. */
     bool patient;
 };
 

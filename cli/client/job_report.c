@@ -50,7 +50,8 @@ enum status job_await(struct invocation *invocation, struct json **job, struct e
          wait_ms = CLAMP(wait_ms * 3 / 2, FIRST_POLL_MS, SLOWEST_POLL_MS)) {
         screen_progress(progress_of(latest), text_in(latest, "state"));
         arena_release(&arena);
-        if ((status = cancel_sleep(NULL, wait_ms, err)) == STATUS_OK)
+        status = cancel_sleep(NULL, wait_ms, err);
+        if (status == STATUS_OK)
             status = call_json(invocation, &arena, &poll, &latest, err);
     }
     screen_progress_end();
@@ -76,8 +77,9 @@ static bool is_dry_run(const struct json *job)
 
 static const char *state_of(struct arena *arena, const struct json *job)
 {
-    return is_in(job, "running") ? arena_printf(arena, "running %d%%", (int)(100 * progress_of(job)))
-                                 : text_in(job, "state");
+    if (is_in(job, "running"))
+        return arena_printf(arena, "running %d%%", (int)(100 * progress_of(job)));
+    return text_in(job, "state");
 }
 
 static const char *duration_of(struct arena *arena, const struct json *job)
@@ -149,10 +151,11 @@ static enum status print_with_files(struct invocation *invocation, const struct 
     struct arena *arena = &invocation->arena;
     struct grid *grid = grid_titled(arena, (const char *const[]){"CHANGE", ">SIZE", "PATH", NULL});
     const char *path = arena_printf(arena, "%s/files", job_path(arena, text_in(job, "id")));
-    struct listing listing = {path, NULL, "files", 0, add_file, grid, false};
+    struct listing listing = {.path = path, .member = "files", .visit = add_file, .context = grid};
     struct buffer *out = buffer_in(arena);
 
     if (flag_is_on(invocation, "json")) {
+        /* The files become one more member of the job's object. */
         buffer_add_text(out, json_print(job));
         buffer_resize(out, out->size - strlen("}"));
         buffer_add_text(out, ",\"files\":");

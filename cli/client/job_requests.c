@@ -18,7 +18,8 @@ static const struct flag job_flags[] = {
     {0},
 };
 
-/* A flag has the name of its member in the request, and a command can only have been given its own. */
+/* Each flag has the name of its member in the request. The lists cover all commands, since the parser has
+ * already refused a flag that is not this command's. */
 static enum status build_request(struct invocation *invocation, const char *type, struct json *body,
                                  struct error *err)
 {

@@ -9,7 +9,7 @@
 #include "cli/screen.h"
 
 enum {
-    USUAL_JOBS = 20
+    DEFAULT_LIMIT = 20
 };
 
 static const char *const filters[] = {"catalog", "type", "state", "since"};
@@ -18,7 +18,12 @@ static enum status list_jobs(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = &invocation->arena;
     struct grid *grid = job_grid(arena);
-    struct listing listing = {API "/jobs", buffer_in(arena), "jobs", USUAL_JOBS, job_add_row, grid, false};
+    struct listing listing = {.path = API "/jobs",
+                              .query = buffer_in(arena),
+                              .member = "jobs",
+                              .limit = DEFAULT_LIMIT,
+                              .visit = job_add_row,
+                              .context = grid};
 
     if (flag_is_on(invocation, "wait") || flag_is_on(invocation, "files"))
         return blame_usage(invocation, error_set(err, STATUS_INVALID, "--wait and --files need a job's ID"));
@@ -80,10 +85,10 @@ static enum status cancel(struct invocation *invocation, struct error *err)
     if (flag_is_on(invocation, "wait")) {
         TRY(job_await(invocation, &job, err));
         TRY(job_print(invocation, job, err));
-        return text_equal(text_in(job, "state"), "cancelled")
-                   ? STATUS_OK
-                   : error_set(err, STATUS_CONFLICT, "job %s %s before it could be cancelled",
-                               text_in(job, "id"), text_in(job, "state"));
+        if (text_equal(text_in(job, "state"), "cancelled"))
+            return STATUS_OK;
+        return error_set(err, STATUS_CONFLICT, "job %s %s before it could be cancelled", text_in(job, "id"),
+                         text_in(job, "state"));
     }
     if (flag_is_on(invocation, "json"))
         print_reply(job);

@@ -13,6 +13,7 @@ static bool read_level(const char **text, struct buffer *level)
         buffer_add(level, at, strcspn(at, ".\""));
         at += level->size;
     } else {
+        /* Within quotes, two quotes stand for one. */
         for (at++; *at && (*at != '"' || at[1] == '"'); at += 1 + (*at == '"'))
             buffer_add_byte(level, (uint8_t)*at);
         if (!*at++)
@@ -90,7 +91,8 @@ static void note_catalog(void *context, struct arena *arena, const struct json *
 static enum status choose_catalog(struct invocation *invocation, const char **name, struct error *err)
 {
     struct catalogs catalogs = {&invocation->arena, {0}};
-    struct listing listing = {API "/catalogs", NULL, "catalogs", 0, note_catalog, &catalogs, false};
+    struct listing listing = {
+        .path = API "/catalogs", .member = "catalogs", .visit = note_catalog, .context = &catalogs};
     struct buffer *all = buffer_in(&invocation->arena);
 
     TRY(call_list(invocation, &listing, err));

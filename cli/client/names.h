@@ -1,5 +1,4 @@
-/* Tables as people write them: levels joined by dots, and in double quotes where they have a dot or a quote.
- */
+/* Tables as people write them: levels joined by dots. A level with a dot or a quote is in double quotes. */
 #pragma once
 
 #include "cli/command.h"
@@ -9,7 +8,7 @@
 enum status table_path(struct invocation *invocation, const char *table, const char **path,
                        struct error *err) MUST_CHECK;
 
-/* Likewise, and asks nobody. */
+/* The path of the table in that catalog. It makes no call. */
 enum status table_path_in(struct invocation *invocation, const char *catalog, const char *table,
                           const char **path, struct error *err) MUST_CHECK;
 
@@ -21,5 +20,6 @@ const char *catalog_path(struct arena *arena, const char *catalog);
 /* Of an object with the members "namespace" and "table". */
 const char *table_in(struct arena *arena, const struct json *object);
 
-/* Fails if --catalog names none. As a filter it would match nothing, which looks like good news. */
+/* Fails if --catalog names a catalog that does not exist. As a filter it would match nothing, which looks
+ * like good news. */
 enum status check_catalog_flag(struct invocation *invocation, struct error *err) MUST_CHECK;

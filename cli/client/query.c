@@ -34,8 +34,11 @@ static enum status take_value(struct json_scanner *in, struct bytes *text, struc
 
 static bool is_number_type(const char *type)
 {
-    return text_ends_with(type, "INT") || text_ends_with(type, "INTEGER") || text_equal(type, "FLOAT") ||
-           text_equal(type, "DOUBLE") || (text_starts_with(type, "DECIMAL") && text_ends_with(type, ")"));
+    bool is_integer = text_ends_with(type, "INT") || text_ends_with(type, "INTEGER");
+    bool is_float = text_equal(type, "FLOAT") || text_equal(type, "DOUBLE");
+    bool is_decimal = text_starts_with(type, "DECIMAL") && text_ends_with(type, ")"); /* not a list of them */
+
+    return is_integer || is_float || is_decimal;
 }
 
 static enum status read_row(struct result *result, struct error *err)
@@ -49,7 +52,10 @@ static enum status read_row(struct result *result, struct error *err)
             return scanner_expected(in, "a value for each column", err);
         bool nested = scanner_peek(in) == '[' || scanner_peek(in) == '{';
 
-        TRY(nested ? take_value(in, &text, err) : scanner_scalar(in, &text, err));
+        if (nested)
+            TRY(take_value(in, &text, err));
+        else
+            TRY(scanner_scalar(in, &text, err));
         grid_add_bytes(result->grid, text.data ? text : bytes_of_text("NULL"));
     }
     result->row_count++;
@@ -90,13 +96,11 @@ static enum status read_result(struct result *result, struct error *err)
             TRY(read_rows(result, err));
             continue;
         }
-        struct json **member = bytes_equal(key, bytes_of_text("columns")) ? &result->columns
-                               : bytes_equal(key, bytes_of_text("stats")) ? &result->stats
-                                                                          : NULL;
-
         TRY(take_value(&result->in, &text, err));
-        if (member)
-            TRY(json_parse(result->arena, text, MEMBER_DEPTH, member, err));
+        if (bytes_equal(key, bytes_of_text("columns")))
+            TRY(json_parse(result->arena, text, MEMBER_DEPTH, &result->columns, err));
+        else if (bytes_equal(key, bytes_of_text("stats")))
+            TRY(json_parse(result->arena, text, MEMBER_DEPTH, &result->stats, err));
     }
 }
 
@@ -133,13 +137,18 @@ static enum status deliver(struct arena *arena, const char *format, struct downl
 
     if (stats_text && json_parse(arena, bytes_of_text(stats_text), MEMBER_DEPTH, &stats, err) == STATUS_OK)
         warn_of_gaps(stats);
-    if (download->path || text_equal(format, "parquet") ||
-        (text_equal(format, "csv") && !isatty(STDOUT_FILENO)))
+    /* Text for a terminal is escaped. Files, Parquet and piped CSV keep every byte. */
+    bool is_piped_csv = text_equal(format, "csv") && !isatty(STDOUT_FILENO);
+
+    if (download->path || text_equal(format, "parquet") || is_piped_csv)
         return download_keep(arena, download, err);
     TRY(download_map(arena, download, &content, err));
     if (text_equal(format, "table"))
         return print_grid(arena, content, err);
-    (text_equal(format, "csv") ? screen_lines : screen_json)(content);
+    if (text_equal(format, "csv"))
+        screen_lines(content);
+    else
+        screen_json(content);
     return STATUS_OK;
 }
 
@@ -163,7 +172,10 @@ static enum status choose_format(struct invocation *invocation, const char *outp
 {
     bool to_file = !text_equal(output, "-");
 
-    *format = flag_is_on(invocation, "json") ? "json" : to_file ? format_by_name(output) : "table";
+    if (flag_is_on(invocation, "json"))
+        *format = "json";
+    else
+        *format = to_file ? format_by_name(output) : "table";
     TRY(flag_choice(invocation, "format", (const char *const[]){"table", "csv", "json", "parquet", NULL},
                     format, err));
     if (!*format)
@@ -192,6 +204,13 @@ static enum status build_request(struct invocation *invocation, struct json *bod
     return STATUS_OK;
 }
 
+static const char *media_type_of(const char *format)
+{
+    if (text_equal(format, "csv"))
+        return "text/csv";
+    return text_equal(format, "parquet") ? "application/vnd.apache.parquet" : "application/json";
+}
+
 static enum status query(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = &invocation->arena;
@@ -203,12 +222,9 @@ static enum status query(struct invocation *invocation, struct error *err)
     TRY(blame_usage(invocation, choose_format(invocation, output, &format, err)));
     TRY(build_request(invocation, body, err));
     TRY(download_begin(arena, output, false, &download, err));
-    const char *accept = text_equal(format, "csv")       ? "text/csv"
-                         : text_equal(format, "parquet") ? "application/vnd.apache.parquet"
-                                                         : "application/json";
-
     TRY(call_send(invocation, arena,
-                  &(struct call){"POST", API "/query", body, .accept = accept, .reply_file = &download->part},
+                  &(struct call){"POST", API "/query", body, .accept = media_type_of(format),
+                                 .reply_file = &download->part},
                   &reply, err));
     return deliver(arena, format, download, &reply, err);
 }

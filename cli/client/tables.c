@@ -11,7 +11,7 @@
 #include "cli/screen.h"
 
 enum {
-    USUAL_PARTITIONS = 50
+    DEFAULT_PARTITION_LIMIT = 50
 };
 
 static void add_note(struct buffer *notes, const char *note)
@@ -35,7 +35,10 @@ static const char *notes_on(struct arena *arena, const struct json *table)
     add_note(notes, paused || observed ? "" : waiting);
     add_note(notes, json_length(json_get(table, "problems")) > 0 ? "problems" : "");
     add_note(notes, json_get(table, "refresh-error") ? "refresh-error" : "");
-    add_note(notes, json_get(wal, "held") ? "rows-held" : json_get(wal, "flush-error") ? "flush-error" : "");
+    if (json_get(wal, "held"))
+        add_note(notes, "rows-held");
+    else if (json_get(wal, "flush-error"))
+        add_note(notes, "flush-error");
     return buffer_text(notes);
 }
 
@@ -64,8 +67,11 @@ static enum status list_tables(struct invocation *invocation, struct error *err)
     static const char *const titles[] = {"CATALOG",  "TABLE", "STATUS",     ">HEALTH", ">FILES",
                                          ">DELETES", ">SIZE", ">UNFLUSHED", "REASON",  NULL};
     struct grid *grid = grid_titled(&invocation->arena, titles);
-    struct listing listing = {API "/tables", buffer_in(&invocation->arena), "tables", 0, add_table, grid,
-                              false};
+    struct listing listing = {.path = API "/tables",
+                              .query = buffer_in(&invocation->arena),
+                              .member = "tables",
+                              .visit = add_table,
+                              .context = grid};
 
     TRY(flag_count(invocation, "limit", &listing.limit, err));
     TRY(check_catalog_flag(invocation, err));
@@ -106,8 +112,9 @@ static void add_fact(struct grid *grid, const char *label, const char *text)
 
 static const char *reason_in(struct arena *arena, const struct json *object)
 {
-    return object ? arena_printf(arena, "%s: %s", text_in(object, "reason-code"), text_in(object, "reason"))
-                  : "";
+    if (!object)
+        return "";
+    return arena_printf(arena, "%s: %s", text_in(object, "reason-code"), text_in(object, "reason"));
 }
 
 static void add_pauses(struct grid *grid, struct arena *arena, const struct json *pauses)
@@ -129,6 +136,15 @@ static void add_backlog(struct grid *grid, struct arena *arena, const struct jso
                               time_in(arena, wal, "oldest-row-at")));
     add_fact(grid, "rows held", reason_in(arena, json_get(wal, "held")));
     add_fact(grid, "flush error", text_in(wal, "flush-error"));
+}
+
+static const char *housekeeping_status(struct arena *arena, const struct json *housekeeping)
+{
+    const char *next = time_in(arena, housekeeping, "next-at");
+
+    if (!json_is_true(json_get(housekeeping, "enabled")))
+        return "off";
+    return *next ? arena_printf(arena, "due at %s", next) : "nothing due";
 }
 
 static void print_facts(struct arena *arena, const struct json *table)
@@ -157,18 +173,12 @@ static void print_facts(struct arena *arena, const struct json *table)
     add_fact(grid, "looks again", time_in(arena, evaluation, "next-at"));
     add_fact(grid, "refresh error", text_in(table, "refresh-error"));
     add_backlog(grid, arena, json_get(table, "wal"));
-    for (struct json_member housekeeping = {0}; json_next(json_get(table, "housekeeping"), &housekeeping);) {
-        const char *next = time_in(arena, housekeeping.value, "next-at");
-
-        add_fact(grid, housekeeping.key,
-                 !json_is_true(json_get(housekeeping.value, "enabled")) ? "off"
-                 : *next ? arena_printf(arena, "due at %s", next)
-                         : "nothing due");
-    }
+    for (struct json_member type = {0}; json_next(json_get(table, "housekeeping"), &type);)
+        add_fact(grid, type.key, housekeeping_status(arena, type.value));
     grid_print(grid);
 }
 
-/* The first partitions of either kind, since those that need work are shown first. */
+/* Partitions that need work are shown first, so up to `limit` of them and of the others are kept. */
 struct partitions {
     int64_t limit;
     int64_t count;
@@ -236,20 +246,17 @@ static enum status print_explanation(struct invocation *invocation, struct listi
 static enum status explain(struct invocation *invocation, struct error *err)
 {
     struct arena *arena = &invocation->arena;
-    struct partitions partitions = {USUAL_PARTITIONS, 0, json_new_array(arena), json_new_array(arena)};
+    struct partitions partitions = {DEFAULT_PARTITION_LIMIT, 0, json_new_array(arena), json_new_array(arena)};
     struct json *table;
     const char *path;
 
     TRY(flag_count(invocation, "limit", &partitions.limit, err));
     TRY(table_path(invocation, operand_at(invocation, 0), &path, err));
     struct call call = {.path = path};
-    struct listing listing = {arena_printf(arena, "%s/partitions", path),
-                              NULL,
-                              "partitions",
-                              0,
-                              keep_partition,
-                              &partitions,
-                              false};
+    struct listing listing = {.path = arena_printf(arena, "%s/partitions", path),
+                              .member = "partitions",
+                              .visit = keep_partition,
+                              .context = &partitions};
 
     if (flag_is_on(invocation, "refresh"))
         call = (struct call){.method = "POST", .path = arena_printf(arena, "%s/refresh?rescan=true", path)};
