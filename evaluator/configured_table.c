@@ -12,13 +12,14 @@ static struct block check_types(struct arena *arena, const struct schema *schema
 {
     for (size_t i = 0; i < schema->all_count; i++) {
         const struct field *field = schema->all[i];
-        bool empty = field->type.kind == TYPE_STRUCT && field->type.field_count == 0;
+        bool is_empty_struct = field->type.kind == TYPE_STRUCT && field->type.field_count == 0;
+        bool is_empty_fixed = field->type.kind == TYPE_FIXED && field->type.length == 0;
 
-        if (field->type.kind == TYPE_UNKNOWN || (field->type.kind == TYPE_FIXED && field->type.length == 0) ||
-            empty)
+        if (field->type.kind == TYPE_UNKNOWN || is_empty_fixed || is_empty_struct)
             return (struct block){REASON_UNSUPPORTED_TYPE,
                                   arena_printf(arena, "column %s has type %s, which Sinter cannot write",
-                                               field->full_name, empty ? "struct<>" : field->type.name)};
+                                               field->full_name,
+                                               is_empty_struct ? "struct<>" : field->type.name)};
     }
     if (schema->all_count == 0)
         return (struct block){REASON_UNSUPPORTED_TYPE, "the table has no column"};
@@ -77,7 +78,8 @@ static struct block check_readable(struct arena *arena, const struct table *tabl
     if (table_property(table, "encryption.key-id", NULL) ||
         json_length(json_get(table->json, "encryption-keys")) > 0)
         return (struct block){REASON_ENCRYPTION, "the table is encrypted"};
-    /* There a file's name tells whether its rows are inserts or deletes, and in which order they came. */
+    /* In that format a file's name tells whether its rows are inserts or deletes, and in which order they
+     * came. */
     if (table_property(table, "mixed-format.table-store", NULL))
         return (struct block){REASON_MIXED_FORMAT,
                               "the table is a part of one in Amoro's mixed format; leave it to Amoro"};
@@ -95,8 +97,9 @@ static struct block read_z_order(struct arena *arena, const struct table *table,
     for (const char *name; (name = strsep(&rest, ","));) {
         name = (const char *)arena_copy(arena, text_trim(bytes_of_text(name))).data;
         const struct field *field = schema_field_named(table->schema, name);
+        bool can_order = field && !field->repeated && !type_is_nested(&field->type);
 
-        if (!field || field->repeated || type_is_nested(&field->type) || order->count == MAX_Z_COLUMNS)
+        if (!can_order || order->count == MAX_Z_COLUMNS)
             return (struct block){REASON_BAD_PROPERTY,
                                   arena_printf(arena,
                                                "sinter.compaction.zorder-by: cannot order by \"%s\"; give up "
@@ -111,16 +114,17 @@ static struct block read_z_order(struct arena *arena, const struct table *table,
 static struct block read_ordering(struct arena *arena, struct configured_table *configured)
 {
     const struct table *table = configured->table;
-    const char *strategy = configured->settings.strategy ? configured->settings.strategy
-                           : table->has_sort_order       ? "sort"
-                                                         : "binpack";
+    const char *strategy = configured->settings.strategy;
     struct ordering *ordering = &configured->ordering;
     struct error err;
 
-    *ordering = (struct ordering){strcasecmp(strategy, "sort") == 0     ? ORDER_SORT
-                                  : strcasecmp(strategy, "zorder") == 0 ? ORDER_Z
-                                                                        : ORDER_NONE,
-                                  {.id = UNSET}};
+    if (!strategy)
+        strategy = table->has_sort_order ? "sort" : "binpack";
+    *ordering = (struct ordering){.kind = ORDER_NONE, .by.id = UNSET};
+    if (strcasecmp(strategy, "sort") == 0)
+        ordering->kind = ORDER_SORT;
+    else if (strcasecmp(strategy, "zorder") == 0)
+        ordering->kind = ORDER_Z;
     if (ordering->kind == ORDER_Z)
         return read_z_order(arena, table, configured->settings.zorder_by, &ordering->by);
     if (ordering->kind == ORDER_SORT && !table->has_sort_order)
@@ -200,7 +204,7 @@ static struct property_problem unknown_property(struct arena *arena, const char 
         .is_unknown = true};
 }
 
-/* Those that resolving the settings does not meet: Iceberg's own, and misspelt ones. */
+/* Checks the properties that settings_resolve() does not read: Iceberg's own, and misspelt ones. */
 static void check_other_properties(struct arena *arena, const struct table *table,
                                    struct property_problems *problems)
 {
@@ -254,6 +258,7 @@ struct configured_table configured_table_of(struct arena *arena, const struct ta
         settings_find_problems(arena, layers, table->properties, &configured.problems);
     check_other_properties(arena, table, &configured.problems);
     configured.left_alone = left_alone_of(arena, table);
+    /* So that a change in the files that are left alone outdates the last evaluation. */
     configured.settings.hash ^= left_alone_version(configured.left_alone);
     configured.block = check_readable(arena, table);
     configured.readable = !configured.block.reason;

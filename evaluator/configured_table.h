@@ -7,6 +7,7 @@
 #include "formats/iceberg/filter.h"
 #include "formats/iceberg/sort_order.h"
 
+/* Why a job cannot run on a table. */
 struct block {
     enum reason reason; /* REASON_NOT_EVALUATED where nothing blocks */
     const char *message;
@@ -25,7 +26,7 @@ struct ordering {
 enum {
     MAX_LISTED_PROBLEMS = 20, /* of properties, and of files */
     MAX_Z_COLUMNS = 8,
-    MAX_COLUMN_NESTING = 64, /* within what a batch of the log and a Parquet footer are read to */
+    MAX_COLUMN_NESTING = 64, /* the readers of the log's batches and of Parquet footers go this deep */
     MAX_LIST_NESTING = 16,   /* each further level doubles the time that a scan takes to start */
 };
 
@@ -41,10 +42,10 @@ struct configured_table {
     bool readable; /* whether its manifests can be understood, blocked or not */
 };
 
-/* What keeps one of the jobs FOR_MANIFESTS, FOR_EXPIRY and FOR_ORPHANS from running. */
+/* What keeps a housekeeping job from running. `job` is FOR_MANIFESTS, FOR_EXPIRY or FOR_ORPHANS. */
 struct block configured_table_housekeeping_block(const struct configured_table *configured, unsigned job);
 
-/* Whether a setting's value can be judged only against a table's columns, and doing so. */
+/* Some settings name columns, so their values can be checked only against a table. */
 bool setting_names_columns(const char *name);
 enum status setting_check_columns(struct arena *arena, const struct table *table, const char *name,
                                   const char *value, struct error *err) MUST_CHECK;

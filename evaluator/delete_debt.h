@@ -2,8 +2,8 @@
  *
  * - A data file is rewritten once the deleted share of its rows reaches duplicate-ratio. Deletes that may
  *   be in any of several files are taken to be spread evenly over them.
- * - A data file whose deletes are filed under another spec is rewritten at once. Java does not apply those,
- * or refuses to read the table.
+ * - A data file whose deletes are filed under another spec is rewritten at once. Iceberg's Java library
+ *   either does not apply those deletes, or refuses to read the table.
  * - Equality deletes go only when every older file is rewritten. That is done once they and the fragments
  *   reach the trigger count, times the square root of the number of target-size files that it takes. So a
  *   large partition gathers more of them, and is not rewritten for every dozen.
@@ -24,8 +24,8 @@ struct file_facts {
     int64_t sequence_number;
     int64_t snapshot_id;
     enum file_content content;
-    bool global;
-    bool vector;
+    bool global;     /* equality deletes that apply in every partition */
+    bool vector;     /* a deletion vector */
     bool left_alone; /* a data file that is not to be rewritten, whatever is deleted from it */
     bool misfiled;   /* position deletes under another spec than their data file */
     bool chosen;     /* by the last judgement: a data file to be rewritten, a delete file to be merged */
@@ -34,7 +34,7 @@ struct file_facts {
 /* A delete file's entry must have been read with its metrics. */
 struct file_facts file_facts_of(const struct table *table, const struct manifest_entry *entry);
 
-/* What crosses partitions. */
+/* What the judgement of one partition needs to know of the whole table. */
 struct table_deletes {
     const struct file_facts **global;
     size_t global_count;
@@ -47,18 +47,20 @@ void table_deletes_add(struct arena *arena, struct table_deletes *table, const s
 struct delete_debt {
     enum reason reason;     /* a trigger, or REASON_NOT_EVALUATED */
     size_t equality_files;  /* that apply here */
-    size_t removable_files; /* by acting on it */
-    size_t dangling_files;
-    int64_t bytes; /* of the chosen files */
-    double worst_ratio;
-    int64_t since_ms; /* under a quiet period, when a trigger was first met */
+    size_t removable_files; /* the delete files that the chosen work would remove */
+    size_t dangling_files;  /* that apply to no data file */
+    int64_t bytes;          /* of the chosen files */
+    double worst_ratio;     /* the largest deleted share of a data file's rows */
+    int64_t since_ms;       /* under a quiet period, when a trigger was first met */
 };
 
-enum debt_temper {
+enum debt_mode {
     DEBT_BY_TRIGGERS,
-    DEBT_EAGERLY, /* for a requested job: any equality delete, two position-delete files, one that dangles */
+    /* Any equality delete is enough, as are two position-delete files or one that applies to nothing. */
+    DEBT_ON_REQUEST,
 };
 
+/* Judges one partition's files, and sets their `chosen`. `fullest_tier` counts its fragments of like size. */
 struct delete_debt debt_judge(const struct configured_table *configured, const struct table_deletes *table,
                               struct file_facts *files, size_t count, size_t fullest_tier,
-                              enum debt_temper temper);
+                              enum debt_mode mode);

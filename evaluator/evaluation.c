@@ -35,10 +35,13 @@ static bool has_expired_any(const struct evaluation *evaluation, const struct ta
 bool evaluation_is_current(const struct evaluation *evaluation, const struct configured_table *configured,
                            int64_t now_ms)
 {
-    return evaluation->reason != REASON_NOT_EVALUATED && !reason_blocks(evaluation->reason) &&
-           !configured->block.reason && evaluation->snapshot_id == table_current_id(configured->table) &&
-           evaluation->settings_hash == configured->settings.hash &&
-           !has_expired_any(evaluation, configured->table) && now_ms < evaluation->due_ms;
+    bool has_verdict = evaluation->reason != REASON_NOT_EVALUATED && !reason_blocks(evaluation->reason);
+    bool has_same_inputs = evaluation->snapshot_id == table_current_id(configured->table) &&
+                           evaluation->settings_hash == configured->settings.hash;
+
+    if (!has_verdict || !has_same_inputs || configured->block.reason)
+        return false;
+    return !has_expired_any(evaluation, configured->table) && now_ms < evaluation->due_ms;
 }
 
 bool evaluation_needs_manifest_rewrite(const struct evaluation *evaluation, const struct settings *settings)
@@ -53,6 +56,7 @@ int evaluation_health(const struct evaluation *evaluation)
 
     if (evaluation->reason == REASON_UNREADABLE_METADATA)
         return 0;
+    /* The half rounds to the nearest. */
     return (int)(100.5 - 100 * ((double)evaluation->excess_files + (double)evaluation->delete_files) / files);
 }
 
@@ -79,6 +83,8 @@ struct appended {
     int64_t first_ms;
 };
 
+/* False unless the current snapshot follows from that one by appends alone. The bound on the steps ends a
+ * chain that damaged metadata has made circular. */
 static bool add_up_appends(const struct table *table, int64_t since_id, struct appended *appended)
 {
     *appended = (struct appended){.first_ms = NEVER};
@@ -89,8 +95,8 @@ static bool add_up_appends(const struct table *table, int64_t since_id, struct a
             !text_equal(snapshot_summary(snapshot, "operation"), "append"))
             return false;
         int64_t files = snapshot_counter(snapshot, "added-data-files", 0);
-        /* Java leaves out a counter that is zero, but files of no size mean that the writer keeps no sizes.
-         */
+        /* Java leaves out a counter that is zero. Where files were added, a missing size means that the
+         * writer records none, so assume the most. */
         int64_t bytes = snapshot_counter(snapshot, "added-files-size", files > 0 ? MAX_IN_SUMMARY : 0);
 
         appended->files = MIN(appended->files + MIN(files, MAX_IN_SUMMARY), MAX_IN_SUMMARY);
@@ -106,14 +112,25 @@ bool only_appends_since(const struct table *table, int64_t snapshot_id)
     return add_up_appends(table, snapshot_id, &(struct appended){0});
 }
 
-static bool totals_agree(const struct snapshot *head, const struct evaluation *next)
+static bool totals_agree(const struct snapshot *current, const struct evaluation *next)
 {
-    return head && snapshot_counter(head, "total-data-files", UNSET) == next->data_files &&
-           snapshot_counter(head, "total-delete-files", 0) == next->delete_files &&
-           snapshot_counter(head, "total-files-size", next->bytes) == next->bytes;
+    return current && snapshot_counter(current, "total-data-files", UNSET) == next->data_files &&
+           snapshot_counter(current, "total-delete-files", 0) == next->delete_files &&
+           snapshot_counter(current, "total-files-size", next->bytes) == next->bytes;
 }
 
-/* Supposes that all the appended files are fragments of the fullest partition's fullest tier. */
+static bool may_use_gate(const struct configured_table *configured, const struct evaluation *previous)
+{
+    bool was_idle = previous->reason == REASON_BELOW_FILE_COUNT || previous->reason == REASON_DISABLED;
+
+    if (configured->block.reason || configured->left_alone)
+        return false;
+    return was_idle && previous->settings_hash == configured->settings.hash &&
+           previous->bytes <= MAX_IN_SUMMARY;
+}
+
+/* Assumes the worst: that all the appended files are fragments of the fullest partition's fullest tier.
+ * Returns whether there is nothing to do even then. */
 static bool pass_gate(struct arena *arena, const struct configured_table *configured,
                       const struct evaluation *previous, int64_t now_ms, struct evaluation *next)
 {
@@ -121,11 +138,9 @@ static bool pass_gate(struct arena *arena, const struct configured_table *config
     const struct table *table = configured->table;
     struct appended appended;
 
-    if (configured->block.reason || configured->left_alone || previous->settings_hash != settings->hash ||
-        previous->bytes > MAX_IN_SUMMARY ||
-        (previous->reason != REASON_BELOW_FILE_COUNT && previous->reason != REASON_DISABLED) ||
-        !add_up_appends(table, previous->snapshot_id, &appended) || appended.snapshots == 0 ||
-        has_expired_any(previous, table))
+    if (!may_use_gate(configured, previous) || !add_up_appends(table, previous->snapshot_id, &appended))
+        return false;
+    if (appended.snapshots == 0 || has_expired_any(previous, table))
         return false;
     *next = *previous;
     next->snapshot_id = table_current_id(table);
@@ -149,31 +164,33 @@ static bool pass_gate(struct arena *arena, const struct configured_table *config
             arena_printf(arena, "at most %lld small file%s in the fullest partition; %lld start a merge",
                          (long long)next->fullest_tier, text_plural(next->fullest_tier),
                          (long long)settings->trigger_file_count);
-    return totals_agree(table->current, next) && next->fullest_tier < settings->trigger_file_count &&
-           next->max_undersized_bytes < settings->target_bytes && now_ms < next->due_ms &&
-           evaluation_needs_manifest_rewrite(next, settings) ==
-               evaluation_needs_manifest_rewrite(previous, settings);
+    bool may_trigger = next->fullest_tier >= settings->trigger_file_count ||
+                       next->max_undersized_bytes >= settings->target_bytes || now_ms >= next->due_ms;
+    bool manifests_may_trigger = evaluation_needs_manifest_rewrite(next, settings) !=
+                                 evaluation_needs_manifest_rewrite(previous, settings);
+
+    return totals_agree(table->current, next) && !may_trigger && !manifests_may_trigger;
 }
 
-/* Of two partitions that are not pending, the one that says more about the table. */
-static bool tells_more(const struct choice *a, const struct choice *b)
+/* Where no partition is pending, the table's explanation is that of the one that came closest. */
+static bool is_more_informative(const struct choice *a, const struct choice *b)
 {
     return a->reason != b->reason ? a->reason > b->reason : a->fullest_tier > b->fullest_tier;
 }
 
 static void explain(struct arena *arena, const struct configured_table *configured,
-                    const struct survey *survey, const struct partition_survey *telling,
+                    const struct survey *survey, const struct partition_survey *example,
                     struct evaluation *result)
 {
     const char *where = " in the fullest partition";
 
-    result->reason = telling->choice.reason;
+    result->reason = example->choice.reason;
     if (result->reason != REASON_BELOW_FILE_COUNT) {
-        const char *name = partition_text(arena, configured->table, telling->key);
+        const char *name = partition_text(arena, configured->table, example->key);
         where = *name ? arena_printf(arena, " in %s", name) : "";
     }
     result->explanation =
-        tiers_explain(arena, &configured->settings, &telling->undersized, &telling->choice, where);
+        tiers_explain(arena, &configured->settings, &example->undersized, &example->choice, where);
     if (survey->pending_count > 1)
         result->explanation = arena_printf(arena, "%zu partitions are pending, first: %s",
                                            survey->pending_count, result->explanation);
@@ -195,11 +212,11 @@ static struct bytes list_pending(struct arena *arena, const struct settings *set
     return keys->size > 0 ? buffer_bytes(keys) : bytes_of(NULL, 0);
 }
 
-static void conclude(struct arena *arena, const struct configured_table *configured,
-                     const struct survey *survey, struct evaluation *result)
+static void summarize_survey(struct arena *arena, const struct configured_table *configured,
+                             const struct survey *survey, struct evaluation *result)
 {
     const struct settings *settings = &configured->settings;
-    const struct partition_survey none = {.choice.reason = REASON_BELOW_FILE_COUNT}, *telling = &none;
+    const struct partition_survey none = {.choice.reason = REASON_BELOW_FILE_COUNT}, *example = &none;
 
     for (size_t i = 0; i < survey->partition_count; i++) {
         const struct partition_survey *partition = survey->partitions[i];
@@ -214,8 +231,8 @@ static void conclude(struct arena *arena, const struct configured_table *configu
         result->max_undersized_files = MAX(result->max_undersized_files, sums->undersized_files);
         result->max_undersized_bytes = MAX(result->max_undersized_bytes, sums->undersized_bytes);
         result->oldest_undersized_ms = MIN(result->oldest_undersized_ms, partition->choice.oldest_ms);
-        if (tells_more(&partition->choice, &telling->choice))
-            telling = partition;
+        if (is_more_informative(&partition->choice, &example->choice))
+            example = partition;
     }
     if (survey->block.reason || !settings->enabled) {
         result->reason = survey->block.reason ? survey->block.reason : REASON_DISABLED;
@@ -224,7 +241,7 @@ static void conclude(struct arena *arena, const struct configured_table *configu
         result->due_ms = NEVER;
         return;
     }
-    explain(arena, configured, survey, survey->pending_count > 0 ? survey->partitions[0] : telling, result);
+    explain(arena, configured, survey, survey->pending_count > 0 ? survey->partitions[0] : example, result);
     result->pending_count = (int64_t)survey->pending_count;
     result->pending = list_pending(arena, settings, survey);
 }
@@ -235,7 +252,8 @@ static enum status note_left_alone(struct arena *arena, const struct configured_
 {
     const struct left_alone *set = configured->left_alone;
 
-    /* Some have left the table. The verdict may rest on that, so another evaluation follows. */
+    /* Some of these files have left the table. That may change the verdict, so the next evaluation is due at
+     * once. */
     if (survey->total.left_alone_files < (int64_t)set->entry_count) {
         result->due_ms = now_ms;
         return left_alone_find_removed(arena, configured->table, err);
@@ -266,7 +284,7 @@ static enum status scan(struct arena *arena, const struct configured_table *conf
         .oldest_undersized_ms = NEVER,
     };
     note_history(result, configured->table);
-    conclude(arena, configured, &survey, result);
+    summarize_survey(arena, configured, &survey, result);
     if (configured->left_alone && !survey.block.reason)
         TRY(note_left_alone(arena, configured, &survey, now_ms, result, err));
     return STATUS_OK;

@@ -1,8 +1,12 @@
-/* Whether a table needs compaction, decided by the cheapest step that can:
+/* Whether a table needs compaction. The first of three steps that can decide does:
  *
- * 1. Cached: the snapshot and the settings are those of the last evaluation, and no time trigger is due.
- * 2. Gated: only appends have landed, and no trigger is met even if all went to the fullest partition.
- * 3. Scanned: the manifest list is read, and the manifests that have no cached summary. */
+ * 1. Cached. The snapshot and the settings are those of the last evaluation, and no time trigger is due.
+ *    Nothing is read.
+ * 2. Gated. Only appends have landed, in an unbroken chain whose totals agree, and no trigger would be met
+ *    even if all their files went to the fullest partition. Nothing is read. The numbers of files and bytes
+ *    stay exact, and the health becomes an estimate.
+ * 3. Scanned. The manifest list is read, and the manifests that have no cached summary. The pending
+ *    partitions are ranked by the files removed for each byte rewritten, and are stored for the job. */
 #pragma once
 
 #include "evaluator/summary.h"
@@ -13,8 +17,8 @@ struct evaluation {
     const char *problems;   /* see problems_text() */
     const char *left_alone; /* see left_alone_save() */
     int64_t snapshot_id;
-    /* The table had so many snapshots, none later than that. Fewer means expiry, which makes files count as
-     * old. */
+    /* The number of snapshots, and the time of the newest. If fewer are left up to that time, some have
+     * expired. Their files then count as old, which can meet a time trigger. */
     int64_t snapshot_count;
     int64_t history_end_ms;
     uint64_t settings_hash;
@@ -22,7 +26,7 @@ struct evaluation {
     int64_t delete_files;
     int64_t bytes;
     int64_t excess_files;    /* how many a perfect compaction would remove; an estimate after the gate */
-    int64_t small_manifests; /* that a rewrite would merge; likewise */
+    int64_t small_manifests; /* that a rewrite would merge; an estimate after the gate */
     int64_t due_ms;          /* when time alone can change the verdict, or NEVER */
 
     /* The pending partitions, best first. `pending` has the keys of as many as one job can take. */
@@ -36,9 +40,9 @@ struct evaluation {
     int64_t oldest_undersized_ms;
 };
 
-/* `previous` may be one of REASON_NOT_EVALUATED; with READ_AGAIN it is ignored. What blocks the table is a
- * verdict, and a manifest that cannot be read a failure. The result borrows from the arena and from
- * `previous`. *outside_folders is the survey's where the snapshot was scanned, and otherwise NULL. */
+/* `previous` may have REASON_NOT_EVALUATED, and is ignored unless `use` is USE_CACHE. A blocked table is a
+ * result like any other, but a manifest that cannot be read is a failure. The result borrows from the arena
+ * and from `previous`. *outside_folders is the survey's after a scan, and otherwise NULL. */
 enum status evaluate(struct arena *arena, const struct configured_table *configured,
                      const struct evaluation *previous, enum cache_use use, int64_t now_ms,
                      struct evaluation *result, const char **outside_folders, struct error *err) MUST_CHECK;

@@ -8,8 +8,8 @@
 
 enum {
     MAX_HELPERS = 3,         /* in the whole process, since each holds a manifest in memory */
-    MAX_REMOTE_HELPERS = 64, /* likewise; these mostly wait */
-    REMOTE_WIDTH = 32,
+    MAX_REMOTE_HELPERS = 64, /* in the whole process too; these mostly wait for the network */
+    MAX_REMOTE_READS = 32,   /* that one evaluation has in flight */
     REMOTE_BYTES = 16 * MIB, /* of manifests that one evaluation has in flight */
     HELP_AFTER_US = 2000,    /* most evaluations are over by then, and start no thread */
 };
@@ -32,24 +32,24 @@ struct gatherer {
     pthread_t thread;
 };
 
-struct allowance {
+struct helper_limits {
     struct helper_quota *quota;
-    size_t max_busy;
-    size_t max_own;
+    size_t max_busy; /* in the whole process */
+    size_t max_own;  /* for this call */
 };
 
-static struct allowance allowance_for(const struct manifest_list *list)
+static struct helper_limits limits_for(const struct manifest_list *list)
 {
     static struct helper_quota local = HELPER_QUOTA_INIT, remote = HELPER_QUOTA_INIT;
     int64_t longest = 1;
 
     if (list->count == 0 || !storage_is_remote(list->items[0].path))
-        return (struct allowance){&local, (size_t)MIN(core_count() - 1, MAX_HELPERS), MAX_HELPERS};
+        return (struct helper_limits){&local, (size_t)MIN(core_count() - 1, MAX_HELPERS), MAX_HELPERS};
     for (size_t i = 0; i < list->count; i++)
         longest = MAX(longest, list->items[i].length);
-    size_t width = (size_t)CLAMP(REMOTE_BYTES / longest, MAX_HELPERS + 1, REMOTE_WIDTH);
+    size_t reads = (size_t)CLAMP(REMOTE_BYTES / longest, MAX_HELPERS + 1, MAX_REMOTE_READS);
 
-    return (struct allowance){&remote, MAX_REMOTE_HELPERS, MIN(width, list->count) - 1};
+    return (struct helper_limits){&remote, MAX_REMOTE_HELPERS, MIN(reads, list->count) - 1};
 }
 
 /* Returns whether there may be more to take. */
@@ -61,10 +61,10 @@ static bool take_one(struct gatherer *gatherer)
     if (index >= count)
         return false;
     const struct manifest *manifest = &gathering->list->items[index];
+    bool is_skipped = manifest->key_metadata.size > 0 || !manifest_may_be_live(manifest);
 
-    if (manifest->key_metadata.size > 0 || !manifest_may_be_live(manifest) ||
-        summary_get(&gatherer->reader, manifest, gathering->kind, gathering->use,
-                    &gathering->summaries[index], &gatherer->err) == STATUS_OK)
+    if (is_skipped || summary_get(&gatherer->reader, manifest, gathering->kind, gathering->use,
+                                  &gathering->summaries[index], &gatherer->err) == STATUS_OK)
         return index + 1 < count;
     gatherer->failed_index = index;
     gathering->next = count;
@@ -106,17 +106,17 @@ enum status gather_summaries(struct manifest_reader *reader, const struct manife
 
     struct gathering gathering = {list, kind, use, *summaries, 0, blocking_current()};
     struct gatherer own = {.gathering = &gathering, .reader = *reader, .failed_index = SIZE_MAX};
-    struct gatherer *helpers[REMOTE_WIDTH], *first_failed = &own;
+    struct gatherer *helpers[MAX_REMOTE_READS], *first_failed = &own;
     int64_t help_us = clock_steady_us() + HELP_AFTER_US;
-    struct allowance allowance = allowance_for(list);
+    struct helper_limits limits = limits_for(list);
     struct helper_share share = {0};
     size_t helper_count = 0;
 
     while (take_one(&own)) {
         if (clock_steady_us() < help_us)
             continue;
-        while (helper_count < allowance.max_own && gathering.next < list->count &&
-               helper_quota_take(allowance.quota, allowance.max_busy, &share))
+        while (helper_count < limits.max_own && gathering.next < list->count &&
+               helper_quota_take(limits.quota, limits.max_busy, &share))
             helpers[helper_count++] = start_helper(reader, &gathering);
         take_rest(&own);
     }
@@ -125,7 +125,7 @@ enum status gather_summaries(struct manifest_reader *reader, const struct manife
         if (helpers[i]->failed_index < first_failed->failed_index)
             first_failed = helpers[i];
     }
-    helper_quota_return(allowance.quota, &share);
+    helper_quota_return(limits.quota, &share);
     if (first_failed->failed_index == SIZE_MAX)
         return STATUS_OK;
     *err = first_failed->err;

@@ -1,4 +1,6 @@
-/* The summaries of all of a snapshot's manifests. Where reading them takes long, spare cores help. */
+/* Gets the summaries of all of a snapshot's manifests. If that takes over 2 ms, helper threads join in, as
+ * far as a process-wide quota allows. They take manifests in order from one atomic counter, share nothing
+ * else but the summary cache, and have ended when the call returns. */
 #pragma once
 
 #include "evaluator/summary.h"

@@ -1,37 +1,38 @@
 #include "evaluator/housekeeping.h"
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/text.h"
 
-/* The first wait doubles with each failure in a row. */
-#define FAILURE_WAIT_MS (5 * MINUTE_MS)
-#define MAX_FAILURE_WAIT_MS DAY_MS
+static const struct backoff_policy failure_backoff = {5 * MINUTE_MS, DAY_MS, JITTER_NONE};
+
+/* A time that has long passed. */
+#define AT_ONCE_MS 1
 
 const char *const housekeeping_type_names[HOUSEKEEPING_TYPE_COUNT + 1] = {MANIFESTS_TYPE, EXPIRY_TYPE,
                                                                           ORPHANS_TYPE, NULL};
 
-enum housekeeping_type housekeeping_type_of(const char *type)
+enum housekeeping_type housekeeping_type_of(const char *name)
 {
-    enum housekeeping_type housekeeping = 0;
+    enum housekeeping_type type = 0;
 
-    while (housekeeping < HOUSEKEEPING_TYPE_COUNT && !text_equal(housekeeping_type_names[housekeeping], type))
-        housekeeping++;
-    return housekeeping;
+    while (type < HOUSEKEEPING_TYPE_COUNT && !text_equal(housekeeping_type_names[type], name))
+        type++;
+    return type;
 }
 
-unsigned housekeeping_bit(enum housekeeping_type housekeeping)
+unsigned housekeeping_bit(enum housekeeping_type type)
 {
     static const unsigned bits[HOUSEKEEPING_TYPE_COUNT] = {[HOUSEKEEPING_MANIFESTS] = FOR_MANIFESTS,
                                                            [HOUSEKEEPING_EXPIRY] = FOR_EXPIRY,
                                                            [HOUSEKEEPING_ORPHANS] = FOR_ORPHANS};
 
-    return bits[housekeeping];
+    return bits[type];
 }
 
-struct block housekeeping_block(const struct configured_table *configured,
-                                enum housekeeping_type housekeeping)
+struct block housekeeping_block(const struct configured_table *configured, enum housekeeping_type type)
 {
-    return configured_table_housekeeping_block(configured, housekeeping_bit(housekeeping));
+    return configured_table_housekeeping_block(configured, housekeeping_bit(type));
 }
 
 struct retention_policy housekeeping_retention(const struct settings *settings)
@@ -58,7 +59,7 @@ static int64_t expiry_due_ms(const struct configured_table *configured, int64_t 
     return status == STATUS_OK ? retention.next_ms : now_ms;
 }
 
-static void turn_on(struct housekeeping_timing *timing, int64_t interval_ms, int64_t due_ms)
+static void enable(struct housekeeping_timing *timing, int64_t interval_ms, int64_t due_ms)
 {
     timing->interval_s = (int32_t)CLAMP(interval_ms / SECOND_MS, 1, INT32_MAX);
     timing->due_ms = due_ms;
@@ -76,35 +77,42 @@ void housekeeping_assess(const struct configured_table *configured, const struct
         return;
     /* A property that stops compaction says nothing of the manifests. */
     bool is_understood = !reason_blocks(evaluation->reason) || evaluation->reason == REASON_BAD_PROPERTY;
+    bool wants_manifests = settings->enabled && settings->manifest_trigger_count > 0;
 
-    if (settings->enabled && settings->manifest_trigger_count > 0 && is_understood &&
-        !housekeeping_block(configured, HOUSEKEEPING_MANIFESTS).reason)
-        turn_on(&timings[HOUSEKEEPING_MANIFESTS], settings->min_plan_interval_ms,
-                evaluation_needs_manifest_rewrite(evaluation, settings) ? now_ms : NEVER);
+    if (wants_manifests && is_understood && !housekeeping_block(configured, HOUSEKEEPING_MANIFESTS).reason)
+        enable(&timings[HOUSEKEEPING_MANIFESTS], settings->min_plan_interval_ms,
+               evaluation_needs_manifest_rewrite(evaluation, settings) ? now_ms : NEVER);
     if (retention_check_gc(configured->table, &err) != STATUS_OK)
         return;
     if (settings->expiry_enabled && !housekeeping_block(configured, HOUSEKEEPING_EXPIRY).reason)
-        turn_on(&timings[HOUSEKEEPING_EXPIRY], settings->expiry_interval_ms,
-                expiry_due_ms(configured, now_ms));
+        enable(&timings[HOUSEKEEPING_EXPIRY], settings->expiry_interval_ms,
+               expiry_due_ms(configured, now_ms));
     if (settings->orphans_enabled && !housekeeping_block(configured, HOUSEKEEPING_ORPHANS).reason)
-        turn_on(
-            &timings[HOUSEKEEPING_ORPHANS], settings->orphans_interval_ms,
-            clock_after(MAX(configured->table->last_updated_ms, 0), housekeeping_orphan_age_ms(settings)));
+        enable(&timings[HOUSEKEEPING_ORPHANS], settings->orphans_interval_ms,
+               clock_after(MAX(configured->table->last_updated_ms, 0), housekeeping_orphan_age_ms(settings)));
 }
 
-int64_t housekeeping_next_ms(enum housekeeping_type housekeeping, const struct housekeeping_timing *timing)
+/* Until a run has begun after the last commit's files became old enough, each interval gets one. Then another
+ * is needed only for a file that the last run found too young. */
+static int64_t orphans_due_ms(const struct housekeeping_timing *timing)
 {
-    int64_t due_ms = timing->due_ms;
+    if (timing->began_ms < timing->due_ms)
+        return AT_ONCE_MS;
+    return timing->again_hours ? timing->began_ms + timing->again_hours * HOUR_MS : NEVER;
+}
 
+int64_t housekeeping_next_ms(enum housekeeping_type type, const struct housekeeping_timing *timing)
+{
     if (timing->interval_s == 0)
         return NEVER;
-    /* A failed expiry may have left files to delete, though no snapshot is due. */
-    if (timing->failures > 0 && (housekeeping != HOUSEKEEPING_MANIFESTS || due_ms != NEVER))
-        return timing->began_ms + MIN(FAILURE_WAIT_MS << MIN(timing->failures - 1, 20), MAX_FAILURE_WAIT_MS);
-    if (housekeeping == HOUSEKEEPING_ORPHANS)
-        due_ms = timing->began_ms < due_ms ? 1
-                 : timing->again_hours     ? timing->began_ms + timing->again_hours * HOUR_MS
-                                           : NEVER;
-    return timing->began_ms ? MAX(due_ms, clock_after(timing->began_ms, timing->interval_s * SECOND_MS))
-                            : due_ms;
+    /* A failed expiry or orphan removal may have left files to delete, even if nothing new is due. */
+    bool has_work_left = type != HOUSEKEEPING_MANIFESTS || timing->due_ms != NEVER;
+
+    if (timing->failures > 0 && has_work_left)
+        return timing->began_ms + backoff_wait_ms(failure_backoff, timing->failures - 1);
+    int64_t due_ms = type == HOUSEKEEPING_ORPHANS ? orphans_due_ms(timing) : timing->due_ms;
+
+    if (!timing->began_ms)
+        return due_ms;
+    return MAX(due_ms, clock_after(timing->began_ms, timing->interval_s * SECOND_MS));
 }

@@ -166,6 +166,7 @@ void imports_note_move(struct arena *arena, struct imports *imports, const struc
 {
     struct outside_folders folders = folders_of(arena, imports, table);
 
+    /* Any file in the old location stands for that folder. */
     outside_folders_add_file(&folders, arena_printf(arena, "%s/file", location));
     imports->folders = outside_folders_text(&folders);
 }

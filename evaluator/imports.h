@@ -5,7 +5,8 @@
 
 #include "formats/iceberg/table.h"
 
-/* The snapshots that have been examined are the heads and their ancestors. Any text may be NULL. */
+/* A snapshot has been examined if it is head_id, is in other_heads, or is an ancestor of one of them. Any
+ * text may be NULL. */
 struct imports {
     const char *folders;     /* see outside_folders_text() */
     int64_t head_id;         /* or NO_SNAPSHOT */

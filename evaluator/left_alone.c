@@ -13,18 +13,18 @@
 #define MIN_CHECK_INTERVAL_MS (2 * MINUTE_MS)
 
 enum {
-    MAX_CHECKED_FILES = 32, /* at one look for repairs */
+    MAX_CHECKED_FILES = 32, /* in one check for repairs */
     SAVED_JSON_DEPTH = 4,
 };
 
 struct record {
     struct map_entry by_table;
     uint64_t table_key;
-    uint64_t layout_hash;
+    uint64_t layout_hash;     /* of the schema's id and the name mapping */
     struct shared_set *files; /* or NULL */
     int64_t avoid_spark_until_ms;
     int64_t next_check_ms;
-    size_t next_checked; /* the place in the set at which that begins */
+    size_t next_checked; /* the index in the set at which the next check begins */
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -110,7 +110,7 @@ bool left_alone_add(const struct table *table, const struct bad_file *files, siz
     for (size_t i = 0; old && i < old->set.count; i++)
         left_draft_add(&draft, old->set.files[i]);
     for (size_t i = 0; i < count; i++)
-        left_draft_join(&draft, &files[i]);
+        left_draft_add_bad_file(&draft, &files[i]);
     record->files = left_set_of(draft.files, draft.count);
     bool grown = !old || (record->files && record->files->set.key_count > old->set.key_count);
 
@@ -195,7 +195,8 @@ static void replace_files(struct record *record, const struct draft *draft)
 
     record->files = left_set_of(draft->files, draft->count);
     left_set_release(old);
-    /* Without a reason to show, it is better that a job finds the rest again. */
+    /* A large set keeps reasons for its first files only. Once those are gone there is nothing to report, so
+     * forget the rest and let a job find them again. */
     if (record->files && !record->files->set.files->reason) {
         left_set_release(record->files);
         record->files = NULL;
@@ -245,7 +246,7 @@ static void find_repaired(struct arena *arena, const struct table *table, const 
             map_put(arena, repaired, bytes_of(&file->key, sizeof file->key), file);
         left--;
     }
-    /* So many have most likely come back together with the rest, as after a restore. */
+    /* If a whole sample is repaired, the rest most likely are too, as after a restore. */
     if (map_size(repaired) == MAX_CHECKED_FILES)
         left_alone_forget(table);
     else
@@ -266,26 +267,26 @@ void left_alone_find_repaired(const struct table *table, bool at_once)
 enum status left_alone_find_removed(struct arena *arena, const struct table *table, struct error *err)
 {
     struct manifest_reader reader = manifest_reader_in(arena, table);
-    struct census census = {.set = left_alone_of(arena, table)};
+    struct entry_counts entries = {.set = left_alone_of(arena, table)};
     struct manifest_list list;
     struct draft draft = {0};
 
-    if (!census.set)
+    if (!entries.set)
         return STATUS_OK;
-    census.counts = ARENA_ARRAY(arena, size_t, census.set->key_count);
+    entries.counts = ARENA_ARRAY(arena, size_t, entries.set->key_count);
     TRY(manifest_list_read(&reader, table->current, &list, err));
     for (size_t i = 0; i < list.count; i++) {
         if (manifest_may_be_live(&list.items[i]))
-            TRY(manifest_read(&reader, &list.items[i], WITHOUT_METRICS, left_census_count, &census, err));
+            TRY(manifest_read(&reader, &list.items[i], WITHOUT_METRICS, left_count_entry, &entries, err));
     }
     draft.by_key = map_in(&draft.arena);
-    for (size_t i = 0; i < census.set->count; i++)
-        left_draft_add_if_live(&draft, &census, census.set->files[i]);
+    for (size_t i = 0; i < entries.set->count; i++)
+        left_draft_add_if_live(&draft, &entries, entries.set->files[i]);
     pthread_mutex_lock(&mutex);
     struct record *record = find_current(table);
 
     /* A set that a job has added to meanwhile is left to the next evaluation. */
-    if (record && record->files && &record->files->set == census.set)
+    if (record && record->files && &record->files->set == entries.set)
         replace_files(record, &draft);
     pthread_mutex_unlock(&mutex);
     arena_release(&draft.arena);
@@ -314,11 +315,11 @@ bool left_alone_note_spark_skipped(const struct table *table)
 
     pthread_mutex_lock(&mutex);
     struct record *record = find_or_add(key_of(table), layout_hash_of(table));
-    bool is_news = record->avoid_spark_until_ms <= now_ms;
+    bool is_new = record->avoid_spark_until_ms <= now_ms;
 
     record->avoid_spark_until_ms = now_ms + AVOID_SPARK_MS;
     pthread_mutex_unlock(&mutex);
-    return is_news;
+    return is_new;
 }
 
 bool left_alone_avoids_spark(const struct table *table)

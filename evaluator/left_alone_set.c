@@ -7,7 +7,7 @@
 
 enum {
     MAX_EXPLAINED_FILES = 100, /* whose reasons a set keeps */
-    MAX_QUOTED_FILES = 3,      /* in its explanation */
+    MAX_QUOTED_FILES = 3,      /* that left_alone_explain() names */
 };
 
 void left_set_release(void *object)
@@ -20,11 +20,11 @@ void left_set_release(void *object)
     }
 }
 
-static int by_hash(const void *left, const void *right)
+static int compare_keys(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
 
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 uint64_t left_alone_version(const struct left_alone *set)
@@ -43,7 +43,7 @@ bool left_alone_has(const struct left_alone *set, const char *path, int64_t offs
         return false;
     uint64_t key = file_key(path, offset);
 
-    return bsearch(&key, set->keys, set->key_count, sizeof key, by_hash) != NULL;
+    return bsearch(&key, set->keys, set->key_count, sizeof key, compare_keys) != NULL;
 }
 
 static size_t sort_distinct(uint64_t *keys, size_t count)
@@ -51,7 +51,7 @@ static size_t sort_distinct(uint64_t *keys, size_t count)
     size_t distinct = 0;
 
     if (count > 0)
-        qsort(keys, count, sizeof *keys, by_hash);
+        qsort(keys, count, sizeof *keys, compare_keys);
     for (size_t i = 0; i < count; i++) {
         if (distinct == 0 || keys[i] != keys[distinct - 1])
             keys[distinct++] = keys[i];
@@ -61,13 +61,13 @@ static size_t sort_distinct(uint64_t *keys, size_t count)
 
 static struct left_file copy_file(struct arena *arena, struct left_file file, bool explained)
 {
-    uint64_t *held = ARENA_ARRAY(arena, uint64_t, file.held_count);
+    uint64_t *data_keys = ARENA_ARRAY(arena, uint64_t, file.data_key_count);
     bool keeps_path = explained || file.fault == FAULT_UNREADABLE;
 
-    for (size_t i = 0; i < file.held_count; i++)
-        held[i] = file.held_keys[i];
-    file.held_keys = held;
-    file.held_count = sort_distinct(held, file.held_count);
+    for (size_t i = 0; i < file.data_key_count; i++)
+        data_keys[i] = file.data_keys[i];
+    file.data_keys = data_keys;
+    file.data_key_count = sort_distinct(data_keys, file.data_key_count);
     file.path = keeps_path && file.path ? arena_strdup(arena, file.path) : NULL;
     file.reason = explained && file.reason ? arena_strdup(arena, file.reason) : NULL;
     return file;
@@ -85,8 +85,8 @@ struct shared_set *left_set_of(struct left_file *const *files, size_t count)
     for (size_t i = 0; i < count; i++) {
         copies[i] = copy_file(&shared->arena, *files[i], i < MAX_EXPLAINED_FILES);
         *ARENA_PUSH(&shared->arena, keys, set->key_count) = copies[i].key;
-        for (size_t j = 0; j < copies[i].held_count; j++)
-            *ARENA_PUSH(&shared->arena, keys, set->key_count) = copies[i].held_keys[j];
+        for (size_t j = 0; j < copies[i].data_key_count; j++)
+            *ARENA_PUSH(&shared->arena, keys, set->key_count) = copies[i].data_keys[j];
         set->entry_count += copies[i].entry_count - 1;
         set->unreadable_count += copies[i].fault == FAULT_UNREADABLE;
     }
@@ -96,6 +96,7 @@ struct shared_set *left_set_of(struct left_file *const *files, size_t count)
     set->keys = keys;
     set->key_count = sort_distinct(keys, set->key_count);
     set->entry_count += set->key_count;
+    /* The low bit keeps it from being 0, which stands for no set. */
     set->version = hash_bytes(bytes_of(keys, set->key_count * sizeof *keys), 0) | 1;
     return shared;
 }
@@ -110,8 +111,8 @@ struct left_file *left_draft_add(struct draft *draft, struct left_file file)
     return added;
 }
 
-/* A delete file may be met again in another group, where it holds other data files. */
-void left_draft_join(struct draft *draft, const struct bad_file *bad)
+/* A delete file may be met again in another group, where it applies to other data files. */
+void left_draft_add_bad_file(struct draft *draft, const struct bad_file *bad)
 {
     uint64_t key = file_key(bad->path, bad->offset);
     struct left_file *file = map_get(draft->by_key, bytes_of(&key, sizeof key));
@@ -123,13 +124,13 @@ void left_draft_join(struct draft *draft, const struct bad_file *bad)
                                                         .key = key,
                                                         .stamp = bad->stamp,
                                                         .entry_count = 1});
-    uint64_t *held = ARENA_ARRAY(&draft->arena, uint64_t, file->held_count + bad->data_files.count);
+    uint64_t *data_keys = ARENA_ARRAY(&draft->arena, uint64_t, file->data_key_count + bad->data_files.count);
 
-    for (size_t i = 0; i < file->held_count; i++)
-        held[i] = file->held_keys[i];
+    for (size_t i = 0; i < file->data_key_count; i++)
+        data_keys[i] = file->data_keys[i];
     for (size_t i = 0; i < bad->data_files.count; i++)
-        held[file->held_count++] = file_key(bad->data_files.items[i], 0);
-    file->held_keys = held;
+        data_keys[file->data_key_count++] = file_key(bad->data_files.items[i], 0);
+    file->data_keys = data_keys;
     file->entry_count = MAX(file->entry_count, bad->entry_count);
 }
 
@@ -156,14 +157,15 @@ void left_draft_add_saved(struct draft *draft, const struct json *object)
         left_draft_add(draft, file);
 }
 
-static size_t *count_of(const struct census *census, uint64_t key)
+static size_t *count_of(const struct entry_counts *entries, uint64_t key)
 {
-    const uint64_t *found = bsearch(&key, census->set->keys, census->set->key_count, sizeof key, by_hash);
+    const uint64_t *found =
+        bsearch(&key, entries->set->keys, entries->set->key_count, sizeof key, compare_keys);
 
-    return found ? &census->counts[found - census->set->keys] : NULL;
+    return found ? &entries->counts[found - entries->set->keys] : NULL;
 }
 
-enum status left_census_count(void *context, const struct manifest_entry *entry, struct error *err)
+enum status left_count_entry(void *context, const struct manifest_entry *entry, struct error *err)
 {
     const struct data_file *file = &entry->file;
     size_t *count = count_of(
@@ -175,19 +177,19 @@ enum status left_census_count(void *context, const struct manifest_entry *entry,
     return STATUS_OK;
 }
 
-void left_draft_add_if_live(struct draft *draft, const struct census *census, struct left_file file)
+void left_draft_add_if_live(struct draft *draft, const struct entry_counts *entries, struct left_file file)
 {
-    uint64_t *held = ARENA_ARRAY(&draft->arena, uint64_t, file.held_count);
-    size_t held_count = 0;
+    uint64_t *data_keys = ARENA_ARRAY(&draft->arena, uint64_t, file.data_key_count);
+    size_t data_key_count = 0;
 
-    if (*count_of(census, file.key) < file.entry_count)
+    if (*count_of(entries, file.key) < file.entry_count)
         return;
-    for (size_t i = 0; i < file.held_count; i++) {
-        if (*count_of(census, file.held_keys[i]) > 0)
-            held[held_count++] = file.held_keys[i];
+    for (size_t i = 0; i < file.data_key_count; i++) {
+        if (*count_of(entries, file.data_keys[i]) > 0)
+            data_keys[data_key_count++] = file.data_keys[i];
     }
-    file.held_keys = held;
-    file.held_count = held_count;
+    file.data_keys = data_keys;
+    file.data_key_count = data_key_count;
     left_draft_add(draft, file);
 }
 

@@ -1,4 +1,9 @@
-/* Making the sets of left_alone.h, for the two files that implement it. Nothing here takes a lock. */
+/* Builds the sets of left_alone.h. Only left_alone.c uses it.
+ *
+ * A set begins as a draft, which belongs to one thread and borrows its files' texts. left_set_of() copies
+ * the draft into a shared set. That never changes, and is freed when its last user releases it. Its keys are
+ * sorted and distinct, and its version is a hash of them. Nothing here takes a lock: the count of users is
+ * atomic. */
 #pragma once
 
 #include "evaluator/left_alone.h"
@@ -6,11 +11,10 @@
 
 #include <stdatomic.h>
 
-/* It never changes once it is in a record. */
 struct shared_set {
     struct left_alone set;
     struct arena arena;
-    atomic_int users; /* the record is one */
+    atomic_int users; /* the table's record counts as one */
 };
 
 /* Copies the files, which are distinct. NULL for none. */
@@ -26,18 +30,18 @@ struct draft {
 };
 
 struct left_file *left_draft_add(struct draft *draft, struct left_file file);
-void left_draft_join(struct draft *draft, const struct bad_file *bad);
+void left_draft_add_bad_file(struct draft *draft, const struct bad_file *bad);
 
-/* Without the data files that it holds. One that has no reason is not added again. */
+/* A file is saved without its data_keys. One that was saved without a reason is not restored. */
 void left_file_save(const struct left_file *file, struct json *object);
 void left_draft_add_saved(struct draft *draft, const struct json *object);
 
 /* How many live manifest entries each key of a set has. */
-struct census {
+struct entry_counts {
     const struct left_alone *set;
     size_t *counts;
 };
 
-/* A visitor of manifest entries, with a census as its context. */
-enum status left_census_count(void *context, const struct manifest_entry *entry, struct error *err);
-void left_draft_add_if_live(struct draft *draft, const struct census *census, struct left_file file);
+/* A visitor of manifest entries, whose context is a struct entry_counts. */
+enum status left_count_entry(void *context, const struct manifest_entry *entry, struct error *err);
+void left_draft_add_if_live(struct draft *draft, const struct entry_counts *entries, struct left_file file);

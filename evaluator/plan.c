@@ -33,24 +33,28 @@ static bool is_wanted(struct planner *planner, struct partition_survey *partitio
 {
     const struct plan_request *request = planner->request;
 
+    if (request->partitions && !map_find(request->partitions, partition->key))
+        return false;
     if (partition->choice.reason == REASON_FILTERED ||
-        (request->partitions && !map_find(request->partitions, partition->key)) ||
         !filter_matches(request->where, planner->configured->table, partition->key))
         return false;
     if (request->scope == PLAN_TRIGGERED)
         return reason_triggers(partition->choice.reason);
     if (planner->survey.total.delete_files > 0)
-        partition->undersized.debt = debt_judge(planner->configured, &planner->survey.deletes,
-                                                partition->details, partition->detail_count, 0, DEBT_EAGERLY);
-    return request->scope == PLAN_FULL || request->reorder || planner_sorts_on_request(planner) ||
-           partition->sums.undersized_files > 1 || partition->undersized.debt.reason;
+        partition->undersized.debt =
+            debt_judge(planner->configured, &planner->survey.deletes, partition->details,
+                       partition->detail_count, 0, DEBT_ON_REQUEST);
+    bool needs_every_partition =
+        request->scope == PLAN_FULL || request->reorder || planner_sorts_on_request(planner);
+
+    return needs_every_partition || partition->sums.undersized_files > 1 || partition->undersized.debt.reason;
 }
 
 static int64_t max_files_read(const struct planner *planner)
 {
-    return planner->request->at_once
-               ? INT64_MAX
-               : MIN(planner->configured->settings.max_file_count, INT32_MAX) * FILES_READ_PER_INPUT;
+    if (planner->request->at_once)
+        return INT64_MAX;
+    return MIN(planner->configured->settings.max_file_count, INT32_MAX) * FILES_READ_PER_INPUT;
 }
 
 /* Finds the partitions that are worth reading, from the summaries. */
@@ -102,9 +106,10 @@ static void collect_deletes(struct planner *planner, const struct manifest_entry
         if (candidate)
             candidate->keeps_deletes |=
                 !left_alone_has(planner->configured->left_alone, deletes->file.path, 0);
-    } else if (candidate && deletes->content == CONTENT_POSITION_DELETES)
+    } else if (candidate && deletes->content == CONTENT_POSITION_DELETES) {
         *ARENA_PUSH(&planner->scratch, candidate->position_deletes.items, candidate->position_deletes.count) =
             deletes;
+    }
 }
 
 static enum status collect(void *context, const struct manifest_entry *entry, struct error *err)
@@ -115,8 +120,9 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
     const struct data_file *file = &entry->file;
     const char *marker = planner->request->skip_marker;
 
-    if (entry->status == ENTRY_DELETED ||
-        (file->content == CONTENT_DATA && !map_find(planner->wanted, file->partition)))
+    if (entry->status == ENTRY_DELETED)
+        return STATUS_OK;
+    if (file->content == CONTENT_DATA && !map_find(planner->wanted, file->partition))
         return STATUS_OK;
     struct block block = block_given_spark(scratch, &planner->configured->settings,
                                            entry_block(scratch, entry), data_file_is_foreign(file));
@@ -134,7 +140,7 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
 
     live->file = planned_file_of(entry, arena_strdup(scratch, file->path), candidate->key);
     live->committed_ms = table_commit_time_ms(table, entry->snapshot_id);
-    live->untouchable = marker && strstr(file->path, marker);
+    live->excluded = marker && strstr(file->path, marker);
     live->left_alone = !is_readable || left_alone_has(planner->configured->left_alone, file->path, 0);
     if (!is_readable)
         planner_note_format(planner, file);
@@ -144,9 +150,9 @@ static enum status collect(void *context, const struct manifest_entry *entry, st
         live_file_note_order(planner, live, file);
 
     struct bytes path = bytes_of_text(storage_canonical(scratch, live->file.path));
-    struct live_file *twin = map_get(planner->files_by_path, path);
-    if (twin)
-        planner_note_duplicate(planner, twin, live);
+    struct live_file *duplicate = map_get(planner->files_by_path, path);
+    if (duplicate)
+        planner_note_duplicate(planner, duplicate, live);
     map_put(scratch, planner->files_by_path, path, live);
     *ARENA_PUSH(scratch, candidate->files, candidate->count) = live;
     return STATUS_OK;
@@ -185,9 +191,11 @@ static enum status read_wanted(struct planner *planner, int64_t now_ms, struct p
     if (request->partitions && request->scope == PLAN_TRIGGERED)
         TRY(manifest_list_read(&planner->reader, planner->configured->table->current, &list, err));
     planner->wanted = request->partitions;
-    if (list.count == 0 || manifest_list_has_deletes(&list) ||
-        snapshot_counter(planner->configured->table->current, "total-data-files", 0) >
-            max_files_read(planner))
+    bool has_too_many_files =
+        list.count > 0 && snapshot_counter(planner->configured->table->current, "total-data-files", 0) >
+                              max_files_read(planner);
+
+    if (list.count == 0 || manifest_list_has_deletes(&list) || has_too_many_files)
         TRY(find_wanted(planner, now_ms, plan, err));
     if (map_size(planner->wanted) == 0)
         return STATUS_OK;
@@ -208,13 +216,12 @@ static int by_benefit(const void *left, const void *right)
 
 static enum status make(struct planner *planner, int64_t now_ms, struct plan *plan, struct error *err)
 {
-    int64_t max_files = planner->request->scope == PLAN_FULL
-                            ? INT64_MAX
-                            : planner->configured->settings.max_file_count - planner->request->files_done;
+    int64_t files_left = planner->configured->settings.max_file_count - planner->request->files_done;
+    int64_t max_files = planner->request->scope == PLAN_FULL ? INT64_MAX : files_left;
 
     TRY(refuse(planner->configured->block, err));
     TRY(read_wanted(planner, now_ms, plan, err));
-    planner_hold_data_files(planner);
+    planner_leave_affected_files(planner);
     for (size_t i = 0; i < planner->candidate_count; i++)
         candidate_choose(planner, planner->candidates[i], now_ms);
     if (planner->candidate_count > 0)
@@ -241,7 +248,7 @@ enum status plan_make(struct arena *arena, const struct configured_table *config
 
     planner.reader = manifest_reader_in(&planner.scratch, configured->table);
     planner.candidates_by_key = map_in(&planner.scratch);
-    planner.bad_places = map_in(&planner.scratch);
+    planner.bad_file_indexes = map_in(&planner.scratch);
     planner.bad_deletes.arena = &planner.scratch;
     planner.files_by_path = map_in(&planner.scratch);
     *plan = (struct plan){.snapshot_id = table_current_id(configured->table),
@@ -251,6 +258,6 @@ enum status plan_make(struct arena *arena, const struct configured_table *config
     enum status status = make(&planner, now_ms, plan, err);
 
     arena_release(&planner.scratch);
-    memory_task_end(); /* the plan outlasts this turn, and must not count against the worker's next job */
+    memory_task_end(); /* the plan outlasts this step, and must not count against the worker's next job */
     return status;
 }

@@ -22,9 +22,8 @@ struct plan_request {
 
 enum group_kind {
     GROUP_REWRITE,       /* the files, in the order of their commits, with the deletes applied */
-    GROUP_MERGE_DELETES, /* the position deletes that are for the files into one */
-    GROUP_DROP_DELETES,  /* nothing is written; the commit drops the partition's delete files that apply to
-                            nothing */
+    GROUP_MERGE_DELETES, /* the position-delete files that apply to the files become one */
+    GROUP_DROP_DELETES,  /* nothing is written; the commit drops delete files that apply to nothing */
 };
 
 /* Work on one partition that is done, and committed, whole or not at all. */
@@ -53,11 +52,10 @@ struct plan {
     struct delete_set deletes; /* all that may apply in its partitions, whichever files it takes */
     bool has_misfiled_deletes; /* the table has position deletes under another spec than their data file */
 
-    struct bad_files bad_files; /* that the manifests show it cannot take, and that it passes over */
+    struct bad_files bad_files; /* that it passes over, since the manifests show a fault */
     const char *why_empty;      /* where a requested plan has no group */
 
-    /* The keys of partitions that are left to another plan, so that this one holds a bounded number of files.
-     */
+    /* The keys of the partitions that are left to a later plan, to bound this one's memory. */
     struct bytes *deferred;
     size_t deferred_count;
 };

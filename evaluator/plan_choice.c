@@ -29,16 +29,18 @@ void live_file_note_order(struct planner *planner, struct live_file *live, const
     /* A column's bounds say nothing of its buckets. */
     if (order->fields[0].transform.kind == TRANSFORM_BUCKET)
         return;
-    live->least = bound_key(&planner->scratch, order->fields[0], &file->metrics[LOWER_BOUNDS]);
-    live->greatest = live->least.data
-                         ? bound_key(&planner->scratch, order->fields[0], &file->metrics[UPPER_BOUNDS])
-                         : live->least;
-    live->least = live->greatest.data ? live->least : live->greatest;
+    struct bytes lower = bound_key(&planner->scratch, order->fields[0], &file->metrics[LOWER_BOUNDS]);
+    struct bytes upper = bound_key(&planner->scratch, order->fields[0], &file->metrics[UPPER_BOUNDS]);
+
+    if (lower.data && upper.data) {
+        live->lower_bound = lower;
+        live->upper_bound = upper;
+    }
 }
 
 static void take(struct candidate *candidate, struct live_file *live, bool even_alone)
 {
-    if (live->untouchable || live->left_alone)
+    if (live->excluded || live->left_alone)
         return;
     if (!live->chosen)
         candidate->chosen[candidate->chosen_count++] = live;
@@ -49,10 +51,10 @@ static void take(struct candidate *candidate, struct live_file *live, bool even_
 static int by_bounds(const void *left, const void *right)
 {
     const struct live_file *a = *(struct live_file *const *)left, *b = *(struct live_file *const *)right;
-    int order = bytes_compare(a->least, b->least);
+    int order = bytes_compare(a->lower_bound, b->lower_bound);
 
     if (!order)
-        order = bytes_compare(a->greatest, b->greatest);
+        order = bytes_compare(a->upper_bound, b->upper_bound);
     return order ? order : a->chosen - b->chosen;
 }
 
@@ -66,15 +68,18 @@ static void choose_runs(struct candidate *candidate)
     size_t run = 0;
 
     for (size_t i = 0; i < candidate->count; i++)
-        all |= !files[i]->least.data && !files[i]->sorted;
+        all |= !files[i]->lower_bound.data && !files[i]->sorted;
     qsort(files, candidate->count, sizeof(struct live_file *), by_bounds);
     candidate->chosen_count = 0;
     for (size_t first = 0, end; first < candidate->count; first = end) {
-        struct bytes reach = files[first]->greatest;
+        struct bytes reach = files[first]->upper_bound;
 
-        for (end = first + 1; end < candidate->count && bytes_compare(files[end]->least, reach) < 0; end++)
-            reach = bytes_compare(files[end]->greatest, reach) > 0 ? files[end]->greatest : reach;
-        if (!all && end == first + 1 && files[first]->sorted && !files[first]->chosen) {
+        for (end = first + 1; end < candidate->count && bytes_compare(files[end]->lower_bound, reach) < 0;
+             end++)
+            reach = bytes_compare(files[end]->upper_bound, reach) > 0 ? files[end]->upper_bound : reach;
+        bool may_stay = end == first + 1 && files[first]->sorted && !files[first]->chosen;
+
+        if (may_stay && !all) {
             run++;
             continue;
         }
@@ -86,8 +91,15 @@ static void choose_runs(struct candidate *candidate)
     }
 }
 
-/* The judgement marks files by the hashes of their paths. */
-static void take_debt(struct planner *planner, struct candidate *candidate)
+static bool is_marked(const struct map *marked, const char *path)
+{
+    uint64_t hash = hash_bytes(bytes_of_text(path), 0);
+
+    return map_find(marked, bytes_of(&hash, sizeof hash)) != NULL;
+}
+
+/* Takes the files that debt_judge() has chosen, which it knows by the hashes of their paths. */
+static void take_delete_work(struct planner *planner, struct candidate *candidate)
 {
     const struct partition_survey *survey = candidate->survey;
     struct map *marked = map_in(&planner->scratch);
@@ -99,19 +111,16 @@ static void take_debt(struct planner *planner, struct candidate *candidate)
         if (facts->chosen)
             map_put(&planner->scratch, marked, bytes_of(&facts->path_hash, sizeof facts->path_hash), facts);
     }
-    for (size_t i = 0; i < candidate->count + deletes->count; i++) {
-        const struct delete_file *file = i < candidate->count ? NULL : deletes->items[i - candidate->count];
-        uint64_t hash = hash_bytes(bytes_of_text(file ? file->file.path : candidate->files[i]->file.path), 0);
-
-        if (!map_find(marked, bytes_of(&hash, sizeof hash)))
-            continue;
-        if (file)
-            deletes->items[merged++] = file;
-        else
+    for (size_t i = 0; i < candidate->count; i++) {
+        if (is_marked(marked, candidate->files[i]->file.path))
             take(candidate, candidate->files[i], true);
     }
+    for (size_t i = 0; i < deletes->count; i++) {
+        if (is_marked(marked, deletes->items[i]->file.path))
+            deletes->items[merged++] = deletes->items[i];
+    }
     deletes->count = merged;
-    candidate->sweep = survey->undersized.debt.dangling_files > 0;
+    candidate->drops_dangling = survey->undersized.debt.dangling_files > 0;
 }
 
 static struct partition_files undersized_of(struct planner *planner, const struct candidate *candidate)
@@ -125,7 +134,7 @@ static struct partition_files undersized_of(struct planner *planner, const struc
         const struct live_file *live = candidate->files[i];
         double shortfall = (double)(min_bytes - live->file.size_bytes);
 
-        if (shortfall > 0 && !live->untouchable && !live->left_alone) {
+        if (shortfall > 0 && !live->excluded && !live->left_alone) {
             small.files[small.count++] = (struct small_file){live->file.size_bytes, live->committed_ms, i};
             small.squared_error += shortfall * shortfall;
         }
@@ -144,21 +153,24 @@ void candidate_choose(struct planner *planner, struct candidate *candidate, int6
     struct partition_files small = undersized_of(planner, candidate);
     struct choice choice = tiers_choose(settings, &small, now_ms);
     bool due = scope != PLAN_TRIGGERED || reason_triggers(choice.reason);
-    bool all = scope == PLAN_FULL || planner->request->reorder ||
-               (scope == PLAN_TRIGGERED && choice.reason == REASON_FULL_INTERVAL);
-    size_t small_count = scope != PLAN_TRIGGERED ? small.count : due ? choice.count : 0;
+    bool is_full_interval = scope == PLAN_TRIGGERED && choice.reason == REASON_FULL_INTERVAL;
+    bool all = scope == PLAN_FULL || planner->request->reorder || is_full_interval;
+    bool has_delete_work = due && small.debt.reason;
+    size_t small_count = small.count;
     int64_t bytes = 0;
 
+    if (scope == PLAN_TRIGGERED)
+        small_count = due ? choice.count : 0;
     candidate->chosen = ARENA_ARRAY(&planner->scratch, struct live_file *, candidate->count);
     for (size_t i = 0; i < small_count; i++) {
         take(candidate, candidate->files[small.files[i].index], false);
         bytes += small.files[i].size_bytes;
     }
-    if (due && small.debt.reason)
-        take_debt(planner, candidate);
+    if (has_delete_work)
+        take_delete_work(planner, candidate);
     for (size_t i = 0; all && i < candidate->count; i++)
         take(candidate, candidate->files[i], true);
-    if (all || !due || !small.debt.reason || candidate->keeps_deletes)
+    if (all || !has_delete_work || candidate->keeps_deletes)
         candidate->position_deletes.count = 0;
     if (planner_sorts_on_request(planner) && candidate->count > 0)
         choose_runs(candidate);

@@ -9,16 +9,17 @@ static struct bad_file *find_or_add(struct planner *planner, enum file_fault fau
                                     const char *reason)
 {
     struct bad_files *files = &planner->bad_files;
-    size_t *place = map_get(planner->bad_places, bytes_of_text(path));
+    size_t *index = map_get(planner->bad_file_indexes, bytes_of_text(path));
 
-    if (!place) {
-        place = ARENA_NEW(&planner->scratch, size_t);
-        *place = files->count;
+    if (!index) {
+        index = ARENA_NEW(&planner->scratch, size_t);
+        *index = files->count;
         *ARENA_PUSH(planner->arena, files->items, files->count) = (struct bad_file){
             .fault = fault, .path = arena_strdup(planner->arena, path), .reason = reason, .entry_count = 1};
-        map_put(&planner->scratch, planner->bad_places, bytes_of_text(files->items[*place].path), place);
+        map_put(&planner->scratch, planner->bad_file_indexes, bytes_of_text(files->items[*index].path),
+                index);
     }
-    return &files->items[*place];
+    return &files->items[*index];
 }
 
 void planner_note_duplicate(struct planner *planner, struct live_file *first, struct live_file *second)
@@ -26,7 +27,7 @@ void planner_note_duplicate(struct planner *planner, struct live_file *first, st
     static const char reason[] = "the table lists it more than once, so readers see its rows that often, and "
                                  "a commit cannot remove one entry without the others";
 
-    first->untouchable = second->untouchable = true;
+    first->excluded = second->excluded = true;
     find_or_add(planner, FAULT_DUPLICATE, first->file.path, reason);
     find_or_add(planner, FAULT_DUPLICATE, second->file.path, reason)->entry_count +=
         text_equal(first->file.path, second->file.path);
@@ -42,7 +43,7 @@ void planner_note_format(struct planner *planner, const struct data_file *file)
         file->content_offset.present ? file->content_offset.value : 0;
 }
 
-static void hold(struct planner *planner, struct live_file *live)
+static void leave_if_affected(struct planner *planner, struct live_file *live)
 {
     struct delete_set deletes = delete_index_find(&planner->bad_deletes, &planner->scratch, &live->file, 1);
 
@@ -54,11 +55,11 @@ static void hold(struct planner *planner, struct live_file *live)
     live->left_alone = true;
 }
 
-void planner_hold_data_files(struct planner *planner)
+void planner_leave_affected_files(struct planner *planner)
 {
     for (size_t i = 0; planner->bad_deletes.all.count > 0 && i < planner->candidate_count; i++) {
         for (size_t j = 0; j < planner->candidates[i]->count; j++)
-            hold(planner, planner->candidates[i]->files[j]);
+            leave_if_affected(planner, planner->candidates[i]->files[j]);
     }
 }
 
@@ -90,8 +91,7 @@ const char *planner_explain_empty(const struct planner *planner)
         return "no partition has files to merge besides those that are left alone";
     if (planner_sorts_on_request(planner))
         return "the files are sorted and do not overlap, and no partition has two undersized ones to merge "
-               "or "
-               "deletes that are worth applying";
+               "or deletes that are worth applying";
     return "no partition has two undersized files, or deletes that are worth applying; full rewrites every "
            "file";
 }

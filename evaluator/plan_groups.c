@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* A group bounds what one conflict can waste, and a batch how long a table keeps a worker. */
+/* A group's size bounds the work that one conflict can waste. A batch's size bounds how long a table keeps a
+ * worker. TARGETS are multiples of the target file size. */
 enum {
     GROUP_TARGETS = 8,
     GROUP_FILES = 2000,
@@ -21,11 +22,11 @@ static int by_commit(const void *left, const void *right)
     const struct live_file *a = *(struct live_file *const *)left, *b = *(struct live_file *const *)right;
 
     if (a->run != b->run)
-        return a->run < b->run ? -1 : 1;
+        return COMPARE(a->run, b->run);
     if (a->file.sequence_number != b->file.sequence_number)
-        return a->file.sequence_number < b->file.sequence_number ? -1 : 1;
+        return COMPARE(a->file.sequence_number, b->file.sequence_number);
     if (a->committed_ms != b->committed_ms)
-        return a->committed_ms < b->committed_ms ? -1 : 1;
+        return COMPARE(a->committed_ms, b->committed_ms);
     return strcmp(a->file.path, b->file.path);
 }
 
@@ -57,9 +58,11 @@ static size_t group_end(const struct planner *planner, struct live_file *const *
     size_t end = first;
 
     for (; end < count && files[end]->run == files[first]->run; end++) {
-        if (!ordered && end + 1 < count &&
-            (bytes >= GROUP_TARGETS * planner->configured->settings.target_bytes ||
-             end - first >= GROUP_FILES))
+        bool is_full =
+            bytes >= GROUP_TARGETS * planner->configured->settings.target_bytes || end - first >= GROUP_FILES;
+        bool is_last = end + 1 == count;
+
+        if (is_full && !ordered && !is_last)
             break;
         bytes += MIN(files[end]->file.size_bytes, MAX_TARGET_BYTES);
     }
@@ -106,7 +109,7 @@ static void add_merges(struct planner *planner, struct candidate *candidate, str
         map_put(&planner->scratch, by_path,
                 bytes_of_text(storage_canonical(&planner->scratch, candidate->files[i]->file.path)),
                 &candidate->files[i]);
-        rewriting |= candidate->files[i]->chosen || candidate->files[i]->untouchable;
+        rewriting |= candidate->files[i]->chosen || candidate->files[i]->excluded;
     }
     qsort(deletes.items, deletes.count, sizeof(struct delete_file *), by_target);
     for (size_t first = 0, end; first < deletes.count; first = end) {
@@ -115,7 +118,11 @@ static void add_merges(struct planner *planner, struct candidate *candidate, str
 
         for (end = first + 1; end < deletes.count && text_equal(deletes.items[end]->target, target);)
             end++;
-        if (end == first + 1 || !data || (target ? (*data)->chosen || (*data)->untouchable : rewriting))
+        if (end == first + 1 || !data)
+            continue;
+        bool is_ruled_out = target ? (*data)->chosen || (*data)->excluded : rewriting;
+
+        if (is_ruled_out)
             continue;
         struct group *group =
             add_group(planner, GROUP_MERGE_DELETES, partition, data, target ? 1 : candidate->count, plan);
@@ -133,7 +140,7 @@ static void add_vectors(struct planner *planner, struct candidate *candidate, st
                         struct plan *plan)
 {
     for (size_t i = 0; i < candidate->count; i++) {
-        if (candidate->files[i]->chosen || candidate->files[i]->untouchable)
+        if (candidate->files[i]->chosen || candidate->files[i]->excluded)
             return;
     }
     struct group *group =
@@ -150,8 +157,11 @@ static void add_vectors(struct planner *planner, struct candidate *candidate, st
         group->bytes += MIN(all.items[i]->file.size_bytes, MAX_TARGET_BYTES);
         replaced += !all.items[i]->offset.present;
     }
-    plan->file_count += replaced > 0 ? (int64_t)group->deletes.count : 0;
-    plan->group_count -= replaced == 0;
+    /* Where all are vectors already, the group is taken back. */
+    if (replaced > 0)
+        plan->file_count += (int64_t)group->deletes.count;
+    else
+        plan->group_count--;
 }
 
 void candidate_add_groups(struct planner *planner, struct candidate *candidate, size_t max_files,
@@ -161,10 +171,13 @@ void candidate_add_groups(struct planner *planner, struct candidate *candidate, 
     size_t before = plan->group_count;
 
     add_rewrites(planner, candidate, partition, MIN(candidate->chosen_count, max_files), plan);
-    if (candidate->position_deletes.count > 0 && candidate->chosen_count < max_files)
-        (planner->configured->table->format_version < FIRST_VERSION_WITH_LINEAGE ? add_merges : add_vectors)(
-            planner, candidate, partition, plan);
-    if (candidate->sweep && plan->group_count == before)
+    if (candidate->position_deletes.count > 0 && candidate->chosen_count < max_files) {
+        if (planner->configured->table->format_version < FIRST_VERSION_WITH_LINEAGE)
+            add_merges(planner, candidate, partition, plan);
+        else
+            add_vectors(planner, candidate, partition, plan);
+    }
+    if (candidate->drops_dangling && plan->group_count == before)
         add_group(planner, GROUP_DROP_DELETES, partition, NULL, 0, plan);
 }
 
@@ -173,9 +186,12 @@ size_t plan_batch_end(const struct plan *plan, size_t first, int64_t target_byte
     int64_t bytes = 0;
     size_t end = first, files = 0;
 
-    for (; end < plan->group_count && end - first < BATCH_PARTITIONS &&
-           bytes < BATCH_TARGETS * target_bytes && files < BATCH_FILES;
-         end++) {
+    for (; end < plan->group_count; end++) {
+        bool is_full =
+            end - first >= BATCH_PARTITIONS || bytes >= BATCH_TARGETS * target_bytes || files >= BATCH_FILES;
+
+        if (is_full)
+            break;
         bytes += plan->groups[end].bytes;
         files += group_inputs(&plan->groups[end]);
     }

@@ -7,15 +7,15 @@
 struct live_file {
     struct planned_file file;
     int64_t committed_ms;
-    bool untouchable; /* it is to be skipped, or is listed twice so that removing one would remove both */
-    bool left_alone;  /* it cannot be rewritten; its delete files may still be merged */
+    bool excluded;   /* it is to be skipped, or is listed twice so that removing one would remove both */
+    bool left_alone; /* it cannot be rewritten; its delete files may still be merged */
     bool chosen;
     bool even_alone; /* there is a reason to rewrite it with no other */
 
     /* In a requested sort. Bounds are sort keys of the leading field, ascending; absent where they are not
      * known. */
     bool sorted;
-    struct bytes least, greatest;
+    struct bytes lower_bound, upper_bound;
     size_t run; /* files of one run are sorted together */
 };
 
@@ -27,8 +27,8 @@ struct candidate {
     struct live_file **chosen; /* the smallest first, or by run */
     size_t chosen_count;
     struct delete_set position_deletes; /* all of the partition's, and then those to be merged */
-    bool keeps_deletes;                 /* one of them has just turned out to be in another format */
-    bool sweep;
+    bool keeps_deletes;  /* one of them is newly found to be in another format, so none is merged */
+    bool drops_dangling; /* it has delete files that apply to nothing */
     int64_t last_commit_ms;
     double benefit;
 };
@@ -44,10 +44,10 @@ struct planner {
     struct map *candidates_by_key;
     struct candidate **candidates;
     size_t candidate_count;
-    struct map *files_by_path;       /* the canonical one */
+    struct map *files_by_path;       /* by canonical path */
     struct delete_index deletes;     /* in the plan's arena */
-    struct bad_files bad_files;      /* likewise */
-    struct map *bad_places;          /* in that list, by path */
+    struct bad_files bad_files;      /* in the plan's arena */
+    struct map *bad_file_indexes;    /* into bad_files, by path */
     struct delete_index bad_deletes; /* those of another format */
 };
 
@@ -61,7 +61,7 @@ void planner_note_duplicate(struct planner *planner, struct live_file *first, st
 void planner_note_format(struct planner *planner, const struct data_file *file);
 
 /* Once all files are collected: leaves alone the data files to which a bad delete file applies. */
-void planner_hold_data_files(struct planner *planner);
+void planner_leave_affected_files(struct planner *planner);
 const char *planner_explain_empty(const struct planner *planner);
 
 /* plan_choice.c */

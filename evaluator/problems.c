@@ -8,9 +8,9 @@ static struct strings stopped_jobs(struct arena *arena, const struct property_pr
 
     if (problem->stops & FOR_COMPACTION)
         strings_add(arena, &types, "compact");
-    for (enum housekeeping_type housekeeping = 0; housekeeping < HOUSEKEEPING_TYPE_COUNT; housekeeping++) {
-        if (problem->stops & housekeeping_bit(housekeeping))
-            strings_add(arena, &types, housekeeping_type_names[housekeeping]);
+    for (enum housekeeping_type type = 0; type < HOUSEKEEPING_TYPE_COUNT; type++) {
+        if (problem->stops & housekeeping_bit(type))
+            strings_add(arena, &types, housekeeping_type_names[type]);
     }
     return types;
 }

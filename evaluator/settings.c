@@ -12,7 +12,7 @@ enum kind {
     KIND_SIZE,
     KIND_COUNT,
     KIND_SHARE,
-    KIND_DURATION, /* `least` is the unit of a bare number */
+    KIND_DURATION, /* `min` is the unit of a bare number */
     KIND_INTERVAL, /* likewise, and it can be off */
     KIND_QUIET_PERIOD,
     KIND_TEXT,
@@ -21,12 +21,12 @@ enum kind {
 
 struct definition {
     const char *name;
-    unsigned needed_by; /* the jobs that a bad value stops; all others take the usual one */
-    const char *usual;
+    unsigned needed_by; /* the jobs that a bad value stops; all others take the default */
+    const char *default_value;
     enum kind kind;
     size_t offset;
-    int64_t least;
-    const char *stand_in; /* a table property that replaces the usual value */
+    int64_t min;
+    const char *iceberg_property; /* a table property of Iceberg's that replaces the default */
 };
 
 #define AT(member) offsetof(struct settings, member)
@@ -93,16 +93,17 @@ static enum status parse_share(const char *text, double *share, struct error *er
     char *end;
 
     *share = strtod(text, &end);
+    /* Written so that NaN fails too. */
     if (end == text || *end || !(*share >= 0 && *share <= 1))
         return error_set(err, STATUS_INVALID, "\"%s\" is not a number from 0 to 1", text);
     return STATUS_OK;
 }
 
-static enum status parse_size(const char *text, int64_t least, int64_t *bytes, struct error *err)
+static enum status parse_size(const char *text, int64_t min, int64_t *bytes, struct error *err)
 {
     TRY(units_parse_size(text, bytes, err));
-    if (*bytes < least || *bytes > MAX_TARGET_BYTES)
-        return error_set(err, STATUS_INVALID, "\"%s\" is not between %s and %s", text, units_size(least).text,
+    if (*bytes < min || *bytes > MAX_TARGET_BYTES)
+        return error_set(err, STATUS_INVALID, "\"%s\" is not between %s and %s", text, units_size(min).text,
                          units_size(MAX_TARGET_BYTES).text);
     return STATUS_OK;
 }
@@ -116,15 +117,15 @@ static enum status parse(const struct definition *definition, const char *text, 
     case KIND_SWITCH:
         return units_parse_bool(text, member, err);
     case KIND_SIZE:
-        return parse_size(text, definition->least, member, err);
+        return parse_size(text, definition->min, member, err);
     case KIND_COUNT:
-        return units_parse_count(text, definition->least, INT32_MAX, member, err);
+        return units_parse_count(text, definition->min, INT32_MAX, member, err);
     case KIND_SHARE:
         return parse_share(text, member, err);
     case KIND_DURATION:
-        return units_parse_duration(text, definition->least, member, err);
+        return units_parse_duration(text, definition->min, member, err);
     case KIND_INTERVAL:
-        return units_parse_interval(text, definition->least, member, err);
+        return units_parse_interval(text, definition->min, member, err);
     case KIND_QUIET_PERIOD:
         settings->quiet_period_is_auto = strcasecmp(text, "auto") == 0;
         return settings->quiet_period_is_auto ? STATUS_OK : units_parse_duration(text, 0, member, err);
@@ -136,6 +137,7 @@ static enum status parse(const struct definition *definition, const char *text, 
     case KIND_TEXT:
         break;
     }
+    /* Blank text counts as none. */
     *(const char **)member = text[strspn(text, " \t\r\n")] ? text : NULL;
     return STATUS_OK;
 }
@@ -149,8 +151,9 @@ struct found {
 static struct found find(const struct definition *definition, const struct setting_layers *layers,
                          const struct json *properties)
 {
-    const char *stand_in =
-        definition->stand_in ? json_scalar_text(json_get(properties, definition->stand_in)) : NULL;
+    const char *iceberg_property = definition->iceberg_property
+                                       ? json_scalar_text(json_get(properties, definition->iceberg_property))
+                                       : NULL;
 
     for (int source = SOURCE_COUNT - 1; source >= 0; source--) {
         const char *value = json_scalar_text(
@@ -158,19 +161,20 @@ static struct found find(const struct definition *definition, const struct setti
         if (value)
             return (struct found){value, source_names[source], definition->name};
         /* An operator's default must not shorten the history that a table asks for. */
-        if (source == SOURCE_TABLE && stand_in && text_starts_with(definition->stand_in, RETENTION))
+        if (source == SOURCE_TABLE && iceberg_property &&
+            text_starts_with(definition->iceberg_property, RETENTION))
             break;
     }
-    if (stand_in)
-        return (struct found){stand_in, definition->stand_in, definition->stand_in};
-    return (struct found){definition->usual, "default", definition->name};
+    if (iceberg_property)
+        return (struct found){iceberg_property, definition->iceberg_property, definition->iceberg_property};
+    return (struct found){definition->default_value, "default", definition->name};
 }
 
 /* Iceberg's durations are bare milliseconds. */
 static enum status parse_found(const struct definition *definition, struct found found,
                                struct settings *settings, struct error *err)
 {
-    if (definition->kind == KIND_DURATION && found.property == definition->stand_in)
+    if (definition->kind == KIND_DURATION && found.property == definition->iceberg_property)
         return units_parse_count(found.value, 0, INT64_MAX, (void *)((char *)settings + definition->offset),
                                  err);
     return parse(definition, found.value, settings, err);
@@ -191,8 +195,8 @@ enum status settings_resolve(const struct setting_layers *layers, const struct j
         if (!found.value || parse_found(definition, found, settings, &problem) == STATUS_OK)
             continue;
         status = error_set(err, STATUS_INVALID, "%s: %s", found.property, problem.message);
-        if (definition->usual)
-            TRY(parse(definition, definition->usual, settings, err));
+        if (definition->default_value)
+            TRY(parse(definition, definition->default_value, settings, err));
     }
     settings->has_spark = layers->has_spark;
     settings->hash += layers->has_spark;
@@ -269,12 +273,12 @@ const char *settings_nearest(const char *name)
 enum status settings_check_for_engines(const char *name, const char *value, struct error *err)
 {
     for (size_t i = 0; i < COUNT_OF(definitions); i++) {
-        const char *stand_in = definitions[i].stand_in;
+        const char *iceberg_property = definitions[i].iceberg_property;
 
         /* Engines take any whole number for these. */
-        if (!text_equal(name, stand_in) || text_to_int64(value + (*value == '+'), &(int64_t){0}))
+        if (!text_equal(name, iceberg_property) || text_to_int64(value + (*value == '+'), &(int64_t){0}))
             continue;
-        struct found found = {value, stand_in, stand_in};
+        struct found found = {value, iceberg_property, iceberg_property};
 
         TRY_IN(parse_found(&definitions[i], found, &(struct settings){0}, err), "%s", name);
     }

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Objects whose members are strings. Any may be NULL. They are listed weakest first. */
+/* Where a setting can come from, weakest first. */
 enum setting_source {
     SOURCE_DEFAULTS,
     SOURCE_CATALOG_DEFAULTS,
@@ -14,7 +14,7 @@ enum setting_source {
 };
 
 struct setting_layers {
-    const struct json *of[SOURCE_COUNT]; /* SOURCE_TABLE's is not read */
+    const struct json *of[SOURCE_COUNT]; /* objects of strings, or NULL; SOURCE_TABLE's is not read */
     bool has_spark;
 };
 
@@ -109,6 +109,8 @@ void settings_describe(const struct setting_layers *layers, const struct json *p
 
 /* Files below this size are undersized. */
 int64_t settings_min_bytes(const struct settings *settings);
+
+/* Files up to this size are fragments. */
 int64_t settings_fragment_bytes(const struct settings *settings);
 
 /* The range of a target size. */

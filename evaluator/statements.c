@@ -11,23 +11,24 @@
 #define MIN_QUIET_MS (2 * MINUTE_MS)
 /* After a longer gap a statement counts as the start of new work, and not as one that took so long. */
 #define MAX_GAP_MS (30 * MINUTE_MS)
-/* Covers a statement on a table of a few small inserts, and is little delay if none comes. Spark also caches
- * a table for this long, and would plan a statement on the files from before a rewrite. */
+/* How long a first statement is awaited. It is enough for one on a table of a few small inserts, and is
+ * little delay if none comes. Spark also caches a table for this long, and would plan a statement on the
+ * files from before a rewrite. */
 #define FIRST_STATEMENT_MS (30 * SECOND_MS)
 /* How long before and after a run's expected commit it may be under way. */
 #define MAX_LEAD_MS (3 * HOUR_MS)
 #define MAX_LATENESS_MS HOUR_MS
-/* A statement that fails sends no word of it. */
+/* An engine does not report that a statement has failed, so a report of its start counts for this long. */
 #define MAX_RUNNING_MS HOUR_MS
 #define MIN_SAFE_SPAN_MS SECOND_MS
 
 enum {
     /* More appends in a row are a stream that goes on by itself, and no longer lead up to a statement. */
     MAX_LEADING_APPENDS = 100,
-    QUIET_GAPS = 3,
+    QUIET_GAPS = 3, /* the quiet period is so many times the longest gap before a statement */
     SAMPLED_RUNS = 3,
     SAMPLED_COMMITS = 200,
-    STEPS_OF_A_KIND = 16,
+    STEPS_OF_A_KIND = 16, /* see step_of() */
     STEP_COUNT = 2 * STEPS_OF_A_KIND,
 };
 
@@ -136,10 +137,15 @@ static int64_t last_activity_ms(const struct history *history, int64_t last_stat
 {
     size_t appends = 0;
 
-    while (appends < history->count && history->commits[appends].kind == COMMIT_APPEND &&
-           history->commits[appends].at_ms >= last_statement_ms)
-        appends++;
-    return appends > 0 && appends < MAX_LEADING_APPENDS ? history->commits[0].at_ms : last_statement_ms;
+    for (; appends < history->count; appends++) {
+        const struct commit *commit = &history->commits[appends];
+
+        if (commit->kind != COMMIT_APPEND || commit->at_ms < last_statement_ms)
+            break;
+    }
+    bool may_lead_to_statement = appends > 0 && appends < MAX_LEADING_APPENDS;
+
+    return may_lead_to_statement ? history->commits[0].at_ms : last_statement_ms;
 }
 
 /* What the last runs tell of the next. A run is statements with no rest between them. */
@@ -190,8 +196,8 @@ static void follow_schedule(const struct schedule *schedule, int64_t now_ms,
                             struct statement_forecast *forecast)
 {
     int64_t safe_until_ms = schedule->ended_ms + (schedule->due_ms - schedule->ended_ms) / 4;
-    int64_t kept_from_ms = MAX(safe_until_ms, schedule->due_ms - MAX_LEAD_MS);
-    int64_t kept_until_ms =
+    int64_t expected_from_ms = MAX(safe_until_ms, schedule->due_ms - MAX_LEAD_MS);
+    int64_t expected_until_ms =
         schedule->due_ms + CLAMP(schedule->interval_ms / 4, MIN_QUIET_MS, MAX_LATENESS_MS);
 
     /* Appends that never stop must not hide the safe time. */
@@ -199,9 +205,10 @@ static void follow_schedule(const struct schedule *schedule, int64_t now_ms,
         forecast->quiet_at_ms = MIN(forecast->quiet_at_ms, schedule->ended_ms);
     } else if (schedule->is_regular && now_ms < safe_until_ms) {
         forecast->activity = STATEMENTS_QUIET;
-    } else if (forecast->activity == STATEMENTS_QUIET && now_ms >= kept_from_ms && now_ms < kept_until_ms) {
+    } else if (forecast->activity == STATEMENTS_QUIET && now_ms >= expected_from_ms &&
+               now_ms < expected_until_ms) {
         forecast->activity = STATEMENTS_EXPECTED;
-        forecast->quiet_at_ms = kept_until_ms;
+        forecast->quiet_at_ms = expected_until_ms;
     }
 }
 
@@ -228,7 +235,8 @@ static void measure_safe_spans(const struct history *history, int64_t spans_ms[S
         const struct commit *commit = &history->commits[i];
 
         if (next_statement) {
-            /* The appends up to it are safe. Of the gap before its commit, it may have taken most. */
+            /* The statement cannot have begun before the last append ahead of it, but may have run for most
+             * of the gap after that. Only a part of each span is counted, as a margin. */
             int64_t span_ms =
                 MAX(next_statement[1].at_ms - commit->at_ms, 0) / 2 + gap_before(next_statement) / 4;
             size_t step = step_of(history, i);
@@ -243,8 +251,8 @@ static void measure_safe_spans(const struct history *history, int64_t spans_ms[S
         spans_ms[step] = counts[step] > 0 ? (int64_t)(counts[step] / inverses[step]) : 0;
 }
 
-/* A writer's statements come one after another, so a rewrite is safest just after one of its commits, and of
- * those after the step that has left the most time until the next statement. */
+/* A writer's statements come one after another, so a rewrite is safest just after one of its commits. The
+ * best of those is the step that has so far left the most time until the next statement. */
 static void judge_moment(const struct history *history, int64_t now_ms, struct statement_forecast *forecast)
 {
     int64_t spans_ms[STEP_COUNT], longest_ms = 0;
@@ -259,6 +267,7 @@ static void judge_moment(const struct history *history, int64_t now_ms, struct s
 
     forecast->just_committed = age_ms <= MAX(span_ms, MIN_SAFE_SPAN_MS);
     forecast->safest_step = span_ms > longest_ms / 2;
+    /* Look several times within the safe span, and less often the longer the writer has been silent. */
     forecast->poll_ms = MAX(MAX(longest_ms, MIN_SAFE_SPAN_MS) / 8, age_ms / 16);
 }
 
@@ -299,7 +308,9 @@ struct statement_forecast statements_forecast(const struct configured_table *con
     else if (has_statements)
         quiet_ms = quiet_period_of(&history);
     forecast.quiet_at_ms = clock_after(active_ms, quiet_ms);
-    if (active_ms > 0 && forecast.quiet_at_ms > now_ms && (has_statements || history.only_appends))
+    bool is_active = active_ms > 0 && forecast.quiet_at_ms > now_ms;
+
+    if (is_active && (has_statements || history.only_appends))
         forecast.activity = has_statements ? STATEMENTS_RECENT : STATEMENTS_POSSIBLE;
     struct schedule schedule = read_schedule(&history, quiet_ms);
 

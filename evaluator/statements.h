@@ -1,7 +1,11 @@
-/* Row-level statements in a table's history: MERGE, UPDATE, DELETE and overwrites. Each fails at its commit
- * if a rewrite has replaced one of its files since it began, and leaves no trace in the table until that
- * commit. So unless its engine reports it, the commits so far have to tell when one may be running. Pure, and
- * reads no file. */
+/* Row-level statements in a table's history: MERGE, UPDATE, DELETE and overwrites. Such a statement fails at
+ * its commit if a rewrite has replaced one of its files since it began, and it leaves no trace in the table
+ * until that commit. So unless its engine reports it, the commits so far have to tell when one may be
+ * running. Pure, and reads no file.
+ *
+ * - Appends by Sinter, Flink, Kafka Connect and Spark streaming never count as the statements' writer's.
+ * - A gap of over 30 minutes between commits is a rest, and not the time that a statement took.
+ * - A periodic statement that is late is awaited for a quarter of its interval, and an hour at most. */
 #pragma once
 
 #include "evaluator/configured_table.h"
@@ -22,7 +26,7 @@ struct statement_forecast {
     int64_t quiet_at_ms; /* if nothing more is committed */
 
     /* Unless they are quiet, how good a moment this is for a rewrite to commit. */
-    bool just_committed; /* their writer has */
+    bool just_committed; /* their writer has, so its next statement has probably not begun */
     bool safest_step;    /* no other step of its routine leaves much more time before a statement */
     int64_t poll_ms;     /* how soon to look again where one of these is false */
 };

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum {
-    SHELF_COUNT = 4096
+    TABLE_BUCKETS = 4096
 };
 
 /* One allocation: this, then the parts, their files, and last all keys and text. */
@@ -19,10 +19,10 @@ struct cached {
     struct summary summary;
     struct map_entry by_path;
     struct link by_use;
-    struct link on_shelf;
+    struct link by_table;
     uint64_t table_key;
     int64_t needed_ms; /* `last-updated-ms` of the newest metadata that has needed it */
-    atomic_int users;  /* the cache is one */
+    atomic_int users;  /* the cache itself counts as one */
     int64_t length;    /* of the manifest, in case a path is used twice */
     int64_t min_bytes;
     bool detailed;
@@ -33,8 +33,8 @@ struct cached {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct map by_path;
-static struct list by_use;
-static struct list shelves[SHELF_COUNT]; /* by table_key; shared, so that a table costs no list */
+static struct list by_use;                  /* the least recently used first */
+static struct list by_table[TABLE_BUCKETS]; /* tables share buckets, so that none needs a list of its own */
 
 void sums_add(struct sums *total, const struct sums *part)
 {
@@ -96,7 +96,7 @@ struct draft {
     struct outside_folders outside;
 };
 
-/* A block that Spark lifts gives way to one that it does not. */
+/* Keeps the first block, unless Spark could lift that one and cannot lift a later one. */
 static void note_block(struct draft *draft, const struct manifest_entry *entry)
 {
     bool foreign = data_file_is_foreign(&entry->file) && entry->file.key_metadata.size == 0;
@@ -122,6 +122,13 @@ static struct summary_part *part_for(struct draft *draft, struct bytes key)
         *ARENA_PUSH(&draft->arena, draft->parts, draft->part_count) = part;
     }
     return part;
+}
+
+static bool is_later_write(const struct table *table, int64_t snapshot_id, int64_t last_writer_id)
+{
+    return snapshot_id != last_writer_id &&
+           table_commit_time_ms(table, snapshot_id) > table_commit_time_ms(table, last_writer_id) &&
+           commit_is_writers(table, snapshot_id);
 }
 
 static enum status add_entry(void *context, const struct manifest_entry *entry, struct error *err)
@@ -163,14 +170,12 @@ static enum status add_entry(void *context, const struct manifest_entry *entry, 
         sums.squared_error = shortfall * shortfall;
     }
     sums_add(&part->sums, &sums);
-    if (entry->snapshot_id != part->last_writer_id &&
-        table_commit_time_ms(draft->table, entry->snapshot_id) >
-            table_commit_time_ms(draft->table, part->last_writer_id) &&
-        commit_is_writers(draft->table, entry->snapshot_id))
+    if (is_later_write(draft->table, entry->snapshot_id, part->last_writer_id))
         part->last_writer_id = entry->snapshot_id;
     return STATUS_OK;
 }
 
+/* Copies the data to *next, advances that, and returns the copy. */
 static void *place(char **next, const void *data, size_t size)
 {
     void *start = *next;
@@ -194,6 +199,7 @@ static uint64_t key_of(const struct table *table)
                       hash_bytes(bytes_of_text(table->uuid ? table->uuid : ""), 0));
 }
 
+/* Copies a draft into one allocation. *path is set to the copy of the manifest's path in it. */
 static struct cached *pack(const struct draft *draft, const struct manifest *manifest, struct bytes *path)
 {
     size_t message_size = draft->block.message ? strlen(draft->block.message) + 1 : 0;
@@ -217,12 +223,12 @@ static struct cached *pack(const struct draft *draft, const struct manifest *man
         parts[i].details = place(&next, parts[i].details, parts[i].detail_count * sizeof(struct file_facts));
     for (size_t i = 0; i < draft->part_count; i++)
         parts[i].key.data = place(&next, parts[i].key.data, parts[i].key.size);
-    cached->summary = (struct summary){
-        parts,
-        draft->part_count,
-        {draft->block.reason, message_size ? place(&next, draft->block.message, message_size) : NULL},
-        NULL,
-        draft->only_foreign};
+    cached->summary = (struct summary){.parts = parts,
+                                       .part_count = draft->part_count,
+                                       .block.reason = draft->block.reason,
+                                       .only_foreign = draft->only_foreign};
+    if (draft->block.message)
+        cached->summary.block.message = place(&next, draft->block.message, message_size);
     if (outside)
         cached->summary.outside_folders = place(&next, outside, outside_size);
     *path = bytes_of(place(&next, manifest->path, strlen(manifest->path)), strlen(manifest->path));
@@ -249,9 +255,20 @@ static void evict(struct cached *cached)
 {
     map_remove(&by_path, &cached->by_path);
     list_remove(&cached->by_use);
-    list_remove(&cached->on_shelf);
+    list_remove(&cached->by_table);
     budget_release(BUDGET_CACHE, (int64_t)cached->size);
     release(cached);
+}
+
+/* Evicts the least recently used summaries until the budget has room. False if it never has. */
+static bool reserve_room(size_t size)
+{
+    while (!budget_try_reserve(BUDGET_CACHE, (int64_t)size)) {
+        if (!by_use.first)
+            return false;
+        evict(CONTAINER_OF(by_use.first, struct cached, by_use));
+    }
+    return true;
 }
 
 /* Replaces what the cache has for the path; a NULL summary only removes it. */
@@ -259,19 +276,16 @@ static void store(struct bytes path, struct cached *cached)
 {
     pthread_mutex_lock(&mutex);
     struct cached *old = MAP_FIND(&by_path, path, struct cached, by_path);
-    bool fits = false;
 
     if (old && cached)
         cached->needed_ms = MAX(cached->needed_ms, old->needed_ms);
     if (old)
         evict(old);
-    while (cached && !(fits = budget_try_reserve(BUDGET_CACHE, (int64_t)cached->size)) && by_use.first)
-        evict(CONTAINER_OF(by_use.first, struct cached, by_use));
-    if (fits) {
+    if (cached && reserve_room(cached->size)) {
         cached->users++;
         map_add(&by_path, &cached->by_path, path);
         list_append(&by_use, &cached->by_use);
-        list_append(&shelves[cached->table_key % SHELF_COUNT], &cached->on_shelf);
+        list_append(&by_table[cached->table_key % TABLE_BUCKETS], &cached->by_table);
     }
     pthread_mutex_unlock(&mutex);
 }
@@ -303,16 +317,25 @@ static bool has_expired_writer(const struct summary *summary, const struct table
     return false;
 }
 
+static bool is_usable(const struct cached *cached, const struct table *table, struct summary_kind kind,
+                      enum cache_use use)
+{
+    bool is_same_kind = cached->min_bytes == kind.min_bytes &&
+                        cached->left_alone_version == left_alone_version(kind.left_alone);
+    bool lacks_details = kind.detailed && !cached->detailed;
+
+    if (cached->table_key != key_of(table) || !is_same_kind || lacks_details)
+        return false;
+    return use == USE_CACHE || !has_expired_writer(&cached->summary, table);
+}
+
 enum status summary_get(struct manifest_reader *reader, const struct manifest *manifest,
                         struct summary_kind kind, enum cache_use use, const struct summary **summary,
                         struct error *err)
 {
     struct cached *cached = use != READ_AGAIN ? find(manifest, reader->table->last_updated_ms) : NULL;
 
-    if (cached && (cached->table_key != key_of(reader->table) || cached->min_bytes != kind.min_bytes ||
-                   (kind.detailed && !cached->detailed) ||
-                   cached->left_alone_version != left_alone_version(kind.left_alone) ||
-                   (use != USE_CACHE && has_expired_writer(&cached->summary, reader->table)))) {
+    if (cached && !is_usable(cached, reader->table, kind, use)) {
         release(cached);
         cached = NULL;
     }
@@ -353,8 +376,8 @@ void summary_cache_prune(const struct table *table)
     uint64_t key = key_of(table);
 
     pthread_mutex_lock(&mutex);
-    for (struct link *link = shelves[key % SHELF_COUNT].first, *next; link; link = next) {
-        struct cached *cached = CONTAINER_OF(link, struct cached, on_shelf);
+    for (struct link *link = by_table[key % TABLE_BUCKETS].first, *next; link; link = next) {
+        struct cached *cached = CONTAINER_OF(link, struct cached, by_table);
 
         next = link->next;
         if (cached->table_key == key && cached->needed_ms < table->last_updated_ms)

@@ -1,6 +1,18 @@
-/* What one manifest holds, by partition. Manifests never change, so summaries are kept in one process-wide
- * cache until they are pruned, or are the least recently used when the memory budget is spent. Any thread may
- * call. */
+/* What one manifest holds, by partition: counts, bytes, the squared size error and the undersized files.
+ *
+ * A manifest never changes, so its summary is kept in one process-wide cache, under the manifest's path.
+ *
+ * States. A summary is built by the thread that reads its manifest, and is then cached if the memory budget
+ * has room. It is evicted when the budget is spent and it is the least recently used, when its manifest is
+ * read again, or when a scan of metadata with a later `last-updated-ms` has not needed it.
+ *
+ * Invariants.
+ * - A summary never changes once it is built. It is reference-counted, so an evicted one stays valid for
+ *   those who are using it.
+ * - A cached summary is used only for the table, manifest length and summary_kind that it was built for.
+ * - Losing a summary costs a read, and changes no result.
+ *
+ * Locks. Any thread may call. One mutex guards the cache's map and lists, and no file is read under it. */
 #pragma once
 
 #include "evaluator/configured_table.h"
@@ -17,7 +29,7 @@ struct sums {
     int64_t other_format_files; /* data files that are not Parquet */
     int64_t undersized_files;
     int64_t undersized_bytes;
-    uint128 squared_error; /* of the undersized files, from the least size */
+    uint128 squared_error; /* the sum over them of (settings_min_bytes() - size) squared */
 };
 
 void sums_add(struct sums *total, const struct sums *part);
@@ -45,16 +57,17 @@ struct summary {
     bool only_foreign;           /* Spark can rewrite all such files */
 };
 
-/* What a summary depends on. */
+/* What a summary depends on, besides its manifest. */
 struct summary_kind {
     int64_t min_bytes;
-    bool detailed; /* only tables with delete files pay for that */
+    bool detailed; /* with the facts of every file, which only a table with delete files needs */
     const struct left_alone *left_alone;
 };
 
 enum cache_use {
     USE_CACHE,
-    USE_CACHE_UNLESS_WRITER_EXPIRED, /* the one before it is then the last */
+    /* For callers that use last_writer_id. Once that snapshot has expired, it has to be found again. */
+    USE_CACHE_UNLESS_WRITER_EXPIRED,
     READ_AGAIN,
 };
 
@@ -67,8 +80,8 @@ enum status summary_get(struct manifest_reader *reader, const struct manifest *m
  */
 bool summary_may_hold(const struct manifest *manifest, const struct map *partitions);
 
-/* Once each summary of the table's current snapshot has been got, drops those that only its older metadata
- * needed. A caller whose metadata is behind takes nothing from one who is ahead. */
+/* Drops the summaries that only the table's older metadata needed. Call it after getting every summary of the
+ * current snapshot. A caller with outdated metadata drops nothing that newer metadata has used. */
 void summary_cache_prune(const struct table *table);
 
 void summary_cache_clear(void);
@@ -79,6 +92,7 @@ bool commit_is_writers(const struct table *table, int64_t snapshot_id);
 /* What keeps a live file from being rewritten. The message lives in the arena. */
 struct block entry_block(struct arena *arena, const struct manifest_entry *entry);
 
-/* What is left of a block where, with `foreign`, only files in ORC or Avro cause it. */
+/* Spark can rewrite ORC and Avro. If only such files cause the block (`foreign`), this lifts it where Spark
+ * is configured, and otherwise adds advice to its message. */
 struct block block_given_spark(struct arena *arena, const struct settings *settings, struct block block,
                                bool foreign);

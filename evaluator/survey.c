@@ -16,7 +16,7 @@ const char *partition_text(struct arena *arena, const struct table *table, struc
     return buffer_text(text);
 }
 
-static bool minds_last_commit(const struct settings *settings)
+static bool needs_last_commit(const struct settings *settings)
 {
     return settings->quiet_period_ms > 0 || settings->full_interval_ms != NEVER;
 }
@@ -39,7 +39,7 @@ static void add_part(struct arena *arena, const struct configured_table *configu
     }
     for (size_t i = 0; i < part->detail_count; i++)
         *ARENA_PUSH(arena, partition->details, partition->detail_count) = part->details[i];
-    if (minds_last_commit(&configured->settings))
+    if (needs_last_commit(&configured->settings))
         undersized->last_commit_ms =
             MAX(undersized->last_commit_ms, table_commit_time_ms(configured->table, part->last_writer_id));
 }
@@ -60,8 +60,11 @@ static void add_summary(struct arena *arena, const struct configured_table *conf
         add_part(arena, configured, part, partition);
         sums_add(&survey->total, &part->sums);
     }
-    if (!survey->block.reason ||
-        (survey->block.reason == REASON_FILE_FORMAT && summary->block.reason == REASON_ENCRYPTION))
+    /* A block for a file's format may be lifted later, so it must not hide one for encryption. */
+    bool is_stronger =
+        survey->block.reason == REASON_FILE_FORMAT && summary->block.reason == REASON_ENCRYPTION;
+
+    if (!survey->block.reason || is_stronger)
         survey->block =
             block_given_spark(arena, &configured->settings, summary->block, summary->only_foreign);
 }
@@ -113,12 +116,12 @@ static void move_misfiled_deletes(struct arena *arena, struct survey *survey)
 
         for (size_t j = 0; j < partition->detail_count; j++) {
             struct file_facts file = partition->details[j];
-            struct partition_survey *home =
+            struct partition_survey *target =
                 names_data_file(&file) ? map_get(targets, target_key(&file)) : NULL;
 
-            if (home && partition_key_spec_id(home->key) != partition_key_spec_id(partition->key)) {
+            if (target && partition_key_spec_id(target->key) != partition_key_spec_id(partition->key)) {
                 file.misfiled = survey->has_misfiled_deletes = true;
-                *ARENA_PUSH(arena, home->details, home->detail_count) = file;
+                *ARENA_PUSH(arena, target->details, target->detail_count) = file;
             } else {
                 partition->details[kept++] = file;
             }
@@ -142,7 +145,8 @@ static int by_benefit(const void *left, const void *right)
     return bytes_compare(a->partition->key, b->partition->key);
 }
 
-/* Equality deletes count among the fragments, and the fragments among them, so tiers are chosen twice. */
+/* The tiers count the equality-delete files, and the delete triggers count the fullest tier. So the tiers are
+ * chosen once without deletes, and again with them. */
 static struct choice choose(const struct configured_table *configured, const struct survey *survey,
                             struct partition_survey *partition, int64_t now_ms)
 {
@@ -155,6 +159,7 @@ static struct choice choose(const struct configured_table *configured, const str
     return tiers_choose(&configured->settings, &partition->undersized, now_ms);
 }
 
+/* Gives each partition its verdict, and puts the pending ones first. */
 static void judge(struct arena *arena, const struct configured_table *configured, int64_t now_ms,
                   struct survey *survey)
 {
@@ -214,7 +219,7 @@ enum status survey_take(struct manifest_reader *reader, const struct configured_
     *survey = (struct survey){.block = configured->block};
     if (!configured->readable)
         return STATUS_OK;
-    if (use == USE_CACHE && minds_last_commit(&configured->settings))
+    if (use == USE_CACHE && needs_last_commit(&configured->settings))
         use = USE_CACHE_UNLESS_WRITER_EXPIRED;
     TRY(manifest_list_read(reader, configured->table->current, &list, err));
     struct summary_kind kind = {settings_min_bytes(&configured->settings), manifest_list_has_deletes(&list),
@@ -233,7 +238,8 @@ enum status survey_take(struct manifest_reader *reader, const struct configured_
             add_summary(reader->arena, configured, summaries[i], by_key, survey);
         }
     }
-    /* Beside Parquet files, those of another format are only passed over. */
+    /* Files of another format block the table only if it has no Parquet file. Otherwise they are passed over.
+     */
     if (survey->block.reason == REASON_FILE_FORMAT &&
         survey->total.other_format_files < survey->total.data_files)
         survey->block = (struct block){0};

@@ -10,10 +10,10 @@
 /* Smaller files are mostly footer, so their sizes say nothing of what they hold. */
 #define FLOOR_BYTES (4 * KIB)
 enum {
-    WIDEST_TIER = 8
+    MAX_TIER_RATIO = 8
 };
 
-static int64_t weight(const struct small_file *file)
+static int64_t effective_bytes(const struct small_file *file)
 {
     return MAX(file->size_bytes, FLOOR_BYTES);
 }
@@ -23,15 +23,15 @@ static int by_size(const void *left, const void *right)
     const struct small_file *a = left, *b = right;
 
     if (a->size_bytes != b->size_bytes)
-        return a->size_bytes < b->size_bytes ? -1 : 1;
-    return (a->committed_ms > b->committed_ms) - (a->committed_ms < b->committed_ms);
+        return COMPARE(a->size_bytes, b->size_bytes);
+    return COMPARE(a->committed_ms, b->committed_ms);
 }
 
 static int by_age(const void *left, const void *right)
 {
     const struct small_file *a = left, *b = right;
 
-    return (a->committed_ms > b->committed_ms) - (a->committed_ms < b->committed_ms);
+    return COMPARE(a->committed_ms, b->committed_ms);
 }
 
 static int64_t total_bytes(const struct small_file *files, size_t count)
@@ -52,18 +52,17 @@ static int64_t oldest_ms(const struct small_file *files, size_t count)
     return oldest;
 }
 
-/* A tier is a window that slides over the sizes, since fixed borders would part files that are alike. It is
- * narrower than the trigger count, so that a merge's output leaves its inputs' tier. Returns the end of the
- * last tier that is full: the smaller files come along, for they cost little. */
+/* Returns the end of the last tier that is full. The ratio of a tier's sizes is kept below the trigger count,
+ * so that a merge's output leaves its inputs' tier. */
 static size_t full_tier_end(const struct settings *settings, const struct small_file *files, size_t fragments,
                             size_t equality_files, size_t *fullest)
 {
-    int64_t width = CLAMP(settings->trigger_file_count - 1, 2, WIDEST_TIER);
+    int64_t ratio = CLAMP(settings->trigger_file_count - 1, 2, MAX_TIER_RATIO);
     size_t end = 0;
 
     *fullest = equality_files;
     for (size_t first = 0, last = 0; last < fragments; last++) {
-        while (weight(&files[last]) > width * weight(&files[first]))
+        while (effective_bytes(&files[last]) > ratio * effective_bytes(&files[first]))
             first++;
         *fullest = MAX(*fullest, last - first + 1 + equality_files);
         if (last > first && (int64_t)(last - first + 1 + equality_files) >= settings->trigger_file_count)
@@ -72,15 +71,15 @@ static size_t full_tier_end(const struct settings *settings, const struct small_
     return end;
 }
 
-/* The most files whose largest is no bigger than the others together. A quarter's slack lets two files of
- * nearly one size merge. */
+/* How many of the smallest files can merge, with the largest at most a quarter bigger than the others
+ * together. */
 static size_t balanced_end(const struct small_file *files, size_t fragments)
 {
     int64_t others = 0;
     size_t end = 0;
 
-    for (size_t i = 0; i < fragments; others += weight(&files[i++])) {
-        if (weight(&files[i]) <= others + others / 4)
+    for (size_t i = 0; i < fragments; others += effective_bytes(&files[i++])) {
+        if (effective_bytes(&files[i]) <= others + others / 4)
             end = i + 1;
     }
     return end;
@@ -124,7 +123,7 @@ struct choice tiers_choose(const struct settings *settings, struct partition_fil
     size_t count = partition->count, fragments = 0;
     struct choice choice = {
         .reason = REASON_BELOW_FILE_COUNT, .oldest_ms = oldest_ms(files, count), .due_ms = NEVER};
-    int64_t held_until_ms =
+    int64_t wait_until_ms =
         settings->quiet_period_ms > 0 ? clock_after(partition->last_commit_ms, settings->quiet_period_ms) : 0;
 
     if (count > 1)
@@ -132,16 +131,20 @@ struct choice tiers_choose(const struct settings *settings, struct partition_fil
     while (fragments < count && files[fragments].size_bytes <= settings_fragment_bytes(settings))
         fragments++;
 
+    /* A full rewrite needs a writer's commit first, or the remainders of one would start the next. */
+    bool has_new_writes = partition->last_commit_ms >= choice.oldest_ms;
+    bool fills_a_file = total_bytes(files, count) >= settings->target_bytes;
+    size_t tier_end =
+        full_tier_end(settings, files, fragments, partition->debt.equality_files, &choice.fullest_tier);
+
+    /* The first that is met gives the reason. */
     const struct trigger triggers[] = {
-        /* Only after a writer's commit, or the remainders of one full rewrite would start the next. */
-        {REASON_FULL_INTERVAL, partition->last_commit_ms >= choice.oldest_ms ? count : 0, 2, 0,
-         settings->full_interval_ms},
-        {REASON_UNDERSIZED, total_bytes(files, count) >= settings->target_bytes ? count : 0, 2,
-         settings->target_bytes, 0},
-        {REASON_FILE_COUNT,
-         full_tier_end(settings, files, fragments, partition->debt.equality_files, &choice.fullest_tier),
-         (size_t)settings->trigger_file_count, 0, 0},
-        {REASON_INTERVAL, balanced_end(files, fragments), 2, 0, settings->minor_interval_ms},
+        {REASON_FULL_INTERVAL, has_new_writes ? count : 0, .min_files = 2,
+         .min_age_ms = settings->full_interval_ms},
+        {REASON_UNDERSIZED, fills_a_file ? count : 0, .min_files = 2, .min_bytes = settings->target_bytes},
+        {REASON_FILE_COUNT, tier_end, .min_files = (size_t)settings->trigger_file_count},
+        {REASON_INTERVAL, balanced_end(files, fragments), .min_files = 2,
+         .min_age_ms = settings->minor_interval_ms},
     };
     bool tolerated = root_mean_error(partition) < (double)settings->mse_tolerance_bytes;
 
@@ -155,24 +158,28 @@ struct choice tiers_choose(const struct settings *settings, struct partition_fil
             continue;
         }
         if (choice.count == 0) {
-            choice.reason = tolerated && trigger->reason != REASON_FULL_INTERVAL ? REASON_WITHIN_TOLERANCE
-                                                                                 : trigger->reason;
+            bool is_waived = tolerated && trigger->reason != REASON_FULL_INTERVAL;
+
+            choice.reason = is_waived ? REASON_WITHIN_TOLERANCE : trigger->reason;
             choice.count = trigger->count;
             choice.bytes = total_bytes(files, trigger->count);
         }
-        if (held_until_ms > now_ms)
-            held_until_ms =
-                MIN(held_until_ms, clock_after(met_since_ms(trigger, files), settings->max_deferral_ms));
+        /* The quiet period can delay a trigger by max-deferral at most. */
+        if (wait_until_ms > now_ms)
+            wait_until_ms =
+                MIN(wait_until_ms, clock_after(met_since_ms(trigger, files), settings->max_deferral_ms));
     }
     if (partition->debt.reason) {
-        if (!reason_triggers(choice.reason))
-            choice = (struct choice){partition->debt.reason, 0, 0, choice.fullest_tier, choice.oldest_ms,
-                                     choice.due_ms};
-        held_until_ms = MIN(held_until_ms, clock_after(partition->debt.since_ms, settings->max_deferral_ms));
+        if (!reason_triggers(choice.reason)) {
+            choice.reason = partition->debt.reason;
+            choice.count = 0;
+            choice.bytes = 0;
+        }
+        wait_until_ms = MIN(wait_until_ms, clock_after(partition->debt.since_ms, settings->max_deferral_ms));
     }
-    if (reason_triggers(choice.reason) && held_until_ms > now_ms) {
+    if (reason_triggers(choice.reason) && wait_until_ms > now_ms) {
         choice.reason = REASON_QUIET_PERIOD;
-        choice.due_ms = MIN(choice.due_ms, held_until_ms);
+        choice.due_ms = MIN(choice.due_ms, wait_until_ms);
     }
     return choice;
 }
@@ -182,11 +189,10 @@ const char *tiers_explain(struct arena *arena, const struct settings *settings,
                           const char *where)
 {
     long long trigger = settings->trigger_file_count;
-
     const struct delete_debt *debt = &partition->debt;
+    bool is_about_count = choice->reason == REASON_FILE_COUNT || choice->reason == REASON_BELOW_FILE_COUNT;
 
-    if (debt->equality_files > 0 &&
-        (choice->reason == REASON_FILE_COUNT || choice->reason == REASON_BELOW_FILE_COUNT))
+    if (is_about_count && debt->equality_files > 0)
         return arena_printf(
             arena, "%zu small files and %zu equality-delete files%s; %lld together start a merge",
             choice->fullest_tier - debt->equality_files, debt->equality_files, where, trigger);

@@ -1,5 +1,17 @@
-/* Which of one partition's undersized files to merge, and when. Files merge with others of like size, so a
- * byte is rewritten a logarithmic number of times. Pure. */
+/* Which of one partition's undersized files to merge, and when. Pure.
+ *
+ * Merging every fragment at each trigger would rewrite the growing output again and again. So files merge
+ * with others of like size, and a byte is rewritten a logarithmic number of times.
+ *
+ * - A tier is a window that slides over the sizes, at most 8 times as large at its top as at its bottom.
+ *   Fixed borders would part files that are alike. Files under 4 KiB count as 4 KiB.
+ * - A full tier takes all smaller files along, since they cost little.
+ * - The interval trigger takes a file only if it is at most a quarter bigger than the smaller ones together.
+ *   The slack lets two files of nearly one size merge.
+ * - The full interval needs two undersized files, so a partition that is already compact is never rewritten
+ *   for its age.
+ * - Should an automatic merge not lower the number of undersized files, its job fails and the table backs
+ *   off. */
 #pragma once
 
 #include "base/arena.h"
@@ -16,14 +28,14 @@ struct small_file {
 struct partition_files {
     struct small_file *files; /* all that are undersized */
     size_t count;
-    double squared_error; /* the sum over them of (least size - size) squared */
+    double squared_error; /* the sum over them of (settings_min_bytes() - size) squared */
     int64_t last_commit_ms;
     struct delete_debt debt;
 };
 
 struct choice {
     enum reason reason;
-    size_t count;        /* how many of the smallest files a trigger takes, even one that is held back */
+    size_t count;        /* how many of the smallest files a trigger takes, even if it has to wait */
     int64_t bytes;       /* of those */
     size_t fullest_tier; /* the most fragments of like size, and the equality-delete files */
     int64_t oldest_ms;   /* of all the files; NEVER if there is none */

@@ -25,9 +25,9 @@ static bool descends_from_main(const struct table *table, const struct snapshot 
     return false;
 }
 
-/* A branch at main's own snapshot is new, and its first write may be running, unless the table's last change
- * was the fast-forward to it. Metadata does not date a branch, so that change stands in. 0 if it is not new.
- */
+/* When a branch that points at main's own snapshot was created, or 0 if it is not new. A new one may have its
+ * first write running. Metadata does not date a branch, so the table's last change stands in for that, unless
+ * that change moved main, as a fast-forward to the branch does. */
 static int64_t created_ms(const struct table *table)
 {
     int64_t main_moved_ms =
@@ -63,9 +63,10 @@ static bool looks_staged(const struct table *table, const struct snapshot *snaps
         return true;
     if (!snapshot_summary(snapshot, "wap.id"))
         return false;
-    return snapshot->parent_id == table->current->id ||
-           text_equal(snapshot_summary(snapshot, "operation"), "append") ||
-           text_equal(snapshot_summary(snapshot, "replace-partitions"), "true");
+    bool can_be_cherry_picked = text_equal(snapshot_summary(snapshot, "operation"), "append") ||
+                                text_equal(snapshot_summary(snapshot, "replace-partitions"), "true");
+
+    return snapshot->parent_id == table->current->id || can_be_cherry_picked;
 }
 
 static void add_id(struct arena *arena, struct map *ids, int64_t id)

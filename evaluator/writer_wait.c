@@ -11,9 +11,10 @@
 /* Inserts that go on for this long with no statement are a stream, even if expiry leaves few of them to
  * count. */
 #define MAX_FIRST_STATEMENT_DEFERRAL_MS (5 * MINUTE_MS)
-/* A refresh that is later than this was held up, as when Sinter or the catalog was down. */
+/* A refresh that is later than this could not run, as when Sinter or the catalog was down. */
 #define MAX_REFRESH_DELAY_MS MINUTE_MS
 
+/* Of Sinter's replace commits, only a manifest rewrite has "entries-processed". */
 static bool is_own_compaction(const struct snapshot *snapshot)
 {
     return text_equal(snapshot_summary(snapshot, "operation"), "replace") &&
@@ -50,10 +51,10 @@ static const char *describe_statements(struct arena *arena, enum statement_activ
                                                         : "their writer is not quiet yet");
 }
 
-/* Sets *in_the_way if a writer is, whether or not the job still has to wait for it. */
+/* Sets *has_other_writer if a job could fail another writer, even where max-deferral ends the wait. */
 static struct writer_wait judge(struct arena *arena, const struct configured_table *configured,
                                 enum automatic_work work, struct writer_memory memory, int64_t now_ms,
-                                bool *in_the_way)
+                                bool *has_other_writer)
 {
     struct unpublished unpublished = unpublished_find(configured, now_ms);
     struct statement_forecast forecast = {.activity = STATEMENTS_QUIET};
@@ -62,8 +63,8 @@ static struct writer_wait judge(struct arena *arena, const struct configured_tab
     if (work == WORK_COMPACTION)
         forecast =
             statements_forecast(configured, memory.last_statement_ms, memory.statement_began_ms, now_ms);
-    *in_the_way = unpublished.until_ms || forecast.activity != STATEMENTS_QUIET;
-    if (!*in_the_way)
+    *has_other_writer = unpublished.until_ms || forecast.activity != STATEMENTS_QUIET;
+    if (!*has_other_writer)
         return wait;
     /* A clock that is set back must not stretch the wait. */
     if (!memory.deferred_since_ms || memory.deferred_since_ms > now_ms)
@@ -80,7 +81,8 @@ static struct writer_wait judge(struct arena *arena, const struct configured_tab
     if (unpublished.until_ms)
         deadline_ms = clock_after(deadline_ms, MIN(settings->publish_wait_ms, deferral_ms));
     int64_t search_ms = MIN(deferral_ms / 4, MAX_SEARCH_MS), search_from_ms = deadline_ms - search_ms;
-    /* The safest step may never be the last to show, as within a transaction. Half way, any will do. */
+    /* The safest step may never be seen as the newest commit, as when it is inside a transaction. So from
+     * half way through the search, the moment after any commit will do. */
     bool good_moment =
         forecast.just_committed && (forecast.safest_step || now_ms >= deadline_ms - search_ms / 2);
 
@@ -115,7 +117,7 @@ struct writer_wait writer_wait_judge(struct arena *arena, const struct configure
     return judge(arena, configured, work, memory, now_ms, &(bool){false});
 }
 
-/* A job that could not take all that was due is followed by the next at once. */
+/* Whether one job could take all that was due. If not, the next job follows without a new wait. */
 static bool fitted_one_job(struct arena *arena, const struct evaluation *evaluation,
                            const struct settings *settings)
 {
@@ -127,8 +129,8 @@ static bool fitted_one_job(struct arena *arena, const struct evaluation *evaluat
 static int64_t deferred_since(const struct writer_wait *last, int64_t now_ms)
 {
     int64_t stopped_ms = MAX(now_ms - last->until_ms, 0);
-    bool was_held_up = last->kind != WAIT_NONE && stopped_ms > MAX_REFRESH_DELAY_MS;
-    bool was_stopped = last->kind == WAIT_SUSPENDED || was_held_up;
+    bool was_late = last->kind != WAIT_NONE && stopped_ms > MAX_REFRESH_DELAY_MS;
+    bool was_stopped = last->kind == WAIT_SUSPENDED || was_late;
 
     return last->memory.deferred_since_ms + (was_stopped ? stopped_ms : 0);
 }
@@ -141,13 +143,14 @@ struct writer_wait writer_wait_assess(struct arena *arena, const struct configur
 
     if (!configured->readable)
         return writer_wait_none(memory);
-    /* With other settings, the evaluation may be from a Sinter that kept no such memory. */
+    /* If the settings' hash differs, the last evaluation may be from a version that did not track statements.
+     * So read the whole history. */
     int64_t known_id =
         previous->settings_hash == current->settings_hash ? previous->snapshot_id : NO_SNAPSHOT;
     bool compacted = read_new_commits(configured->table, known_id, now_ms, &memory);
     /* A partition's own quiet period counts towards the same max-deferral. */
     bool compaction_due = current->pending_count > 0 || current->reason == REASON_QUIET_PERIOD;
-    bool in_the_way = false;
+    bool has_other_writer = false;
 
     memory.deferred_since_ms = deferred_since(last, now_ms);
     if (compacted && memory.deferred_since_ms && fitted_one_job(arena, previous, &configured->settings))
@@ -155,11 +158,12 @@ struct writer_wait writer_wait_assess(struct arena *arena, const struct configur
     struct writer_wait wait = {.memory = memory};
 
     if (compaction_due)
-        wait = judge(arena, configured, WORK_COMPACTION, memory, now_ms, &in_the_way);
+        wait = judge(arena, configured, WORK_COMPACTION, memory, now_ms, &has_other_writer);
     else if (evaluation_needs_manifest_rewrite(current, &configured->settings))
-        wait = judge(arena, configured, WORK_MANIFESTS, memory, now_ms, &in_the_way);
-    /* The count goes on through a quiet spell, since that may prove too short for a job. */
-    if (!in_the_way && !compaction_due)
+        wait = judge(arena, configured, WORK_MANIFESTS, memory, now_ms, &has_other_writer);
+    /* While a compaction is due, the deferral keeps running even if the writers are quiet, since their pause
+     * may prove too short for a job. */
+    if (!has_other_writer && !compaction_due)
         wait.memory.deferred_since_ms = 0;
     if (jobs_stopped && wait.memory.deferred_since_ms)
         return (struct writer_wait){WAIT_SUSPENDED, now_ms, "not judged again since jobs were stopped",

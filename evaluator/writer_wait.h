@@ -1,6 +1,12 @@
 /* Whether an automatic job has to wait for another writer: for row-level statements to end, or for a branch
- * or a staged snapshot to be published. A refresh and a job's commit judge by the same rule. It reads no
- * file, and for a table with nothing to do it looks at the new snapshots only. */
+ * or a staged snapshot to be published.
+ *
+ * The wait is judged apart from the evaluation, from the metadata that a refresh has loaded anyway. It reads
+ * no file, and for a table with no work due it looks only at the new snapshots. A job applies the same rule
+ * to the metadata that it builds each commit on.
+ *
+ * A wait ends only with a refresh, so a table that sends no events is looked at again before a job starts.
+ * The states are those of enum writer_wait_kind. The caller keeps them, and nothing here takes a lock. */
 #pragma once
 
 #include "evaluator/evaluation.h"
@@ -8,19 +14,19 @@
 /* The numbers are stored. */
 enum writer_wait_kind {
     WAIT_NONE,
-    WAIT_STATEMENTS,
+    WAIT_STATEMENTS,    /* row-level statements may be running */
     WAIT_SAFEST_MOMENT, /* they have not ended, and max-deferral is nearly over */
-    WAIT_BRANCH,
-    WAIT_STAGED,
-    WAIT_SUSPENDED, /* jobs are stopped, so max-deferral is too. It ends with the first refresh after that. */
+    WAIT_BRANCH,        /* a branch may yet be published */
+    WAIT_STAGED,        /* so may a staged snapshot */
+    WAIT_SUSPENDED, /* jobs are stopped, so max-deferral stands still until a refresh finds them resumed */
 };
 
-/* What the table's metadata cannot tell, so it is kept from one refresh to the next. 0 is never. */
+/* Times that are kept from one refresh to the next, where 0 means never. The first two are also stored in
+ * state.db, since expiry erases them from the table's history. */
 struct writer_memory {
     int64_t last_statement_ms;
-    int64_t deferred_since_ms;  /* when the due work first had to wait, plus the time in which jobs could not
-                                   run */
-    int64_t statement_began_ms; /* as an engine has reported it; not stored */
+    int64_t deferred_since_ms;  /* when due work first had to wait, moved on by any time without jobs */
+    int64_t statement_began_ms; /* as an engine has reported it */
 };
 
 struct writer_wait {
@@ -41,8 +47,8 @@ static inline bool writer_wait_delays_manifests(enum writer_wait_kind kind)
     return kind == WAIT_BRANCH || kind == WAIT_STAGED || kind == WAIT_SUSPENDED;
 }
 
-/* Whether jobs have been stopped or let go on since the last refresh, so that it takes another to suspend or
- * resume max-deferral. */
+/* Whether jobs have been stopped or resumed since the last refresh. It then takes another refresh to suspend
+ * or resume max-deferral. */
 static inline bool writer_wait_is_outdated(const struct writer_wait *wait, bool jobs_stopped)
 {
     return wait->memory.deferred_since_ms && jobs_stopped != (wait->kind == WAIT_SUSPENDED);
