@@ -1,26 +1,9 @@
-/* The three types of housekeeping, and when each is next worth running on a table. Pure. */
+/* When each type of housekeeping is next worth running on a table. Pure. */
 #pragma once
 
 #include "evaluator/evaluation.h"
+#include "evaluator/housekeeping_type.h"
 #include "formats/iceberg/retention.h"
-
-/* In the order in which they run when all are due. */
-enum housekeeping_type {
-    HOUSEKEEPING_MANIFESTS,
-    HOUSEKEEPING_EXPIRY,
-    HOUSEKEEPING_ORPHANS,
-    HOUSEKEEPING_TYPE_COUNT,
-};
-
-#define MANIFESTS_TYPE "rewrite-manifests"
-#define EXPIRY_TYPE "expire-snapshots"
-#define ORPHANS_TYPE "remove-orphans"
-
-/* The types of their jobs. Ends with NULL. */
-extern const char *const housekeeping_type_names[HOUSEKEEPING_TYPE_COUNT + 1];
-
-/* HOUSEKEEPING_TYPE_COUNT for any other text. */
-enum housekeeping_type housekeeping_type_of(const char *name);
 
 /* No younger file is ever taken for an orphan. */
 #define MIN_ORPHAN_AGE_MS (24 * 60 * 60 * 1000LL)
@@ -48,6 +31,3 @@ int64_t housekeeping_orphan_age_ms(const struct settings *settings);
 
 /* What keeps that job from running on the table. */
 struct block housekeeping_block(const struct configured_table *configured, enum housekeeping_type type);
-
-/* Its bit in a property's `stops`. */
-unsigned housekeeping_bit(enum housekeeping_type type);

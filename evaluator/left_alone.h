@@ -102,6 +102,6 @@ void left_alone_find_repaired(const struct table *table, bool at_once);
 const char *left_alone_explain(struct arena *arena, const struct left_alone *set) NEVER_NULL;
 
 /* Spark cannot pass over single files. Once it has had to skip a partition, the table's plans go to Sinter's
- * own engines for a while. Returns false if they did so already. */
+ * own engines for a while. Returns false if an earlier skip is still in effect. */
 bool left_alone_note_spark_skipped(const struct table *table);
 bool left_alone_avoids_spark(const struct table *table);

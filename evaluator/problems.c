@@ -1,6 +1,6 @@
 #include "evaluator/problems.h"
 
-#include "evaluator/housekeeping.h"
+#include "evaluator/housekeeping_type.h"
 
 static struct strings stopped_jobs(struct arena *arena, const struct property_problem *problem)
 {

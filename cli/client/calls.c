@@ -105,8 +105,7 @@ static enum status explain_refusal(struct arena *arena, const struct http_reply 
     struct json *body = NULL;
     bool parsed = json_parse(arena, reply->body, REPLY_DEPTH, &body, err) == STATUS_OK;
     const char *message = parsed ? json_get_text(json_get(body, "error"), "message") : NULL;
-    /* A 504 without Sinter's message comes from a gateway. Sinter's own says that the request took too long.
-     */
+    /* A 504 with Sinter's message is a time-out that a retry would only repeat. */
     bool is_gateway_timeout = reply->code == 504 && !message;
     bool is_temporary = reply->code == 429 || reply->code == 502 || reply->code == 503 || is_gateway_timeout;
     enum status status = is_temporary ? STATUS_UNAVAILABLE : STATUS_INVALID;
