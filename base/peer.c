@@ -213,8 +213,6 @@ static void note_answer(struct peer *peer, const struct peer_call *call, int64_t
         if (other->table == call->table)
             other->moved_us = now_us;
     }
-    if (peer->silent)
-        log_info("%s answers again", peer->name);
     peer->silent = false;
 }
 
@@ -223,6 +221,9 @@ void peer_call_end(struct peer_call *call, bool answered)
     struct peer *peer = call->peer;
 
     pthread_mutex_lock(&mutex);
+    /* The name is copied, since a peer without calls may be freed. */
+    char *recovered_name = answered && peer->silent ? memory_strdup(peer->name) : NULL;
+
     list_remove(&call->link);
     if (answered)
         note_answer(peer, call, clock_steady_us());
@@ -233,6 +234,9 @@ void peer_call_end(struct peer_call *call, bool answered)
         blocking_count(-1, 0);
     else
         blocking_count(0, -1);
+    if (recovered_name)
+        log_info("%s answers again", recovered_name);
+    free(recovered_name);
 }
 
 enum status peer_back_off(const char *name, struct cancel *cancel, int64_t duration_ms,

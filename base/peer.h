@@ -18,7 +18,8 @@
  * A blocked task may hold parsed metadata while another task waits for memory. Its call then fails after one
  * second of silence from a storage, or five from a catalog.
  *
- * One mutex guards all peers. It is never held during a wait, nor while base/blocking.h is called. */
+ * One mutex guards all peers. It is never held during a wait, while a line is logged, or while
+ * base/blocking.h is called. */
 #pragma once
 
 #include "base/arena.h"
