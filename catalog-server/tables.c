@@ -21,7 +21,8 @@ enum {
 #define NAMED " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
 #define FOR_TABLES(head)                                                                                     \
     {                                                                                                        \
-        head " RETURNING 1", head " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL) RETURNING 1", 1     \
+        head " RETURNING 1", head " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL) RETURNING 1", 1,    \
+            false                                                                                            \
     }
 #define INSERT(column, value)                                                                                \
     "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location" column        \
@@ -29,7 +30,8 @@ enum {
     " WHERE " SQL_NAMESPACE_EXISTS("?2") " ON CONFLICT DO NOTHING RETURNING 1"
 
 static const struct sql_statement taken_sql = SQL_FOR_ALL("SELECT 1 FROM iceberg_tables" NAMED, 1);
-static const struct sql_statement insert_sql = {INSERT("", ""), INSERT(", iceberg_type", ", 'TABLE'"), 1};
+static const struct sql_statement insert_sql = {INSERT("", ""), INSERT(", iceberg_type", ", 'TABLE'"), 1,
+                                                false};
 static const struct sql_statement overwrite_sql = FOR_TABLES(
     "UPDATE iceberg_tables SET previous_metadata_location = metadata_location, metadata_location = ?4" NAMED);
 static const struct sql_statement drop_sql = FOR_TABLES("DELETE FROM iceberg_tables" NAMED);

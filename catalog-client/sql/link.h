@@ -13,12 +13,13 @@ struct sql_statement {
     const char *untyped; /* for a schema without the iceberg_type column */
     const char *typed;
     int columns;
+    bool is_lookup; /* it reads one row by its key, and must not queue behind listings */
 };
 
 /* For a statement that is the same with and without the iceberg_type column. */
 #define SQL_FOR_ALL(text, columns)                                                                           \
     {                                                                                                        \
-        text, text, columns                                                                                  \
+        text, text, columns, false                                                                           \
     }
 
 #define SQL_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -2,18 +2,19 @@
 
 #include "base/text.h"
 
+#define IS_TABLE " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)"
 #define FOR_TABLES(head, tail, columns)                                                                      \
     {                                                                                                        \
-        head tail, head " AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)" tail, columns                \
+        head tail, head IS_TABLE tail, columns, false                                                        \
     }
 #define NAMED " WHERE catalog_name = ?1 AND table_namespace = ?2 AND table_name = ?3"
+#define LOCATE "SELECT metadata_location FROM iceberg_tables" NAMED
 #define LISTED                                                                                               \
     "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ?1 AND " \
     "metadata_location IS NOT NULL"
 #define LIMITED " LIMIT CAST(?4 AS INTEGER)"
 
-static const struct sql_statement locate_sql =
-    FOR_TABLES("SELECT metadata_location FROM iceberg_tables" NAMED, "", 1);
+static const struct sql_statement locate_sql = {LOCATE, LOCATE IS_TABLE, .columns = 1, .is_lookup = true};
 static const struct sql_statement swap_sql =
     FOR_TABLES("UPDATE iceberg_tables SET metadata_location = ?5, previous_metadata_location = ?4" NAMED
                " AND metadata_location = ?4",

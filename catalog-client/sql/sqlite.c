@@ -1,7 +1,15 @@
-/* An SQL catalog's link to an SQLite file. It has one connection, which a mutex gives to one call at a time.
+/* An SQL catalog's link to an SQLite file. While another program keeps the database locked, the catalog
+ * counts as down.
  *
- * The connection is opened at the first call, and again when another file has taken the path. While another
- * program keeps the database locked, the catalog counts as down. */
+ * Row posts wait for the look-up of their table, so look-ups run side by side, each on a connection that is
+ * free. They queue only when all of those are in use.
+ *
+ * Listings and changes take turns on one main connection. SQLite lets a reader join the others of its process
+ * even while another program waits to write, so long reads that overlapped could keep that writer out for
+ * good.
+ *
+ * Each connection has a mutex, which is held while it is used, and is opened at its first use. When another
+ * file has taken the path, all are closed. Only that takes several of the mutexes, in the array's order. */
 #include "catalog-client/sql/link.h"
 
 #include "base/blocking.h"
@@ -10,12 +18,20 @@
 #include "base/database.h"
 #include "base/log.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 /* Of a database that Sinter made. Other programs leave user_version at 0, and their databases stay so. */
 enum {
     EMBEDDED_VERSION = 1
+};
+
+/* All connections after the main one are for look-ups. They are twice as many as a catalog has threads. */
+enum {
+    MAIN_CONNECTION = 0,
+    LOOKUP_CONNECTIONS = 8,
+    CONNECTION_COUNT = 1 + LOOKUP_CONNECTIONS,
 };
 
 static const char schema[] =
@@ -28,20 +44,32 @@ static const char schema[] =
     "property_value VARCHAR(1000) NOT NULL, PRIMARY KEY (catalog_name, namespace, property_key));"
     "PRAGMA user_version = 1;";
 
+struct connection {
+    pthread_mutex_t mutex;
+    struct database *database; /* NULL while it is closed */
+    bool typed;                /* iceberg_tables has the column iceberg_type */
+    int64_t locked_out_us;     /* when the last use gave up on another program's lock; 0 if it did not */
+};
+
+/* All zero for a file that does not exist. */
+struct file_id {
+    dev_t device;
+    ino_t inode;
+};
+
 struct sqlite_link {
     struct sql_link link;
     char *path;
     struct outage *outage;
-    pthread_mutex_t mutex; /* for the members below, and held while the database is used */
-    struct database *database;
-    struct stat file;      /* that it has open */
-    bool typed;            /* iceberg_tables has the column iceberg_type */
-    bool is_unprepared;    /* the embedded catalog was locked at the start */
-    int64_t locked_out_us; /* when the last use gave up on another program's lock; 0 if it did not */
+    struct connection connections[CONNECTION_COUNT];
+    struct file_id file;          /* that they have open; it changes only under all of their mutexes */
+    atomic_bool is_unprepared;    /* the embedded catalog was locked at the start */
+    atomic_size_t queued_lookups; /* counts those that found no free connection, to spread them over all */
 };
 
 /* One run of a statement. */
 struct run {
+    struct connection *connection;
     const char *sql;
     struct db_value args[SQL_MAX_ARGUMENTS + 1];
     int columns;
@@ -59,7 +87,8 @@ static void sqlite_close(struct sql_link *link)
 {
     struct sqlite_link *sqlite = CONTAINER_OF(link, struct sqlite_link, link);
 
-    database_close(sqlite->database);
+    for (size_t i = 0; i < CONNECTION_COUNT; i++)
+        database_close(sqlite->connections[i].database);
     free(sqlite->path);
     free(sqlite);
 }
@@ -103,67 +132,139 @@ static enum status create_database(struct sqlite_link *sqlite, struct error *err
     return STATUS_OK;
 }
 
-static enum status ensure_open(struct sqlite_link *sqlite, struct error *err)
+static struct file_id file_at(const char *path)
 {
-    struct stat file = {0};
+    struct stat file;
+
+    return stat(path, &file) == 0 ? (struct file_id){file.st_dev, file.st_ino} : (struct file_id){0};
+}
+
+/* A restore may put another file at the path, and SQLite would go on reading the old one. Needs the mutex of
+ * any connection. */
+static bool is_replaced(const struct sqlite_link *sqlite)
+{
+    struct file_id file = file_at(sqlite->path);
+
+    return file.device != sqlite->file.device || file.inode != sqlite->file.inode;
+}
+
+/* All are closed before any opens the new file. In WAL mode both files would use the same -shm file, and
+ * closing an old connection later would drop the locks that the new ones hold on it. */
+static void close_if_replaced(struct sqlite_link *sqlite)
+{
+    struct connection *connections = sqlite->connections;
+
+    for (size_t i = 0; i < CONNECTION_COUNT; i++)
+        blocking_lock(&connections[i].mutex);
+    if (is_replaced(sqlite)) {
+        for (size_t i = 0; i < CONNECTION_COUNT; i++) {
+            database_close(connections[i].database);
+            connections[i].database = NULL;
+            connections[i].typed = false;
+        }
+        sqlite->file = file_at(sqlite->path);
+    }
+    for (size_t i = 0; i < CONNECTION_COUNT; i++)
+        pthread_mutex_unlock(&connections[i].mutex);
+}
+
+/* A look-up takes the first that is free, so that no more are opened than are needed at once. */
+static struct connection *lock_connection(struct sqlite_link *sqlite, const struct sql_statement *statement)
+{
+    struct connection *connection = &sqlite->connections[MAIN_CONNECTION];
+
+    if (statement->is_lookup) {
+        struct connection *lookups = connection + 1;
+
+        for (size_t i = 0; i < LOOKUP_CONNECTIONS; i++) {
+            if (pthread_mutex_trylock(&lookups[i].mutex) == 0)
+                return &lookups[i];
+        }
+        connection = &lookups[sqlite->queued_lookups++ % LOOKUP_CONNECTIONS];
+    }
+    blocking_lock(&connection->mutex);
+    return connection;
+}
+
+static enum status open_connection(struct sqlite_link *sqlite, struct connection *connection,
+                                   struct error *err)
+{
+    struct database *database;
+    enum status status = STATUS_OK;
+
+    TRY(database_open(sqlite->path, false, &database, err));
+    /* A look-up reads only a few pages, so 256 kB will do in place of SQLite's 2 MB. */
+    if (connection != &sqlite->connections[MAIN_CONNECTION])
+        status = database_script(database, "PRAGMA cache_size = -256", err);
+    if (status == STATUS_OK)
+        connection->database = database;
+    else
+        database_close(database);
+    return status;
+}
+
+static enum status ensure_open(struct sqlite_link *sqlite, struct connection *connection, struct error *err)
+{
     int64_t columns = 0;
 
-    /* A restore may put another file in its place, and SQLite would go on reading the old one. */
-    if (stat(sqlite->path, &file) != 0 || file.st_ino != sqlite->file.st_ino ||
-        file.st_dev != sqlite->file.st_dev) {
-        database_close(sqlite->database);
-        sqlite->database = NULL;
-        sqlite->typed = false;
+    if (!connection->database)
+        TRY(open_connection(sqlite, connection, err));
+    if (sqlite->is_unprepared) {
+        TRY(prepare_embedded(connection->database, sqlite->path, err));
+        sqlite->is_unprepared = false;
     }
-    sqlite->file = file;
-    if (!sqlite->database)
-        TRY(database_open(sqlite->path, false, &sqlite->database, err));
-    if (sqlite->is_unprepared)
-        TRY(prepare_embedded(sqlite->database, sqlite->path, err));
-    sqlite->is_unprepared = false;
     /* Another program may add the column at any time, and views with it. */
-    if (!sqlite->typed)
+    if (!connection->typed)
         TRY(database_query_int(
-            sqlite->database,
+            connection->database,
             "SELECT count(*) FROM pragma_table_info('iceberg_tables') WHERE lower(name) = 'iceberg_type'",
             NULL, &columns, err));
-    sqlite->typed |= columns > 0;
+    connection->typed |= columns > 0;
     return STATUS_OK;
 }
 
-/* Takes the mutex even if it fails, so leave() always follows. Calls that have queued behind one that gave up
- * on another program's lock fail with it, and do not each wait as long again. */
-static enum status enter(struct sqlite_link *sqlite, struct error *err)
+/* Takes a connection even if it fails, so leave() always follows. Calls that have queued behind one that gave
+ * up on another program's lock fail with it, and do not each wait as long again. */
+static enum status enter(struct sqlite_link *sqlite, const struct sql_statement *statement,
+                         struct connection **out, struct error *err)
 {
     int64_t start_us = clock_steady_us();
+    struct connection *connection = lock_connection(sqlite, statement);
 
-    blocking_lock(&sqlite->mutex);
-    bool failed_while_queued = sqlite->locked_out_us > start_us;
-    bool would_delay_stop = sqlite->locked_out_us && cutoff_has_come();
+    if (is_replaced(sqlite)) {
+        pthread_mutex_unlock(&connection->mutex);
+        close_if_replaced(sqlite);
+        connection = lock_connection(sqlite, statement);
+    }
+    *out = connection;
+
+    bool failed_while_queued = connection->locked_out_us > start_us;
+    bool would_delay_stop = cutoff_has_come() && outage_is_on(sqlite->outage);
 
     if (failed_while_queued || would_delay_stop)
         return error_set_cause(err, STATUS_UNAVAILABLE, CAUSE_DATABASE_LOCKED, "%s: database is locked",
                                sqlite->path);
-    sqlite->locked_out_us = 0;
+    connection->locked_out_us = 0;
     return STATUS_OK;
 }
 
-static void leave(struct sqlite_link *sqlite, enum status status, const struct error *err)
+static void leave(struct sqlite_link *sqlite, struct connection *connection, enum status status,
+                  const struct error *err)
 {
     bool locked_out = status != STATUS_OK && is_locked(err);
 
-    if (locked_out && !sqlite->locked_out_us)
-        sqlite->locked_out_us = clock_steady_us();
+    if (locked_out && !connection->locked_out_us)
+        connection->locked_out_us = clock_steady_us();
     outage_note(sqlite->outage, locked_out ? CONTACT_FAILED : CONTACT_ANSWERED);
-    pthread_mutex_unlock(&sqlite->mutex);
+    pthread_mutex_unlock(&connection->mutex);
 }
 
 static enum status enter_for(struct sqlite_link *sqlite, const struct sql_statement *statement,
                              const char *const *args, struct run *run, struct error *err)
 {
-    TRY(enter(sqlite, err));
-    TRY(ensure_open(sqlite, err));
-    run->sql = sqlite->typed ? statement->typed : statement->untyped;
+    TRY(enter(sqlite, statement, &run->connection, err));
+    TRY(ensure_open(sqlite, run->connection, err));
+    run->sql = run->connection->typed ? statement->typed : statement->untyped;
     for (size_t i = 0; i < SQL_MAX_ARGUMENTS && args[i]; i++)
         run->args[i] = db_text(args[i]);
     return STATUS_OK;
@@ -188,8 +289,8 @@ static enum status sqlite_select(struct sql_link *link, const struct sql_stateme
 
     enum status status = enter_for(sqlite, statement, args, &run, err);
     if (status == STATUS_OK)
-        status = database_query(sqlite->database, run.sql, run.args, keep_row, &run, err);
-    leave(sqlite, status, err);
+        status = database_query(run.connection->database, run.sql, run.args, keep_row, &run, err);
+    leave(sqlite, run.connection, status, err);
     return status;
 }
 
@@ -209,8 +310,9 @@ static enum status sqlite_change(struct sql_link *link, const struct sql_stateme
     enum status status = enter_for(sqlite, statement, args, &run, err);
     /* EXTRA also makes the journal's removal durable, which is the moment of the commit. */
     if (status == STATUS_OK)
-        status = database_transaction(sqlite->database, "PRAGMA synchronous = EXTRA", run_change, &run, err);
-    leave(sqlite, status, err);
+        status = database_transaction(run.connection->database, "PRAGMA synchronous = EXTRA", run_change,
+                                      &run, err);
+    leave(sqlite, run.connection, status, err);
     *changed = run.changed != 0;
     /* The statement has run, so it is the COMMIT that failed. */
     if (status != STATUS_OK && *changed)
@@ -227,9 +329,12 @@ enum status sqlite_link_open(const char *path, bool create, struct outage *outag
     sqlite->link.driver = &driver;
     sqlite->outage = outage;
     sqlite->path = memory_strdup(path);
-    pthread_mutex_init(&sqlite->mutex, NULL);
+    for (size_t i = 0; i < CONNECTION_COUNT; i++)
+        pthread_mutex_init(&sqlite->connections[i].mutex, NULL);
 
     enum status status = create ? create_database(sqlite, err) : STATUS_OK;
+
+    sqlite->file = file_at(path);
     if (status == STATUS_OK)
         *out = &sqlite->link;
     else

@@ -1,11 +1,16 @@
 /* An SQLite catalog, filled through the catalog server and used through the client. */
 #include "support/check.h"
 
+#include "base/blocking.h"
+#include "base/database.h"
 #include "base/fault.h"
 #include "base/files.h"
+#include "base/pool.h"
 #include "catalog-server/hosting.h"
 #include "formats/iceberg/commit.h"
 
+#include <sched.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static const struct table_name orders = {"sales", "orders"};
@@ -174,6 +179,70 @@ TEST(the_server_gives_the_cause_of_a_refusal)
     assert_int_equal(test_error.cause, CAUSE_NONE);
 }
 
+struct committer {
+    struct blocking blocking;
+    const struct table *base;
+    const struct json *commit;
+    atomic_bool has_waited;
+    enum status status;
+};
+
+static void note_wait(struct blocking *blocking, bool blocked)
+{
+    if (blocked)
+        CONTAINER_OF(blocking, struct committer, blocking)->has_waited = true;
+}
+
+static void *run_commit(void *argument)
+{
+    struct committer *committer = argument;
+    struct error err;
+
+    blocking_attach(&committer->blocking);
+    committer->status = catalog_commit(catalog, orders, committer->base, committer->commit, &err);
+    return NULL;
+}
+
+/* A commit that waits for another writer keeps the main connection busy, as a long listing would. */
+TEST(a_table_is_looked_up_while_the_main_connection_is_busy)
+{
+    struct committer committer = {.blocking = BLOCKING_INIT(note_wait)};
+    struct database *other_writer;
+
+    begin_with_orders();
+    committer.base = load(NO_VERSION);
+    committer.commit = commit_setting(committer.base, "a");
+    assert_ok(database_open(scratch_path("catalog.db"), false, &other_writer, &test_error));
+    assert_ok(database_script(other_writer, "BEGIN IMMEDIATE", &test_error));
+    pthread_t thread = thread_start("committer", run_commit, &committer);
+
+    while (!committer.has_waited)
+        sched_yield();
+    enum status status = catalog_check(catalog, orders, &test_error);
+
+    database_close(other_writer);
+    pthread_join(thread, NULL);
+    assert_ok(status);
+    assert_int_equal(committer.status, STATUS_OK);
+    assert_string_equal(table_property(load(NO_VERSION), "a", "unset"), "set");
+}
+
+TEST(every_connection_follows_a_replaced_file)
+{
+    begin_with_orders();
+    assert_ok(database_copy(scratch_path("catalog.db"), scratch_path("backup.db"), &test_error));
+    assert_ok(hosting_drop(&hosting, orders, &test_error));
+    assert_int_equal(catalog_check(catalog, orders, &test_error), STATUS_NOT_FOUND);
+    assert_string_equal(listed_after(NULL, 2), "");
+
+    assert_int_equal(unlink(scratch_path("catalog.db")), 0);
+    assert_int_equal(catalog_check(catalog, orders, &test_error), STATUS_UNAVAILABLE);
+
+    assert_int_equal(rename(scratch_path("backup.db"), scratch_path("catalog.db")), 0);
+    assert_ok(catalog_check(catalog, orders, &test_error));
+    assert_string_equal(listed_after(NULL, 2), "sales.orders ");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +253,8 @@ int main(void)
         CASE(a_missing_file_is_not_a_missing_table),
         CASE(another_catalog_name_is_not_an_empty_catalog),
         CASE(the_server_gives_the_cause_of_a_refusal),
+        CASE(a_table_is_looked_up_while_the_main_connection_is_busy),
+        CASE(every_connection_follows_a_replaced_file),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
