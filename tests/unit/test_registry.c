@@ -113,12 +113,51 @@ TEST(pages_have_each_matching_table_once_and_in_order)
     close_registry(registry);
 }
 
+static void *drop_first_half(void *argument)
+{
+    struct registry *registry = argument;
+    struct arena arena = {0};
+
+    for (int i = 0; i < TABLE_COUNT / 2; i++) {
+        struct table_name name = {"db", arena_printf(&arena, "t%04d", i)};
+
+        registry_lock(registry);
+        runtime_drop(runtime_lookup(registry, &arena, EMBEDDED_NAME, name));
+        registry_unlock(registry);
+        sched_yield();
+    }
+    arena_release(&arena);
+    return NULL;
+}
+
+/* A short page would tell the caller that it is the last. */
+TEST(a_page_is_full_although_its_tables_are_dropped_meanwhile)
+{
+    struct registry *registry = open_registry();
+    struct table_query query = {.limit = 20};
+    pthread_t thread = thread_start("dropper", drop_first_half, registry);
+    bool all_dropped = false;
+
+    while (!all_dropped) {
+        size_t count;
+        const struct table_report *reports = registry_list(registry, &test_arena, &query, &count);
+
+        assert_int_equal(count, query.limit);
+        for (size_t i = 1; i < count; i++)
+            assert_true(strcmp(reports[i - 1].name.table, reports[i].name.table) < 0);
+        all_dropped = text_equal(reports[0].name.table, name_of(TABLE_COUNT / 2).table);
+    }
+    pthread_join(thread, NULL);
+    close_registry(registry);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(a_scan_goes_on_after_the_table_that_it_would_visit_next_is_dropped),
         CASE(a_waiting_thread_gets_the_lock_after_one_slice_of_a_scan),
         CASE(pages_have_each_matching_table_once_and_in_order),
+        CASE(a_page_is_full_although_its_tables_are_dropped_meanwhile),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

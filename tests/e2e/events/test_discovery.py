@@ -1,7 +1,11 @@
 """Discovery and the sweep catch what no event announced, and load no table that is unchanged."""
 
+import json
+
 import pytest
 
+from harness.proxy import FaultProxy, answer
+from harness.rest import iceberg_error
 from harness.sketch import MIB, Sketch, imagined
 from harness.waiting import wait_until
 
@@ -86,3 +90,20 @@ def test_a_catalog_that_cannot_be_listed_keeps_its_tables_and_says_why(unstarted
 
     away.rename(owner.catalog_db)
     wait_until(lambda: not discovery_error(), "the catalog to be back")
+
+
+@pytest.mark.parametrize("count", [1000, 2500])
+def test_a_rest_listing_of_whole_and_partial_slices_finds_every_table(unstarted, count):
+    expected = [f"t{index:04}" for index in range(count)]
+    identifiers = [{"namespace": ["db"], "name": name} for name in expected]
+    with FaultProxy() as catalog:
+        catalog.on("GET", "/config", answer(200, '{"defaults": {}, "overrides": {}}'))
+        catalog.on("GET", "parent=", answer(200, '{"namespaces": []}'))
+        catalog.on("GET", r"/namespaces\?", answer(200, '{"namespaces": [["db"]]}'))
+        catalog.on("GET", r"/tables\?", answer(200, json.dumps({"identifiers": identifiers})))
+        catalog.on(None, "", iceberg_error(403, "ForbiddenException"))
+        unstarted.config |= {"catalog": {"default": {"uri": catalog.url}}, "discovery-interval": "1h", "sweep-rate": 1}
+        sinter = unstarted.start()
+        wait_until(lambda: sinter.get("/api/v1/catalogs/default").json()["discovered-at"], "the listing")
+
+        assert [status["table"] for status in sinter.tables(limit=1000)] == expected
