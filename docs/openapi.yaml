@@ -770,7 +770,7 @@ paths:
       summary: Prometheus metrics
       responses:
         "200":
-          description: The series in configuration.md.
+          description: The series in monitoring.md.
           content:
             text/plain:
               schema: {type: string}
@@ -1407,7 +1407,7 @@ components:
         strategy: {enum: [binpack, sort, zorder], description: In place of `sinter.compaction.strategy`.}
         zorder-by: {type: string, description: In place of `sinter.compaction.zorder-by`., examples: ["x, y"]}
         engine:
-          description: "`splice` fails where it cannot do the work. `spark` needs `spark.master`; see spark.md."
+          description: "`splice` fails where it cannot do the work. `spark` needs `spark.master`; see compaction.md."
           enum: [auto, splice, duckdb, spark]
           default: auto
         full:
