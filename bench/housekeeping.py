@@ -25,17 +25,17 @@ MAX_GROWTH = 12
 
 
 @dataclass(frozen=True)
-class Chore:
+class Procedure:
     request: dict[str, object]
-    procedure: str
+    spark_call: str
 
 
-CHORES = (
-    Chore(
+PROCEDURES = (
+    Procedure(
         {"type": "expire-snapshots", "retain-last": RETAINED}, f"expire_snapshots('db.t', retain_last => {RETAINED})"
     ),
-    Chore({"type": "remove-orphans"}, "remove_orphan_files('db.t')"),
-    Chore({"type": "rewrite-manifests"}, "rewrite_manifests('db.t')"),
+    Procedure({"type": "remove-orphans"}, "remove_orphan_files('db.t')"),
+    Procedure({"type": "rewrite-manifests"}, "rewrite_manifests('db.t')"),
 )
 
 
@@ -89,10 +89,10 @@ class History:
         return Run(min(r.seconds for r in runs), max(r.peak_bytes for r in runs)), deleted
 
 
-def compare(lake: Lake, history: History, chore: Chore) -> float:
+def compare(lake: Lake, history: History, procedure: Procedure) -> float:
     """Returns Sinter's time."""
-    name = chore.request["type"]
-    ours, deleted = history.measure(partial(lake.run_in_sinter, "t", chore.request), SINTER_ROUNDS)
+    name = procedure.request["type"]
+    ours, deleted = history.measure(partial(lake.run_in_sinter, "t", procedure.request), SINTER_ROUNDS)
     figure = f"{ours.seconds:.3f} s, {ours.peak_bytes / MB:.0f} MB"
     report(
         f"{name}: Sinter, deleting {len(deleted):,} files",
@@ -100,7 +100,7 @@ def compare(lake: Lake, history: History, chore: Chore) -> float:
         "under 300 MB",
         ours.peak_bytes < MAX_RESIDENT_BYTES,
     )
-    theirs, deleted_by_spark = history.measure(partial(lake.call_in_spark, chore.procedure), 1)
+    theirs, deleted_by_spark = history.measure(partial(lake.call_in_spark, procedure.spark_call), 1)
     require(deleted == deleted_by_spark, f"Spark and Sinter delete other files in {name}")
     ratio = theirs.seconds / ours.seconds
     figure = f"{theirs.seconds:.2f} s, {theirs.peak_bytes / MB:.0f} MB: {ratio:.1f} times"
@@ -114,20 +114,20 @@ def housekeeping() -> None:
     with new_lake() as lake:
         with scratch(os.environ.get("BENCH_TABLES_DIR")) as folder, machine():
             history = History(lake, folder, 2 * RETAINED, FILES // WARMING_SHARE)
-            for chore in CHORES:
-                warming, _ = history.measure(partial(lake.call_in_spark, chore.procedure), 1)
-                progress(f"warmed {chore.procedure} in {warming.seconds:.1f} s")
+            for procedure in PROCEDURES:
+                warming, _ = history.measure(partial(lake.call_in_spark, procedure.spark_call), 1)
+                progress(f"warmed {procedure.spark_call} in {warming.seconds:.1f} s")
         with scratch(os.environ.get("BENCH_TABLES_DIR")) as folder:
             with machine():
                 history = History(lake, folder, SNAPSHOTS, FILES)
-            for chore in CHORES:
+            for procedure in PROCEDURES:
                 with machine():
-                    seconds.append(compare(lake, history, chore))
+                    seconds.append(compare(lake, history, procedure))
         with scratch(os.environ.get("BENCH_TABLES_DIR")) as folder, machine():
             history = History(lake, folder, SNAPSHOTS, 10 * FILES)
-            for chore, before in zip(CHORES, seconds, strict=True):
-                ours, deleted = history.measure(partial(lake.run_in_sinter, "t", chore.request), 1)
+            for procedure, before in zip(PROCEDURES, seconds, strict=True):
+                ours, deleted = history.measure(partial(lake.run_in_sinter, "t", procedure.request), 1)
                 ratio = ours.seconds / before
                 figure = f"{ours.seconds:.2f} s, {ours.peak_bytes / MB:.0f} MB: {ratio:.1f} times"
-                what = f"{chore.request['type']}: ten times the files, deleting {len(deleted):,}"
+                what = f"{procedure.request['type']}: ten times the files, deleting {len(deleted):,}"
                 report(what, figure, f"at most {MAX_GROWTH} times", ratio <= MAX_GROWTH)

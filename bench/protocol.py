@@ -65,4 +65,9 @@ def views() -> None:
     report("all 10,000 rows are new", in_ms(whole), "under 50 ms", median(whole) < 0.05)
     report("100 more since the last load", in_ms(grown))
     report("a plain load", in_ms(list(plain)))
-    report("the tail is unchanged", in_ms(list(unchanged)), "no more than that", median(unchanged) <= median(plain))
+    report(
+        "the unflushed rows are unchanged",
+        in_ms(list(unchanged)),
+        "no more than that",
+        median(unchanged) <= median(plain),
+    )

@@ -20,7 +20,7 @@ from common import BINARY, Server, machine, progress, require, scratch, wait_unt
 
 TOOL = BINARY.with_name("sinter-bench")
 TABLES_PER_NAMESPACE = 1000
-TABLES_PER_TURN = 40_000
+TABLES_PER_BATCH = 40_000
 LINKS_PER_COPY = 10_000  # file systems limit the links to one file
 
 Name = tuple[str, str]
@@ -143,7 +143,7 @@ class Warehouse:
         first = self.count
         progress(f"writing {count - first:,} tables")
         while self.count < count:
-            names = [name_of(i) for i in range(self.count, min(self.count + TABLES_PER_TURN, count))]
+            names = [name_of(i) for i in range(self.count, min(self.count + TABLES_PER_BATCH, count))]
             parts = [names[i : i + TABLES_PER_NAMESPACE] for i in range(0, len(names), TABLES_PER_NAMESPACE)]
             sources = [self._link_source(self.sample, len(part)) for part in parts]
             with machine(), ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -186,14 +186,14 @@ static void maintain(const struct table *table)
 static void read_metadata(struct bytes input)
 {
     const struct storage *storage = stand_in_storage(input);
-    struct listed_file stray = {.uri = "/t/metadata/1", .size = KIB};
+    struct listed_file orphan = {.uri = "/t/metadata/1", .size = KIB};
     struct table *table;
 
     if (!ACCEPTS(table_read(&fuzz_arena, storage, "/t/metadata/00000-0", &table, &fuzz_error)))
         return;
     maintain(table);
     if (table->format_version <= NEWEST_PARSED_VERSION && table->uuid)
-        ACCEPTS(unreferenced_check_metadata(table, &stray, &fuzz_error));
+        ACCEPTS(unreferenced_check_metadata(table, &orphan, &fuzz_error));
 }
 
 static void apply(const struct table *own, const struct table *base, const struct json *commit)

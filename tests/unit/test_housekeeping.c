@@ -1,4 +1,4 @@
-/* Retention, the sieve and pins. */
+/* Retention, deletion candidates and pins. */
 #include "base/clock.h"
 #include "jobs/housekeeping/deletion_candidates.h"
 #include "support/tables.h"

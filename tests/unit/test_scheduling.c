@@ -170,17 +170,17 @@ static void *reserve_all_for_jobs(void *status)
 
 TEST(a_small_reservation_does_not_pass_a_large_one_that_waits)
 {
-    struct cancel impatient = CANCEL_INIT;
+    struct cancel cancel = CANCEL_INIT;
     enum status status = STATUS_UNAVAILABLE;
 
     budget_set_limit(2400);
     for (enum budget_use use = 0; use < BUDGET_USE_COUNT; use++)
         budget_release(use, budget_reserved(use));
-    cancel_request(&impatient);
+    cancel_request(&cancel);
     assert_ok(budget_reserve(BUDGET_JOBS, 1, NULL, &test_error));
 
     pthread_t thread = thread_start("test", reserve_all_for_jobs, &status);
-    for (; budget_reserve(BUDGET_JOBS, 1, &impatient, &test_error) == STATUS_OK; usleep(1000))
+    for (; budget_reserve(BUDGET_JOBS, 1, &cancel, &test_error) == STATUS_OK; usleep(1000))
         budget_release(BUDGET_JOBS, 1);
     budget_release(BUDGET_JOBS, 1);
     pthread_join(thread, NULL);

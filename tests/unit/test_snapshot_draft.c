@@ -192,7 +192,7 @@ TEST(an_append_costs_a_retry_only_its_list)
     assert_string_equal(snapshot_summary(head->current, "total-data-files"), "3");
 }
 
-TEST(a_neighbour_that_was_removed_meanwhile_stays_removed)
+TEST(another_file_that_was_removed_meanwhile_stays_removed)
 {
     begin_table(2);
     struct snapshot_draft *draft = draft_of("a", "n", 1);
@@ -296,7 +296,7 @@ int main(void)
         CASE(a_rewrite_keeps_sequence_numbers_and_marks_what_it_removes),
         CASE(a_v1_table_may_be_upgraded_between_attempts),
         CASE(an_append_costs_a_retry_only_its_list),
-        CASE(a_neighbour_that_was_removed_meanwhile_stays_removed),
+        CASE(another_file_that_was_removed_meanwhile_stays_removed),
         CASE(an_input_that_is_gone_or_added_again_conflicts),
         CASE(an_input_that_is_listed_twice_conflicts),
         CASE(deletes_that_a_rewrite_would_lose_conflict),

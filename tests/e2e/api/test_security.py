@@ -237,8 +237,8 @@ def test_slow_and_idle_clients_are_dropped_and_slow_handlers_are_not(unstarted, 
     gate = unstarted.gate("catalog.load")
     unstarted.config["client-timeout"] = "1s"
     sinter = unstarted.start(gate.fault)
-    patient = socket.create_connection(("127.0.0.1", urlsplit(sinter.url).port), DEADLINE_SECONDS)
-    patient.sendall(f"GET {table_path(table)} HTTP/1.1\r\n\r\n".encode())
+    waiting_client = socket.create_connection(("127.0.0.1", urlsplit(sinter.url).port), DEADLINE_SECONDS)
+    waiting_client.sendall(f"GET {table_path(table)} HTTP/1.1\r\n\r\n".encode())
     gate.wait_until_reached()
     habits = [
         (b"", b""),
@@ -246,13 +246,13 @@ def test_slow_and_idle_clients_are_dropped_and_slow_handlers_are_not(unstarted, 
         (b"GET /healthz HTTP/1.1\r\nX-Slow: ", b"x"),
         (b"POST /api/v1/events HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n", b" "),
     ]
-    clients = {socket.create_connection(patient.getpeername()): habit for habit in habits}
+    clients = {socket.create_connection(waiting_client.getpeername()): habit for habit in habits}
     for client, (opening, _) in clients.items():
         client.sendall(opening)
 
     wait_until(lambda: sum(bool(dropped(client, drip)) for client, (_, drip) in clients.items()) == len(habits))
 
     gate.open()
-    assert patient.recv(65536).startswith(b"HTTP/1.1 200")
-    for client in [patient, *clients]:
+    assert waiting_client.recv(65536).startswith(b"HTTP/1.1 200")
+    for client in [waiting_client, *clients]:
         client.close()

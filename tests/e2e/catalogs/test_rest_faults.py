@@ -267,14 +267,14 @@ def test_a_silent_catalog_holds_no_shared_thread(rest_lake, new_sinter):
     def submit(table):
         return expect(sinter.post(f"{table_path(table, 'dead')}/jobs", json={"type": "compact"}), 202)
 
-    neighbour = new_sinter()
-    healthy = tables.fragmented(neighbour.catalog)
+    other_server = new_sinter()
+    healthy = tables.fragmented(other_server.catalog)
     stuck = [tables.fragmented(rest_lake.catalog, name=f"db.{name}") for name in "tuv"]
     rest_lake.properties["timeout"] = "2s"
     sinter = rest_lake.sinter
     sinter.config["catalog"] = {
         "dead": rest_lake.properties,
-        "default": neighbour.catalog_properties | {"manage": ["*"]},
+        "default": other_server.catalog_properties | {"manage": ["*"]},
     }
     sinter.config["workers"] = 1
     gate, back = sinter.gate("job.started", hit=1), threading.Event()
@@ -303,13 +303,13 @@ def test_events_for_a_silent_catalog_hold_up_no_others(unstarted, new_sinter):
     def notify_dead(index):
         return unstarted.post("/api/v1/events", json=event_for(f"db.t{index}") | {"catalog": "dead"}).status_code
 
-    neighbour, back = new_sinter(), threading.Event()
-    table = tables.create(neighbour.catalog)
+    other_server, back = new_sinter(), threading.Event()
+    table = tables.create(other_server.catalog)
     with FaultProxy() as dead, ThreadPoolExecutor(4) as pool:
         held = dead.on(None, "", lambda *_: back.wait(2 * DEADLINE_SECONDS) and None)
         unstarted.config["catalog"] = {
             "dead": {"uri": dead.url, "timeout": "1h"},
-            "default": neighbour.catalog_properties,
+            "default": other_server.catalog_properties,
         }
         sinter = unstarted.start()
         codes = pool.map(notify_dead, range(4))
@@ -322,12 +322,12 @@ def test_events_for_a_silent_catalog_hold_up_no_others(unstarted, new_sinter):
 
 
 def test_look_ups_that_fail_in_one_catalog_leave_the_others_theirs(unstarted, new_sinter):
-    neighbour = new_sinter()
-    table = tables.create(neighbour.catalog)
+    other_server = new_sinter()
+    table = tables.create(other_server.catalog)
     with FaultProxy() as lost:
         lost.on("GET", "/config", answer(200, "{}"))
         lost.on(None, "", iceberg_error(404, "NoSuchTableException"))
-        unstarted.config["catalog"] = {"lost": {"uri": lost.url}, "default": neighbour.catalog_properties}
+        unstarted.config["catalog"] = {"lost": {"uri": lost.url}, "default": other_server.catalog_properties}
         events = [event_for(f"db.t{index}") | {"catalog": "lost"} for index in range(500)]
 
         outcome = expect(unstarted.start().post("/api/v1/events", json=[*events, event_for(table)]), 202)

@@ -177,12 +177,12 @@ def test_jobs_of_every_type(sinter, disk):
     assert cli.json("manifests", "db.t", "--wait")["state"] == "succeeded"
     expired = cli.json("expire", "db.t", "--older-than", "0s", "--retain-last", "1", "--force", "--files")
     assert len(expired["files"]) == expired["result"]["files-removed"] > 3
-    stray = disk.plant(table, "data/stray.parquet")
+    orphan = disk.plant(table, "data/orphan.parquet")
     disk.age(table)
-    assert stray in cli.text("orphans", "db.t", "--dry-run", "--files")
-    assert stray in disk.files(table)
+    assert orphan in cli.text("orphans", "db.t", "--dry-run", "--files")
+    assert orphan in disk.files(table)
     cli.run("orphans", "db.t", "--wait", "--older-than=5d")
-    assert stray not in disk.files(table)
+    assert orphan not in disk.files(table)
     assert checks.ids(table) == [0, 1, 2, 3, 4]
 
     listed = cells(cli.text("jobs", "--type", "compact", "--table", "db.t", "--since", "1h", "--limit", "1"))

@@ -173,7 +173,7 @@ def test_a_vector_between_plan_and_commit(sinter, catalog, spark, earlier):
     assert files.delete_files(table) == []
 
 
-def test_a_vector_goes_with_its_data_file_and_its_neighbour_stays(sinter, catalog, spark):
+def test_a_vector_goes_with_its_data_file_and_the_other_stays(sinter, catalog, spark):
     table = create(catalog, spark, file_count=2)
     spark.sql("INSERT INTO db.t VALUES (20, 'b', ''), (21, 'b', '')")
     spark.sql("DELETE FROM db.t WHERE id IN (1, 11, 20)")

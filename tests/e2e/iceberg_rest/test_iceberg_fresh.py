@@ -165,7 +165,7 @@ def test_a_table_without_partition_folders_has_none_in_its_view(sinter):
     assert ids(view, "part = 'b/c'") == [0]
 
 
-def test_a_growing_tail_stays_in_few_files(sinter):
+def test_growing_unflushed_rows_stay_in_few_files(sinter):
     table = rows.create(sinter.catalog)
     for id_ in range(15):
         post_ids(sinter, table, [id_])
@@ -368,7 +368,7 @@ def test_housekeeping_spares_a_view_that_may_be_in_use(sinter, crash):
         sinter.kill()
         sinter.start()
     site = upkeep.LocalSite(sinter)
-    stray = site.plant(table, "data/stray.parquet")
+    orphan = site.plant(table, "data/orphan.parquet")
     site.age(table)
 
     upkeep.run(sinter, table, upkeep.EXPIRE, **upkeep.EVERYTHING)
@@ -378,7 +378,7 @@ def test_housekeeping_spares_a_view_that_may_be_in_use(sinter, crash):
         view.current_snapshot().parent_snapshot_id,
         table.current_snapshot().snapshot_id,
     ]
-    assert stray not in site.files(table)
+    assert orphan not in site.files(table)
     assert ids(view) == [0, 1]
 
 

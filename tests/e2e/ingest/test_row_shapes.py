@@ -82,7 +82,7 @@ def follow(server, table, shape):
 
 
 @pytest.mark.parametrize("measured", [False, pytest.param(True, marks=pytest.mark.release)])
-def test_extreme_shapes_under_the_least_memory_limit(unstarted, catalog, measured):
+def test_extreme_shapes_under_the_lowest_memory_limit(unstarted, catalog, measured):
     chance = random.Random(f"{SEED} {measured}")
     plans = [[kind] for kind in (shapes.KINDS if measured else [shapes.deep])]
     plans += [chance.sample(shapes.KINDS, 2)]

@@ -27,7 +27,7 @@ def switch(request, unstarted):
 
 
 def lull():
-    """Longer than a head stays fresh."""
+    """Longer than cached metadata stays fresh."""
     time.sleep(0.25)
 
 
@@ -44,7 +44,7 @@ def add_column(table):
     table.refresh().update_schema().add_column("extra", LongType()).commit()
 
 
-def stored_heads(server, columns="name"):
+def stored_metadata(server, columns="name"):
     with closing(sqlite3.connect(server.data_dir / "state.db")) as state:
         return state.execute(f"SELECT {columns} FROM heads ORDER BY name").fetchall()
 
@@ -135,10 +135,10 @@ def test_posts_wait_again_once_the_catalog_is_back_though_none_came_meanwhile(re
     rows.post_ids(sinter, table, [2])
 
     assert waits(sinter) == 1
-    stored = stored_heads(sinter, "digest")
+    stored = stored_metadata(sinter, "digest")
     add_column(table)
     rest_lake.proxy.heal()
-    wait_until(lambda: stored_heads(sinter, "digest") != stored, "the check to be repeated")
+    wait_until(lambda: stored_metadata(sinter, "digest") != stored, "the check to be repeated")
 
     rest_lake.catalog.drop_table("db.t")
     lull()
@@ -178,7 +178,7 @@ def test_a_flush_waits_for_a_locked_catalog(unstarted, request):
     wait_until(lambda: 1 in ids(table), "the flush to go on")
 
 
-def test_a_stored_head_serves_only_posts_and_only_tables_that_have_had_one(sinter, catalog):
+def test_stored_metadata_serves_only_posts_and_only_tables_that_have_had_a_post(sinter, catalog):
     table, queried = rows.create(catalog), rows.create(catalog, name="db.queried")
     rows.post_ids(sinter, table, [1])
     rows.flush(sinter, table)
@@ -191,9 +191,9 @@ def test_a_stored_head_serves_only_posts_and_only_tables_that_have_had_one(sinte
     rows.refusal(sinter.post("/api/v1/query", json={"sql": "FROM db.t", "allow-stale": True}), 503)
 
 
-def test_a_head_that_the_cache_has_evicted(unstarted, catalog):
+def test_metadata_that_the_cache_has_evicted(unstarted, catalog):
     table = rows.create(catalog)
-    # Each is held as text and as a tree, so together they are more than the 12 MiB that heads may take.
+    # Each is held as text and as a tree, so together they are more than the 12 MiB that cached metadata may take.
     large = [rows.create(catalog, name=f"db.large{n}", properties={"comment": 1_000_000 * "x"}) for n in range(8)]
     unstarted.config |= {"memory-limit": "256MB", "workers": 1}
     gate = unstarted.gate("catalog.load", hit=len(large) + 2)
@@ -227,7 +227,7 @@ def require_more(catalog, table):
 
 
 @pytest.mark.parametrize(("change", "code"), [(recreate, "table-dropped"), (require_more, "schema-changed")])
-def test_rows_that_were_taken_on_a_stored_head_enter_no_other_table(sinter, catalog, change, code):
+def test_rows_that_were_taken_on_stored_metadata_enter_no_other_table(sinter, catalog, change, code):
     table = rows.create(catalog)
     rows.post_ids(sinter, table, [1])
     rows.flush(sinter, table)
@@ -240,7 +240,7 @@ def test_rows_that_were_taken_on_a_stored_head_enter_no_other_table(sinter, cata
     assert 2 not in catalog.load_table("db.t").scan(selected_fields=["id"]).to_arrow()["id"].to_pylist()
 
 
-def test_rows_on_a_stored_head_stay_out_of_a_later_replacement_and_enter_an_earlier_one(sinter, catalog):
+def test_rows_on_stored_metadata_stay_out_of_a_later_replacement_and_enter_an_earlier_one(sinter, catalog):
     table = rows.create(catalog)
     for id_ in 1, 2:
         rows.post_ids(sinter, table, [id_])
@@ -257,16 +257,16 @@ def test_rows_on_a_stored_head_stay_out_of_a_later_replacement_and_enter_an_earl
     assert ids(table) == [4, 5]
 
 
-def test_a_head_is_stored_when_its_table_is_altered_and_not_at_each_commit(sinter, catalog):
+def test_metadata_is_stored_when_its_table_is_altered_and_not_at_each_commit(sinter, catalog):
     table = rows.create(catalog, properties={"s3.secret-access-key": "hush"})
     rows.post_ids(sinter, table, [1])
     rows.flush(sinter, table)
-    stored = stored_heads(sinter, "*")
+    stored = stored_metadata(sinter, "*")
 
     tables.set_properties(table.refresh(), {"offset": "7"})
     rows.post_ids(sinter, table, [2])
     rows.flush(sinter, table)
-    assert stored_heads(sinter, "*") == stored
+    assert stored_metadata(sinter, "*") == stored
     assert "hush" not in repr(stored)
 
     add_column(table)
@@ -290,7 +290,7 @@ def test_a_dropped_or_blocked_table_is_forgotten(sinter, catalog):
     rows.refusal(rows.send(sinter, "db.odd", [{"id": 2}]), 409)
     expect(sinter.post(f"{table_path('db.refreshed')}/refresh"), 404)
 
-    wait_until(lambda: stored_heads(sinter) == [("kept",)], "the heads to be forgotten")
+    wait_until(lambda: stored_metadata(sinter) == [("kept",)], "the stored metadata to be forgotten")
 
 
 def test_a_catalog_that_is_repointed_or_removed_is_forgotten(sinter, new_sinter):
@@ -309,16 +309,16 @@ def test_a_catalog_that_is_repointed_or_removed_is_forgotten(sinter, new_sinter)
 
     put(f"sqlite:///{sinter.directory}/missing.db")
     rows.refusal(post(), 503)
-    assert stored_heads(sinter) == []
+    assert stored_metadata(sinter) == []
 
     put(uri)
     expect(post(), 200)
-    assert stored_heads(sinter) == [("t",)]
+    assert stored_metadata(sinter) == [("t",)]
     assert sinter.request("DELETE", "/api/v1/catalogs/lake").ok
-    assert stored_heads(sinter) == []
+    assert stored_metadata(sinter) == []
 
 
-def test_a_head_that_cannot_be_stored_fails_no_post(unstarted, catalog):
+def test_metadata_that_cannot_be_stored_fails_no_post(unstarted, catalog):
     table = rows.create(catalog)
     unstarted.start().stop()
     sinter = unstarted.start("state.commit=fail")

@@ -40,7 +40,7 @@ def silence(proxy, method=None, pattern=""):
 
 
 @pytest.fixture
-def patient(unstarted, s3_catalog):
+def long_timeouts(unstarted, s3_catalog):
     """A server that is not started yet, and whose requests to S3 never time out."""
     unstarted.config["catalog"]["default"]["s3.request-timeout"] = "3600"
     return unstarted
@@ -67,10 +67,10 @@ def start_job(sinter, table, **body):
     return expect(sinter.post(f"{table_path(table)}/jobs", json=body), 202)
 
 
-def test_flushes_to_a_silent_storage_are_reported_and_hold_up_no_other(patient, bucket, s3_catalog):
+def test_flushes_to_a_silent_storage_are_reported_and_hold_up_no_other(long_timeouts, bucket, s3_catalog):
     sick = [rows.create(s3_catalog, name=f"db.sick{index}") for index in range(MANY)]
-    local = rows.create(patient.catalog, properties=SOON)
-    sinter = patient.start()
+    local = rows.create(long_timeouts.catalog, properties=SOON)
+    sinter = long_timeouts.start()
     for table in sick:
         rows.post_ids(sinter, table, [1])
 
@@ -95,10 +95,10 @@ def test_flushes_to_a_silent_storage_are_reported_and_hold_up_no_other(patient, 
     assert [ids(table) for table in (sick[0], sick[-1], local)] == [[1], [1], [2]]
 
 
-def test_sick_tables_hold_up_no_flush_to_their_own_bucket(patient, bucket, s3_catalog):
+def test_sick_tables_hold_up_no_flush_to_their_own_bucket(long_timeouts, bucket, s3_catalog):
     sick = [rows.create(s3_catalog, name=f"db.sick{index}") for index in range(MANY)]
     healthy = rows.create(s3_catalog, properties=SOON)
-    sinter = patient.start()
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, "PUT", "/sick") as held:
         for table in sick:
@@ -133,15 +133,15 @@ def test_commits_that_hang_give_way_to_their_catalogs_other_tables_and_land_once
     assert [(ids(table), len(table.refresh().snapshots())) for table in sick] == [([0, 1, 2, 3], 3)] * 2
 
 
-def test_a_compaction_whose_files_do_not_come_gives_up_its_scratch_space(patient, bucket, s3_catalog):
-    sick, local = tables.create(s3_catalog, name="db.sick"), tables.create(patient.catalog)
+def test_a_compaction_whose_files_do_not_come_gives_up_its_scratch_space(long_timeouts, bucket, s3_catalog):
+    sick, local = tables.create(s3_catalog, name="db.sick"), tables.create(long_timeouts.catalog)
     scattered = [hash((index, 0.5)) % 2**62 for index in range(20_000)]
     for table in 2 * [sick, local]:
         tables.append(table, tables.simple_rows(scattered))
     input_bytes = int(sick.current_snapshot().summary["total-files-size"])
     # Jobs have half of it, and each of the two needs room for its inputs and its output.
-    patient.config |= {"workers": 1, "scratch-limit": 2 * 3 * input_bytes}
-    sinter = patient.start()
+    long_timeouts.config |= {"workers": 1, "scratch-limit": 2 * 3 * input_bytes}
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, "GET", "/data/") as held:
         job = sinter.submit(sick)
@@ -154,11 +154,11 @@ def test_a_compaction_whose_files_do_not_come_gives_up_its_scratch_space(patient
 
 
 @pytest.mark.parametrize("method", ["GET", "PUT"])
-def test_compactions_on_a_silent_storage_keep_no_worker_and_no_memory(patient, bucket, s3_catalog, method):
+def test_compactions_on_a_silent_storage_keep_no_worker_and_no_memory(long_timeouts, bucket, s3_catalog, method):
     sick = [tables.fragmented(s3_catalog, 2, name=f"db.sick{index}") for index in range(3)]
-    local = tables.fragmented(patient.catalog, 2)
-    patient.config["workers"] = 2
-    sinter = patient.start()
+    local = tables.fragmented(long_timeouts.catalog, 2)
+    long_timeouts.config["workers"] = 2
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, method, "/data/"):
         jobs = [sinter.submit(table) for table in sick]
@@ -171,10 +171,10 @@ def test_compactions_on_a_silent_storage_keep_no_worker_and_no_memory(patient, b
     assert [ids(table) for table in (*sick, local)] == [[0, 1, 2, 3]] * 4
 
 
-def test_housekeeping_on_a_silent_storage_keeps_no_worker(patient, bucket, s3_catalog):
+def test_housekeeping_on_a_silent_storage_keeps_no_worker(long_timeouts, bucket, s3_catalog):
     sick = [tables.fragmented(s3_catalog, 1, name=f"db.sick{index}") for index in range(3)]
-    local = tables.fragmented(patient.catalog, 2)
-    sinter = patient.start()
+    local = tables.fragmented(long_timeouts.catalog, 2)
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, "GET", "list-type") as held:
         jobs = [start_job(sinter, table, type="remove-orphans") for table in sick]
@@ -197,12 +197,12 @@ def expire_without_deleting(sinter, expiring):
     return jobs
 
 
-def test_deletions_that_wait_for_a_sick_table_hold_up_no_other_housekeeping(patient, bucket, s3_catalog):
+def test_deletions_that_wait_for_a_sick_table_hold_up_no_other_housekeeping(long_timeouts, bucket, s3_catalog):
     tables.fragmented(s3_catalog, 1, name="db.sick")
-    healthy = [quiet_table(patient, index) for index in range(6)]
+    healthy = [quiet_table(long_timeouts, index) for index in range(6)]
 
     with silence(bucket.proxy, "GET", "/sick"):
-        sinter = patient.start()
+        sinter = long_timeouts.start()
         # As many as a lane has on threads.
         jobs = expire_without_deleting(sinter, healthy[:4])
         assert upkeep.run(sinter, healthy[4], upkeep.MANIFESTS)["result"]["manifests-removed"] == 2
@@ -213,16 +213,16 @@ def test_deletions_that_wait_for_a_sick_table_hold_up_no_other_housekeeping(pati
     assert [sinter.wait_for_job(job)["result"]["files-removed"] for job in jobs] == [1] * 5
 
 
-def test_more_deletions_wait_for_a_sick_table_than_keep_their_plans(patient, bucket, s3_catalog):
+def test_more_deletions_wait_for_a_sick_table_than_keep_their_plans(long_timeouts, bucket, s3_catalog):
     tables.fragmented(s3_catalog, 1, name="db.sick")
-    healthy = [quiet_table(patient, index) for index in range(80)]
+    healthy = [quiet_table(long_timeouts, index) for index in range(80)]
     expiring_lists = [Path(upkeep.plain(table.snapshots()[0].manifest_list)) for table in healthy]
 
     with silence(bucket.proxy, "GET", "/sick"):
-        sinter = patient.start()
+        sinter = long_timeouts.start()
         jobs = expire_without_deleting(sinter, healthy)
         # A read of the sick table that is broken off does not make it one that may be passed over.
-        wait_until(lambda: sinter.log.count("waits for another turn") > 4, "turns to give way")
+        wait_until(lambda: sinter.log.count("waits for another turn") > 4, "steps to give way")
         assert all(path.exists() for path in expiring_lists)
 
     results = [sinter.wait_for_job(job)["result"] for job in jobs]

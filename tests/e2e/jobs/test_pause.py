@@ -59,13 +59,13 @@ def test_a_pause_for_a_time_ends_by_itself(sinter, scope):
 
 
 def test_a_pause_covers_its_own_scope_alone(sinter, new_sinter):
-    paused, neighbour = due(sinter), due(sinter, "db.neighbour")
+    paused, unpaused = due(sinter), due(sinter, "db.unpaused")
     expect(sinter.post("/api/v1/catalogs", json={"name": "other", **new_sinter().catalog_properties}), 201)
 
     pause(sinter, TABLE)
     pause(sinter, "/api/v1/catalogs/other")
 
-    assert sinter.wait_until_idle(neighbour)["data-files"] == 1
+    assert sinter.wait_until_idle(unpaused)["data-files"] == 1
     pause(sinter, EVERYTHING)
     resume(sinter, EVERYTHING)
     assert (sinter.status(paused)["paused"], sinter.jobs(table="db.t")) == (True, [])

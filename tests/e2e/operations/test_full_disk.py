@@ -178,7 +178,7 @@ def test_held_rows_keep_no_other_rows_on_a_full_disk_and_can_be_discarded(unstar
     sender.assert_delivered(catalog())
 
 
-def test_rows_that_become_more_files_than_the_disk_holds_are_flushed_in_turns(unstarted, small_disk):
+def test_rows_that_become_more_files_than_the_disk_holds_are_flushed_in_steps(unstarted, small_disk):
     """Each row is a partition, whose file takes a whole block."""
     disk = small_disk(12)
     catalog = put_on_disk("scratch", disk, unstarted)

@@ -20,7 +20,7 @@ from harness.waiting import DEADLINE_SECONDS, wait_until
 
 pytestmark = pytest.mark.concurrent
 
-PATIENT = {"s3.request-timeout": "3600", "timeout": "1h"}
+LONG_TIMEOUTS = {"s3.request-timeout": "3600", "timeout": "1h"}
 
 
 @contextmanager
@@ -83,15 +83,15 @@ def assert_all_works(sinter, table):
 
 
 @pytest.fixture
-def patient(unstarted, s3_catalog):
-    unstarted.config["catalog"]["default"] |= PATIENT
+def long_timeouts(unstarted, s3_catalog):
+    unstarted.config["catalog"]["default"] |= LONG_TIMEOUTS
     unstarted.config |= {"discovery-interval": "off", "query.timeout": "1h"}
     return unstarted
 
 
-def test_four_posts_to_a_silent_storage_hold_up_no_post_to_a_local_table(patient, bucket, s3_catalog):
-    sick, local = rows.create(s3_catalog, name="db.sick"), rows.create(patient.catalog)
-    sinter = patient.start()
+def test_four_posts_to_a_silent_storage_hold_up_no_post_to_a_local_table(long_timeouts, bucket, s3_catalog):
+    sick, local = rows.create(s3_catalog, name="db.sick"), rows.create(long_timeouts.catalog)
+    sinter = long_timeouts.start()
     with silence(bucket.proxy) as (held, pool):
         posts = [pool.submit(call, sinter, f"{table_path(sick)}/rows", [{"id": 1}]) for _ in range(4)]
         wait_until(lambda: held.hits > 0, "the sick table's load")
@@ -102,12 +102,12 @@ def test_four_posts_to_a_silent_storage_hold_up_no_post_to_a_local_table(patient
 
 
 @pytest.mark.parametrize("what_is_silent", ["the storage", "the tables' keys"])
-def test_silent_tables_in_every_pool_hold_up_no_other(patient, bucket, s3_catalog, what_is_silent):
+def test_silent_tables_in_every_pool_hold_up_no_other(long_timeouts, bucket, s3_catalog, what_is_silent):
     names = [f"sick{index}" for index in range(17)]
     sick = [rows.create(s3_catalog, name=f"db.{name}") for name in names]
     whole = what_is_silent == "the storage"
-    healthy = rows.create(patient.catalog if whole else s3_catalog)
-    sinter = patient.start()
+    healthy = rows.create(long_timeouts.catalog if whole else s3_catalog)
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, "" if whole else "/sick") as (_, pool):
         for name in names:
@@ -122,14 +122,14 @@ def test_silent_tables_in_every_pool_hold_up_no_other(patient, bucket, s3_catalo
     assert [call(sinter, *request).status_code for request in requests_about(names[0])] == 5 * [200]
 
 
-def test_a_storage_that_trickles_holds_up_no_other(patient, bucket, s3_catalog):
+def test_a_storage_that_trickles_holds_up_no_other(long_timeouts, bucket, s3_catalog):
     names = [f"slow{index}" for index in range(5)]
     for name in names:
         rows.create(s3_catalog, name=f"db.{name}")
-    local = rows.create(patient.catalog)
+    local = rows.create(long_timeouts.catalog)
     with ThreadPoolExecutor(25) as pool, Relay(bucket.server.url) as relay:
-        patient.config["catalog"]["default"]["s3.endpoint"] = relay.url
-        sinter = patient.start()
+        long_timeouts.config["catalog"]["default"]["s3.endpoint"] = relay.url
+        sinter = long_timeouts.start()
         relay.slow(bytes_per_second=2)
         slow = [pool.submit(call, sinter, *request) for name in names for request in requests_about(name)]
         wait_until(lambda: relay.accepted >= len(names), "the slow loads")
@@ -140,14 +140,14 @@ def test_a_storage_that_trickles_holds_up_no_other(patient, bucket, s3_catalog):
         assert slow[-1].result().status_code == 200
 
 
-def test_threads_stay_bounded_however_many_requests_wait(patient, bucket, s3_catalog):
+def test_threads_stay_bounded_however_many_requests_wait(long_timeouts, bucket, s3_catalog):
     def thread_count():
         return len(list(Path(f"/proc/{sinter.process.pid}/task").iterdir()))
 
     rows.create(s3_catalog, name="db.sick")
-    local = rows.create(patient.catalog)
-    patient.config |= {"memory-limit": "256MB", "workers": 1}
-    sinter = patient.start()
+    local = rows.create(long_timeouts.catalog)
+    long_timeouts.config |= {"memory-limit": "256MB", "workers": 1}
+    sinter = long_timeouts.start()
     before, counts = thread_count(), []
 
     with silence(bucket.proxy) as (_, pool):
@@ -159,12 +159,12 @@ def test_threads_stay_bounded_however_many_requests_wait(patient, bucket, s3_cat
         assert_all_works(sinter, local)
 
 
-def test_queries_whose_files_do_not_come_give_up_their_worker_and_then_go_on(patient, bucket, s3_catalog):
+def test_queries_whose_files_do_not_come_give_up_their_worker_and_then_go_on(long_timeouts, bucket, s3_catalog):
     for index in range(3):
         tables.append(rows.create(s3_catalog, name=f"db.sick{index}"), tables.simple_rows(range(index + 1)))
     healthy = rows.create(s3_catalog)
-    patient.config["query.workers"] = 1
-    sinter = patient.start()
+    long_timeouts.config["query.workers"] = 1
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, r"/sick\d/data/") as (held, pool):
         counts = [pool.submit(call, sinter, *counting(f"sick{index}")) for index in range(3)]
@@ -177,13 +177,13 @@ def test_queries_whose_files_do_not_come_give_up_their_worker_and_then_go_on(pat
     assert len(bucket.proxy.seen("GET", r"/sick\d/data/")) == 3
 
 
-def test_files_that_do_not_come_give_up_their_room_in_the_cache(patient, bucket, s3_catalog):
+def test_files_that_do_not_come_give_up_their_room_in_the_cache(long_timeouts, bucket, s3_catalog):
     ids = [hash((index, 0.5)) % 2**62 for index in range(100_000)]
     for name in "sick", "t":
         tables.append(table := rows.create(s3_catalog, name=f"db.{name}"), tables.simple_rows(ids))
     (task,) = table.scan().plan_files()
-    patient.config["storage.cache-size"] = task.file.file_size_in_bytes * 3 // 2
-    sinter = patient.start()
+    long_timeouts.config["storage.cache-size"] = task.file.file_size_in_bytes * 3 // 2
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, "/sick/data/") as (held, pool):
         sick = pool.submit(call, sinter, *counting("sick"))
@@ -194,16 +194,16 @@ def test_files_that_do_not_come_give_up_their_room_in_the_cache(patient, bucket,
         assert sick.result().status_code == 503
 
 
-def test_refreshes_that_get_no_manifests_give_up_their_memory(patient, bucket, s3_catalog):
+def test_refreshes_that_get_no_manifests_give_up_their_memory(long_timeouts, bucket, s3_catalog):
     def large(catalog, name):
         table = rows.create(catalog, name=name)
         tables.append(table, tables.simple_rows([1]))
         tables.set_properties(table, {"note": 4_000_000 * "x"})
         return table
 
-    sick, local = [large(s3_catalog, f"db.sick{index}") for index in range(5)], large(patient.catalog, "db.t")
-    patient.config |= {"memory-limit": "64MB", "workers": 1}
-    sinter = patient.start()
+    sick, local = [large(s3_catalog, f"db.sick{index}") for index in range(5)], large(long_timeouts.catalog, "db.t")
+    long_timeouts.config |= {"memory-limit": "64MB", "workers": 1}
+    sinter = long_timeouts.start()
 
     with silence(bucket.proxy, r"\.avro") as (held, _):
         expect(sinter.post("/api/v1/events", json=[event_for(table) for table in sick]), 202)
@@ -212,21 +212,21 @@ def test_refreshes_that_get_no_manifests_give_up_their_memory(patient, bucket, s
         assert sinter.refresh(local)["snapshot-id"] == str(local.current_snapshot().snapshot_id)
 
 
-def test_a_query_of_a_silent_table_ends_at_its_time_out(patient, bucket, s3_catalog):
+def test_a_query_of_a_silent_table_ends_at_its_time_out(long_timeouts, bucket, s3_catalog):
     rows.create(s3_catalog)
-    patient.config["query.timeout"] = "1s"
+    long_timeouts.config["query.timeout"] = "1s"
     with silence(bucket.proxy):
-        queries.refusal(patient.start(), "SELECT * FROM db.t", 504, "QueryTimedOut")
+        queries.refusal(long_timeouts.start(), "SELECT * FROM db.t", 504, "QueryTimedOut")
 
 
-def test_a_silent_storage_is_reported_and_its_table_fails_at_once(patient, bucket, s3_catalog):
+def test_a_silent_storage_is_reported_and_its_table_fails_at_once(long_timeouts, bucket, s3_catalog):
     def refused_load():
         loads.append(pool.submit(call, sinter, iceberg.TABLE))
         return next((load.result().text for load in loads if load.done()), None)
 
     table, loads = rows.create(s3_catalog), []
     peer = f"{bucket.uri} at {bucket.proxy.url}"
-    sinter = patient.start()
+    sinter = long_timeouts.start()
     sinter.status(table)
     tables.set_properties(table, {"color": "blue"})
 
@@ -242,10 +242,10 @@ def test_a_silent_storage_is_reported_and_its_table_fails_at_once(patient, bucke
     expect(sinter.get(iceberg.TABLE), 200)
 
 
-def test_refreshes_of_a_silent_storage_wait_without_threads_and_go_on_by_themselves(patient, bucket, s3_catalog):
+def test_refreshes_of_a_silent_storage_wait_without_threads_and_go_on_by_themselves(long_timeouts, bucket, s3_catalog):
     sick = [rows.create(s3_catalog, name=f"db.sick{index}") for index in range(40)]
-    local = rows.create(patient.catalog)
-    sinter = patient.start()
+    local = rows.create(long_timeouts.catalog)
+    sinter = long_timeouts.start()
     for table in sick:
         sinter.status(table)
         tables.set_properties(table, {"color": "blue"})
@@ -261,10 +261,10 @@ def test_refreshes_of_a_silent_storage_wait_without_threads_and_go_on_by_themsel
     wait_until(lambda: sinter.costs().loads > loads + len(sick), "every table's refresh")
 
 
-def test_a_fresh_view_that_cannot_be_removed_keeps_no_other(patient, bucket, s3_catalog):
-    sick, local = rows.create(s3_catalog, name="db.sick"), rows.create(patient.catalog)
-    patient.config["fresh-retention"] = "1s"
-    sinter = patient.start()
+def test_a_fresh_view_that_cannot_be_removed_keeps_no_other(long_timeouts, bucket, s3_catalog):
+    sick, local = rows.create(s3_catalog, name="db.sick"), rows.create(long_timeouts.catalog)
+    long_timeouts.config["fresh-retention"] = "1s"
+    sinter = long_timeouts.start()
     for table in sick, local:
         rows.post_ids(sinter, table, [1])
 
@@ -278,16 +278,16 @@ def test_a_fresh_view_that_cannot_be_removed_keeps_no_other(patient, bucket, s3_
 
 @pytest.mark.parametrize("connected", [True, False])
 def test_a_silent_postgresql_holds_up_no_other_catalog(postgres_lake, postgres, new_sinter, connected):
-    neighbour, sinter = new_sinter(), postgres_lake.sinter
-    healthy, other = rows.create(neighbour.catalog), rows.create(neighbour.catalog, name="db.other")
+    other_server, sinter = new_sinter(), postgres_lake.sinter
+    healthy, other = rows.create(other_server.catalog), rows.create(other_server.catalog, name="db.other")
     tables.create(postgres_lake.catalog, name="db.sick")
     with ThreadPoolExecutor(20) as pool, Relay(postgres.port) as relay:
         uri = postgres_lake.properties["uri"].replace(str(postgres.port), str(relay.port))
         sinter.config |= {"discovery-interval": "off", "query.timeout": "1h"}
         sinter.config["catalog"] = {
-            "sick": postgres_lake.properties | PATIENT | {"uri": f"{uri}?connect_timeout=3600"},
-            "default": neighbour.catalog_properties | {"manage": ["*"]},
-            "spare": neighbour.catalog_properties,
+            "sick": postgres_lake.properties | LONG_TIMEOUTS | {"uri": f"{uri}?connect_timeout=3600"},
+            "default": other_server.catalog_properties | {"manage": ["*"]},
+            "spare": other_server.catalog_properties,
         }
         sinter.start()
         if connected:
@@ -305,7 +305,7 @@ def test_a_silent_postgresql_holds_up_no_other_catalog(postgres_lake, postgres, 
 def test_commits_that_wait_for_a_row_leave_connections_for_other_tables(postgres_lake, postgres):
     healthy = rows.create(postgres_lake.catalog)
     tables.create(postgres_lake.catalog, name="db.locked")
-    postgres_lake.properties |= PATIENT
+    postgres_lake.properties |= LONG_TIMEOUTS
     sinter = postgres_lake.sinter.start()
     commit = {"requirements": [], "updates": [iceberg.update("set-properties", updates={"color": "red"})]}
     waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
@@ -322,16 +322,16 @@ def test_commits_that_wait_for_a_row_leave_connections_for_other_tables(postgres
 
 
 def test_a_locked_sqlite_catalog_holds_up_no_other(unstarted, new_sinter):
-    neighbour = new_sinter()
+    other_server = new_sinter()
     healthy = rows.create(unstarted.catalog)
-    tables.create(neighbour.catalog)
+    tables.create(other_server.catalog)
     unstarted.config["catalog"] = {
         "default": unstarted.catalog_properties | {"manage": ["*"]},
-        "locked": neighbour.catalog_properties,
+        "locked": other_server.catalog_properties,
     }
     sinter = unstarted.start()
 
-    with ThreadPoolExecutor(30) as pool, closing(sqlite3.connect(neighbour.catalog_db, DEADLINE_SECONDS)) as holder:
+    with ThreadPoolExecutor(30) as pool, closing(sqlite3.connect(other_server.catalog_db, DEADLINE_SECONDS)) as holder:
         holder.execute("BEGIN EXCLUSIVE")
         waiting = [pool.submit(call, sinter, *counting("t", catalog="locked")) for _ in range(30)]
         wait_until(lambda: queries.workers(sinter), "a query to start")

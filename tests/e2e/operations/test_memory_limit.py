@@ -244,7 +244,7 @@ def test_a_query_that_can_never_fit_is_not_to_be_repeated(unstarted):
     assert expect(response, 422)["error"]["type"] == "QueryTooLarge"
 
 
-def test_a_wide_tables_head_is_counted_by_what_it_takes(sinter):
+def test_a_wide_tables_cached_metadata_is_counted_by_what_it_takes(sinter):
     fields = [NestedField(i, f"column_{i}", StringType()) for i in range(1, 1001)]
     table = sinter.catalog.create_table("db.wide", Schema(*fields), properties=rows.MANUAL)
     text_bytes = tables.local(table.metadata_location).stat().st_size

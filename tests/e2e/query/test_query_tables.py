@@ -168,7 +168,7 @@ def test_awkward_folder_names(sinter, catalog, tmp_path):
 
 
 def test_backslashes_beside_pattern_characters(sinter, catalog, tmp_path):
-    """Each name has neighbours that a loose pattern would match too."""
+    """Each name has others beside it that a loose pattern would match too."""
     for id_, folder in enumerate(["a\\b", "a]b", "a[b", "a^b", "a_b", "a/b", "a\\*"]):
         table = catalog.create_table(f"db.t{id_}", pa.schema({"id": pa.int64()}), f"file://{tmp_path}/{folder}")
         for name in ("x*.parquet", "x\\*.parquet", "xy*.parquet"):

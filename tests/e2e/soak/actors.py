@@ -47,7 +47,7 @@ class Traffic:
     def __init__(self, lake, seed):
         self.lake, self.server, self.seed = lake, lake.server, seed
         self.done = Counter()
-        self.setbacks = Counter()
+        self.failures_seen = Counter()
         self.aged_until = None
         self.housekeeping_seconds = DEADLINE_SECONDS
         self.catching_up = False  # no job is requested again, so that a slow engine can win a race
@@ -145,7 +145,7 @@ class Traffic:
 
     def answer(self, response, status):
         if response.status_code in (429, 503, 507):
-            self._count(self.setbacks, f"status {response.status_code}")
+            self._count(self.failures_seen, f"status {response.status_code}")
             raise Again(response.text)
         return expect(response, status)
 
@@ -195,7 +195,7 @@ class Traffic:
         job = self.run_job(table, kind, str(chance.getrandbits(64)))
         self.count("requested job")
         if job["state"] != "succeeded":
-            self._count(self.setbacks, "failed job")
+            self._count(self.failures_seen, "failed job")
         elif job["result"][JOBS[kind][1]]:
             self.count(kind)
 
@@ -227,7 +227,7 @@ class Traffic:
             lost |= isinstance(failure, OSError) and bool(GONE_FROM_S3.search(str(failure)))
             if not lost and not (engine == "Spark" and LOST_IN_JAVA.search(str(failure))):
                 raise
-            self._count(self.setbacks, f"race lost by {engine}")
+            self._count(self.failures_seen, f"race lost by {engine}")
             raise Again(failure) from failure
 
     def scan(self, table, engine="PyIceberg"):

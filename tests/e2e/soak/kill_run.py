@@ -12,7 +12,7 @@ from harness.waiting import DEADLINE_SECONDS, wait_until
 from soak.actors import JOBS, Traffic, listing
 from soak.gauges import MIB, Gauges, bytes_under, open_files
 from soak.local_lake import LocalLake
-from soak.neighbours import OUTCOMES, QUIET, Neighbours
+from soak.other_writers import OUTCOMES, QUIET, OtherWriters
 from soak.turmoil import Turmoil
 
 
@@ -21,7 +21,7 @@ class KillSoak:
         self.server = server
         self.lake = LocalLake(server, spark_jvm)
         self.traffic = Traffic(self.lake, seed)
-        self.traffic.add_actor("neighbours", Neighbours(self.traffic).act, 0.3, OUTCOMES)
+        self.traffic.add_actor("other writers", OtherWriters(self.traffic).act, 0.3, OUTCOMES)
         self.turmoil = Turmoil(server, seed, self._watch)
         self.gauges = None
 
@@ -56,7 +56,7 @@ class KillSoak:
 
     def _report(self, title):
         print(title, f"done: {listing(self.traffic.done)}", sep="\n  ")
-        print(f"  setbacks: failed system call: {self.turmoil.failed_calls}, {listing(self.traffic.setbacks)}")
+        print(f"  failures: failed system call: {self.turmoil.failed_calls}, {listing(self.traffic.failures_seen)}")
         print("  median of each quarter", *self.gauges.describe(), sep="\n    ", flush=True)
 
     def assert_sound(self):

@@ -144,7 +144,7 @@ class OutageSoak:
             finally:
                 self._heal()
         print(f"After {episodes} outages ({listing(self.episodes)})", f"done: {listing(self.traffic.done)}", sep="\n  ")
-        print(f"  setbacks: {listing(self.traffic.setbacks)}")
+        print(f"  failures: {listing(self.traffic.failures_seen)}")
         waits = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in self.canary.slowest.items())
         print(f"  a healthy table's longest waits: {waits}")
         print(f"  resident at most: {self.peak_bytes // MIB} MiB, under a limit of {MEMORY_LIMIT // MIB}")

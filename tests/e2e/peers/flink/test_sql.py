@@ -118,9 +118,9 @@ def test_a_job_restarts_from_a_checkpoint_after_maintenance(shell, unstarted, di
         rows.flush(sinter, table)
         assert sinter.compact(table, full=True)["result"]["files-removed"] >= 3
         run(sinter, table, EXPIRE, **EVERYTHING)
-        stray = disk.plant(table, "data/stray.parquet")
+        orphan = disk.plant(table, "data/orphan.parquet")
         disk.age(table)
-        assert stray in listed(sinter, run(sinter, table, ORPHANS, force=True), "deleted")
+        assert orphan in listed(sinter, run(sinter, table, ORPHANS, force=True), "deleted")
 
     # This checkpoint lists files that the table has already, so the restored job must not add them again.
     stream.start(manual_catalogs(sinter), "lake.db.t")

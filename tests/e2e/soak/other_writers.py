@@ -18,7 +18,7 @@ KEPT_ROWS = 200
 LONGEST_REST_SECONDS = 5
 
 
-class Neighbours:
+class OtherWriters:
     def __init__(self, traffic):
         self.traffic, self.lake, self.server = traffic, traffic.lake, traffic.server
         self._shared_files = []  # the ids in each, oldest first
