@@ -23,6 +23,8 @@
  * A gap is an expired or hidden snapshot on any branch or tag, or a rollback past the starting point. Files
  * that are kept in doubt may be orphans.
  *
+ * A REST catalog's reply is checked against the table too: see catalog-client/rest/rest.c.
+ *
  * Nessie hides all history, and resetting its branch takes sequence numbers back. So there, recovery removes
  * no file. A job whose commit can neither be found nor sent again keeps its files and builds another commit,
  * which is checked against the head's files and marks.

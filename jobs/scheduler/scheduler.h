@@ -22,9 +22,9 @@
  * - A requested job is in state.db before it is queued, and an automatic one from its first step on.
  *   Unfinished jobs are queued again at the next start.
  *
- * One lock guards all this, and a worker releases it for each step. The order of locks is: this one, the
- * registry's `control_mutex`, the catalog set's, the registry's. The log's locks also come after this one. So
- * the registry and the log announce work through a semaphore, which needs no lock.
+ * One lock guards all this, and a worker releases it for each step. It is taken before the log's locks, and
+ * before the registry's, whose own order is in tables/registry.h. So the registry and the log announce work
+ * through a semaphore, which needs no lock.
  *
  * The lock is never held across a call to a catalog or a storage, but it is held across writes to state.db. A
  * job's end is stored and its table released under it, and scheduler_find() reads under it. So a client that
