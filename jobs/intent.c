@@ -348,8 +348,7 @@ enum status intent_commit_from(struct step *step, const struct table *head, inte
 }
 
 /* Without an intent no commit was sent, unless state.db has been restored from a backup and is behind the
- * table.
- */
+ * table. */
 static bool is_provably_uncommitted(const struct job *job, const struct table *head)
 {
     if (head->format_version > NEWEST_PARSED_VERSION || table_is_in_nessie(head) ||

@@ -105,6 +105,11 @@ const char *step_file_name(struct step *step)
     return arena_printf(&step->arena, "%s-%.8s", step->job->row.id, random_uuid().text);
 }
 
+const char *step_scratch_folder(struct step *step)
+{
+    return arena_printf(&step->arena, "%s/%s", step->job->context->scratch_dir, step->job->row.id);
+}
+
 enum status job_save(struct job *job, struct error *err)
 {
     return job_row_save(job->context->state, &job->row, NULL, SURVIVES_KILL, err);

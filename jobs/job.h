@@ -83,6 +83,9 @@ enum status step_begin(struct step *step, struct job *job, struct error *err) MU
 /* A prefix for the names of new files, which is different at each call. */
 const char *step_file_name(struct step *step);
 
+/* The folder in scratch that is the job's alone. This does not make it. */
+const char *step_scratch_folder(struct step *step);
+
 enum status job_save(struct job *job, struct error *err) MUST_CHECK;
 
 /* Copies the text, which may be NULL. It does not write to state.db. */

@@ -194,22 +194,22 @@ static enum status finalize(struct rewrite *rewrite, struct error *err)
     else
         TRY(parquet_splice_whole(&splice, &source, err));
     TRY(parquet_writer_finish(splice.writer, err));
-    rewrite->final = splice.writer;
+    rewrite->final_file = splice.writer;
     return STATUS_OK;
 }
 
 enum status output_finalize(struct rewrite *rewrite, struct error *err)
 {
-    if (!rewrite->final)
+    if (!rewrite->final_file)
         TRY_IN(finalize(rewrite, err), "the rewritten rows cannot be stored");
     return STATUS_OK;
 }
 
 void output_discard_final(struct rewrite *rewrite)
 {
-    if (rewrite->final)
-        unlink(rewrite->final->path);
-    rewrite->final = NULL;
+    if (rewrite->final_file)
+        unlink(rewrite->final_file->path);
+    rewrite->final_file = NULL;
     arena_release(&rewrite->final_arena);
 }
 
@@ -222,8 +222,8 @@ enum status output_publish(struct rewrite *rewrite, enum file_content content, i
         TRY(orderer_check(&rewrite->orderer, rewrite->engine->duck, rewrite->path, err));
     TRY(output_finalize(rewrite, err));
     unlink(rewrite->path);
-    TRY(output_file_publish(rewrite, rewrite->final, content, row_count, err));
-    rewrite->final = NULL; /* its file is the storage's now, which may still be uploading it */
+    TRY(output_file_publish(rewrite, rewrite->final_file, content, row_count, err));
+    rewrite->final_file = NULL; /* its file is the storage's now, which may still be uploading it */
     output_discard_final(rewrite);
     return STATUS_OK;
 }

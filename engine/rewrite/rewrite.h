@@ -4,8 +4,8 @@
  * A file that DuckDB writes goes through three states:
  *
  *   copied      output_copy() has written it at `path`. It is only ever a scratch file.
- *   final       output_finalize() has spliced it into `final`, which is in the form that the table needs.
- *   published   output_publish() has checked it and given `final` to the storage.
+ *   final       output_finalize() has spliced it into `final_file`, in the form that the table needs.
+ *   published   output_publish() has checked it and given `final_file` to the storage.
  *
  * There is at most one final file at a time, and the next copy discards it. The splice writes final files
  * directly. */
@@ -43,7 +43,7 @@ struct rewrite {
     const char *folder;
     const char *path; /* of the file being written */
 
-    struct parquet_writer *final; /* that file as it will be published, once that has been made */
+    struct parquet_writer *final_file; /* that file as it will be published, once that has been made */
     struct arena final_arena;
 };
 
@@ -58,6 +58,8 @@ static inline bool rewrite_needs_split(const struct rewrite *rewrite)
 
     return scan_bytes(input, 0, input->row_count) > (double)rewrite->task->configured->settings.target_bytes;
 }
+
+/* rewrite.c */
 
 /* Opens `duck` unless it is open. */
 enum status engine_start_duck(struct engine *engine, struct error *err) MUST_CHECK;
@@ -97,7 +99,7 @@ enum status output_copy(struct rewrite *rewrite, const struct copy *copy, double
  * of the output's. */
 bool output_is_reencoded(const struct rewrite *rewrite);
 
-/* Makes rewrite->final from that file, unless that has been done. */
+/* Makes rewrite->final_file from that file, unless that has been done. */
 enum status output_finalize(struct rewrite *rewrite, struct error *err) MUST_CHECK;
 void output_discard_final(struct rewrite *rewrite);
 

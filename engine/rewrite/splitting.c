@@ -68,7 +68,7 @@ static enum status write_sized(struct rewrite *rewrite, int64_t first, int64_t *
                         &size, err));
         if (output_is_reencoded(rewrite)) {
             TRY(output_finalize(rewrite, err));
-            size = (double)rewrite->final->size;
+            size = (double)rewrite->final_file->size;
         }
 
         bool is_last = *end == scan->row_count, is_small = size < min_size;
@@ -109,29 +109,29 @@ static struct sizes sizes_as_stored(struct arena *arena, const struct parquet_fo
     return sizes;
 }
 
-static double written_bytes(const struct parquet_writer *final, size_t group)
+static double written_bytes(const struct parquet_writer *writer, size_t group)
 {
     double bytes = 0;
 
-    for (size_t i = 0; i < final->layout->column_count; i++)
-        bytes += (double) final->groups[group].chunks[i].stored_bytes;
+    for (size_t i = 0; i < writer->layout->column_count; i++)
+        bytes += (double)writer->groups[group].chunks[i].stored_bytes;
     return bytes;
 }
 
 /* Each row group of the final file is made of one or more of DuckDB's. They share its bytes, and its part of
  * the metadata, in proportion to their own sizes. */
-static void take_final_sizes(const struct parquet_writer *final, const struct parquet_footer *footer,
+static void take_final_sizes(const struct parquet_writer *writer, const struct parquet_footer *footer,
                              struct sizes *sizes)
 {
     double page_bytes = 0;
 
-    for (size_t i = 0; i < final->group_count; i++)
-        page_bytes += written_bytes(final, i);
-    sizes->file_bytes = (double) final->size;
-    for (size_t i = 0, first = 0, end = 0; i < final->group_count; i++) {
-        double before = 0, after = written_bytes(final, i) * sizes->file_bytes / page_bytes;
+    for (size_t i = 0; i < writer->group_count; i++)
+        page_bytes += written_bytes(writer, i);
+    sizes->file_bytes = (double)writer->size;
+    for (size_t i = 0, first = 0, end = 0; i < writer->group_count; i++) {
+        double before = 0, after = written_bytes(writer, i) * sizes->file_bytes / page_bytes;
 
-        for (int64_t rows = 0; rows < final->groups[i].row_count; end++) {
+        for (int64_t rows = 0; rows < writer->groups[i].row_count; end++) {
             rows += footer->row_groups[end].row_count;
             before += sizes->group_bytes[end];
         }
@@ -243,7 +243,7 @@ enum status output_split(struct rewrite *rewrite, int64_t row_count, struct erro
 
     if (output_is_reencoded(rewrite)) {
         TRY(output_finalize(rewrite, err));
-        take_final_sizes(rewrite->final, &footer, &sizes);
+        take_final_sizes(rewrite->final_file, &footer, &sizes);
     }
     if (sizes.file_bytes <= max_file_bytes(settings))
         return output_publish(rewrite, CONTENT_DATA, row_count, err);

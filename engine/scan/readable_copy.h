@@ -18,8 +18,8 @@ struct readable_copies {
 struct original {
     struct arena *arena;           /* the footer's */
     struct parquet_footer *footer; /* its tree may be changed into the copy's */
-    const enum column_action
-        *actions;            /* by leaf; one that is to be omitted does not itself call for a copy */
+    /* By leaf. A column that is to be omitted does not by itself make a copy necessary. */
+    const enum column_action *actions;
     const bool *reads_bytes; /* by leaf, as in projection.h */
 };
 

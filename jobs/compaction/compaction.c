@@ -49,7 +49,7 @@ struct engine_options compaction_engine_options(struct step *step, int64_t memor
     struct job *job = step->job;
 
     return (struct engine_options){
-        .folder = arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
+        .folder = step_scratch_folder(step),
         .use = BUDGET_JOBS,
         .memory_bytes = memory_bytes,
         .spill_bytes = job->context->scratch_bytes,

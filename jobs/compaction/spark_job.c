@@ -159,15 +159,16 @@ static enum status judge(struct step *step, const char *folder, struct error *er
             "Spark reports %lld commit%s, and the catalog has %lld; Spark may be reaching another "
             "catalog, or the snapshots have expired",
             (long long)reported, text_plural(reported), (long long)commits);
+    /* The next job will pass over the files that this run has found it must skip, so it need not wait. */
     if (commits == 0 && compaction->left_alone.is_news)
         return STATUS_OK;
     /* An automatic run that has not helped fails. Without the back-off that this brings, the same trigger
      * would start one run after another. */
-    if (!job->row.request && commits == 0)
-        return error_set(err, STATUS_CONFLICT, "%s",
-                         compaction->left_alone.message
-                             ? compaction->left_alone.message
-                             : "Spark found nothing to rewrite in the planned partitions");
+    if (!job->row.request && commits == 0) {
+        if (compaction->left_alone.message)
+            return error_set(err, STATUS_CONFLICT, "%s", compaction->left_alone.message);
+        return error_set(err, STATUS_CONFLICT, "Spark found nothing to rewrite in the planned partitions");
+    }
     if (!job->row.request && json_is_true(json_get(notes, "only-merges")) &&
         job->row.tally.files_added >= job->row.tally.files_removed)
         return error_set(
@@ -179,12 +180,12 @@ static enum status judge(struct step *step, const char *folder, struct error *er
 
 /* Iceberg's rewrite leaves most of the delete files that it has applied, and would drop them only in a
  * snapshot that does not name the job. */
-static enum status sweep_deletes(struct step *step, const struct table *head, struct error *err)
+static enum status drop_applied_deletes(struct step *step, const struct table *head, struct error *err)
 {
     struct compaction *compaction = compaction_of(step->job);
     struct configured_table configured = job_configured_table(step, &step->arena, head);
     struct manifest_reader reader = manifest_reader_in(&step->arena, configured.table);
-    struct rewritten *sweeps = NULL;
+    struct rewritten *groups = NULL;
     struct survey survey;
     size_t count = 0;
     bool has_deletes = head->current && snapshot_counter(head->current, "total-delete-files", 0) != 0;
@@ -198,9 +199,9 @@ static enum status sweep_deletes(struct step *step, const struct table *head, st
         struct group *group = ARENA_NEW(&step->arena, struct group);
 
         *group = (struct group){.kind = GROUP_DROP_DELETES, .partition = survey.partitions[i]->key};
-        ARENA_PUSH(&step->arena, sweeps, count)->group = group;
+        ARENA_PUSH(&step->arena, groups, count)->group = group;
     }
-    return count > 0 ? rewrite_commit(step, configured.table, sweeps, count, err) : STATUS_OK;
+    return count > 0 ? rewrite_commit(step, configured.table, groups, count, err) : STATUS_OK;
 }
 
 static void give_up_slot(struct job *job)
@@ -234,7 +235,7 @@ static enum status conclude(struct step *step, const char *folder, bool *more, s
     TRY(spark_commits_check(job, head, err));
     bad_files_note_spark(job, head, spark_run_json(&step->arena, folder, "report.json"));
     TRY(judge(step, folder, err));
-    TRY_IN(sweep_deletes(step, head, err), "dropping the delete files that Spark has applied");
+    TRY_IN(drop_applied_deletes(step, head, err), "dropping the delete files that Spark has applied");
     return bad_files_conclude(job, err);
 }
 

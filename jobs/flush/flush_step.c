@@ -153,8 +153,7 @@ static enum status write_files(struct flush_step *flush, const struct configured
                               .batches = flush->pin.batches,
                               .count = flush->pin.count,
                               .name = step_file_name(step),
-                              .folder =
-                                  arena_printf(&step->arena, "%s/%s", job->context->scratch_dir, job->row.id),
+                              .folder = step_scratch_folder(step),
                               .use = BUDGET_FLUSHES,
                               .scratch_bytes = job->context->scratch_bytes,
                               .cancel = &job->cancel};

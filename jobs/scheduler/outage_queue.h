@@ -6,8 +6,8 @@
 
 struct outage_queue {
     pthread_mutex_t *mutex; /* the scheduler's */
-    void (*resume)(void *context,
-                   struct job_entry *entry); /* takes the job's `in_queue` out, under that lock */
+    /* Called under that lock. It must unlink the entry's `in_queue`. */
+    void (*resume)(void *context, struct job_entry *entry);
     void *context;
     struct registry *registry;
     struct arena arena;
