@@ -7,7 +7,7 @@ from pyiceberg.manifest import DataFile
 
 from harness import edits, iceberg, queries, rows, tables
 from harness.checks import ids
-from harness.proxy import FaultProxy, answer
+from harness.proxy import FaultProxy, answer, drop
 from harness.server import expect, table_path
 from harness.sketch import File, Sketch
 from harness.upkeep import (
@@ -392,6 +392,27 @@ def test_a_lost_reply_is_settled_and_the_next_run_deletes_what_one_could_not(uns
 
     assert run(sinter, table, EXPIRE)["result"]["files-removed"] == 1
     disk.assert_tidy(table)
+
+
+@pytest.mark.parametrize("point", ["job.planned", "job.committed"])
+def test_an_expiry_plans_anew_after_an_outage_of_its_catalog(rest_lake, disk, point):
+    table = rewritten(rest_lake.catalog, properties={"sinter.expire.rest-delay": "0s"})
+    gate = rest_lake.sinter.gate(point, hit=1)
+    sinter = rest_lake.sinter.start(gate.fault)
+    job = sinter.submit(table, type=EXPIRE, **EVERYTHING)
+    gate.wait_until_reached()
+    before = disk.files(table)
+
+    rest_lake.proxy.on(None, "", drop())
+    gate.open()
+    wait_until(lambda: f"job {job['id']} waits for its catalog" in sinter.log, "the job to meet the outage")
+    assert disk.files(table) == before
+    rest_lake.proxy.heal()
+
+    job = sinter.wait_for_job(job)
+    assert (job["state"], job["result"]["snapshots-expired"]) == ("succeeded", 4), job
+    assert ids(table) == [2]
+    assert {path for path in disk.files(table) if not path.endswith(".crc")} == reachable(table)
 
 
 def test_on_a_rest_catalog_only_what_the_catalog_shows_gone_is_deleted(rest_lake, rest_server, disk):
