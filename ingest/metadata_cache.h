@@ -51,6 +51,9 @@ const struct cached_metadata *metadata_cache_recover(struct metadata_cache *cach
                                                      const struct catalog_view *catalog,
                                                      struct table_name name);
 
+/* Whether posts may be given it. Waits on nothing. */
+bool cached_metadata_is_stored(const struct cached_metadata *metadata);
+
 /* Stores the metadata, if that is due. A failure is logged. Waits on state.db. */
 void metadata_cache_store(struct metadata_cache *cache, const struct catalog_view *catalog,
                           struct table_name name, const struct cached_metadata *metadata);

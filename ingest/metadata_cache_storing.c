@@ -27,6 +27,10 @@ void metadata_cache_update_stored(struct metadata_cache *cache, const struct cat
     struct cache_entry *newest =
         metadata_cache_find(cache, &arena, metadata_cache_key(&arena, catalog, name));
 
+    /* An entry that has left the cache may be of a table that has just been dropped. Its row must not return.
+     */
+    if (!newest && given && given->stored_ms)
+        create = false;
     if (!newest || newest->restored)
         newest = given;
     const struct cached_metadata *metadata = newest ? &newest->metadata : NULL;
@@ -41,6 +45,11 @@ void metadata_cache_update_stored(struct metadata_cache *cache, const struct cat
             "cannot save the metadata of %s, which its posts need after a restart with the catalog down: %s",
             table_name_text(&arena, name), err.message);
     arena_release(&arena);
+}
+
+bool cached_metadata_is_stored(const struct cached_metadata *metadata)
+{
+    return ((const struct cache_entry *)metadata)->stored_ms != 0;
 }
 
 void metadata_cache_store(struct metadata_cache *cache, const struct catalog_view *catalog,

@@ -129,22 +129,24 @@ static void end_run(struct check *check, const struct check_outcome *outcome)
     }
 }
 
-/* Runs without the mutex. */
-static void ask_catalog(const struct check *check, struct arena *arena, struct check_outcome *outcome)
+/* Runs without the mutex. Returns the view that it has asked, or NULL. */
+static const struct catalog_view *ask_catalog(const struct check *check, struct arena *arena,
+                                              struct check_outcome *outcome)
 {
     struct metadata_cache *cache = check->catalog->checks->cache;
     struct catalog_report report;
 
     outcome->status = checked_catalog_get(check->catalog, arena, &report, &outcome->err);
     if (outcome->status != STATUS_OK)
-        return;
+        return NULL;
     outcome->status =
         metadata_cache_check(cache, arena, report.view, check->name, &outcome->metadata, &outcome->err);
     outcome->catalog_is_down = outcome->status != STATUS_OK && catalog_is_down(report.view->client);
-    if (outcome->metadata)
+    if (outcome->metadata && !cached_metadata_is_stored(outcome->metadata))
         metadata_cache_store(cache, report.view, check->name, outcome->metadata);
     outcome->still_fresh =
         outcome->metadata && metadata_cache_peek(cache, arena, report.view, check->name) == outcome->metadata;
+    return report.view;
 }
 
 static void run_check(struct task *task)
@@ -153,16 +155,21 @@ static void run_check(struct task *task)
     struct metadata_checks *checks = check->catalog->checks;
     struct check_outcome outcome = {.begun_ms = clock_now_ms()};
     struct arena arena = {0};
+    struct table_name name = check_copy_name(&arena, check->name); /* end_run() may free the check */
 
     pthread_mutex_lock(&checks->mutex);
     discount_queueing(check);
     check->state = CHECK_RUNNING;
     pthread_mutex_unlock(&checks->mutex);
 
-    ask_catalog(check, &arena, &outcome);
+    const struct catalog_view *view = ask_catalog(check, &arena, &outcome);
+
     pthread_mutex_lock(&checks->mutex);
     end_run(check, &outcome);
     checks_unlock_and_finish(checks);
+    /* Looking at a stored row again may wait for a write to state.db, so the posts have gone on first. */
+    if (outcome.metadata)
+        metadata_cache_store(checks->cache, view, name, outcome.metadata);
     arena_release(&arena);
 }
 
