@@ -3,7 +3,8 @@
  * The reserve is a file of allocated blocks, which neither another program nor the scratch files of
  * compactions and queries can take. There is one on the data directory's disk, and one on the scratch
  * folder's if that is another. It grows before rows are accepted, to what flushing the log will write on that
- * disk. It is given up only for that, and for SQLite's writes.
+ * disk: 1.5 MB, plus twice the unflushed rows up to 64 MB, plus the rows themselves if their tables are on
+ * that disk too. It is given up only for that, and for SQLite's writes.
  *
  * A disk's reserve is in one of three states:
  * - Covered: the file is as large as the accepted rows need.

@@ -2,7 +2,10 @@
  * between a statement's load and its commit can fail it, so flushes wait for them. Some clients never retry a
  * commit, so any new snapshot fails their statement. The commits of automatic rewrites wait for those too.
  *
- * Nothing tells when a statement has failed, or that it will not commit, so each is given a limited time.
+ * Nothing tells when a statement has failed, or that it will not commit, so each is given a limited time. For
+ * a Java client that is 5 s after its load, 1 s after it reports a read-only scan, and 15 s after it reports
+ * a scan for rows to change. A client never waits for itself.
+ *
  * A flush asks here before it begins, and an automatic rewrite before each attempt to commit. During that
  * attempt, loads by clients that never retry block for up to 2 s.
  *

@@ -11,15 +11,15 @@
  *
  * A query goes back to waiting in two cases:
  * - It is blocked on a catalog or a storage, and gives its slot up until that has answered. While resolving
- * it does so at once. While fetching it does so when another query waits, or after a second.
+ *   it does so at once. While fetching it does so when another query waits, or after a second.
  * - It runs out of memory in a slot that has less than half of the queries' share, as slots do when there are
- * more than two workers. It then asks for that half, which is what the limits on the size of posted rows
- * assume.
+ *   more than two workers. It then asks for that half, which is what the limits on the size of posted rows
+ *   assume.
  *
  * Invariants:
  * - A query starts again only if none of its result has been sent.
  * - Its tables are resolved once, so a second start reads the same snapshots and batches, and finds their
- * files in the cache.
+ *   files in the cache.
  * - A worker is reused only if it is known to be waiting for the next query.
  *
  * Locks: none. A query belongs to one thread of the pool from start to end. */

@@ -5,15 +5,15 @@
  *     idle, without a worker   at first, and after its worker has been stopped.
  *     taken                    one query has it. slot_start() starts a worker if there is none.
  *     idle, with a worker      the worker waits for the next query. The slot that was used last is taken
- * first.
+ *                              first.
  *
  * Invariants:
  * - A slot that is taken has its memory reserved from the queries' share.
  * - Whatever a worker holds beyond that is reserved from the metadata share, and so is all that an idle
- * worker holds. Idle workers together keep at most an eighth of memory-limit.
+ *   worker holds. Idle workers together keep at most an eighth of memory-limit.
  * - A worker's limits are fixed when it starts, so it is replaced when a query needs other ones.
  * - Workers are started on the thread `query-parent`, since a worker is killed when the thread that started
- * it ends.
+ *   it ends.
  *
  * Locks: one mutex guards the list of idle slots and the precedence of large queries. A slot that is taken
  * belongs to its query alone, so no process is started or stopped under the lock. */

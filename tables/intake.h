@@ -4,10 +4,10 @@
  *
  * - An event for the snapshot or version that is already evaluated is accepted, and costs nothing more.
  * - Otherwise the table is marked in state.db before the reply, so that a restart refreshes it. The mark
- * stays for 30 s after the refresh, so a busy table's events need no further write.
+ *   stays for 30 s after the refresh, so a busy table's events need no further write.
  * - If a table's last event led to no change, its next refresh goes through a rate-limited queue.
  * - An unknown table gets a runtime only once its catalog confirms it. Look-ups that find nothing are limited
- * to 20 a second for each catalog, after a burst of 100. */
+ *   to 20 a second for each catalog, after a burst of 100. */
 #pragma once
 
 #include "events/event.h"

@@ -2,11 +2,11 @@
  * authority: an event only says when to look.
  *
  * - A table has one refresh at a time. Events that arrive during it get one more, after a cooldown of twice
- * the time that it took, and at most 5 s.
+ *   the time that it took, and at most 5 s.
  * - A refresh asks the catalog for the metadata location. It reads the file only if that has changed, the
  *   configuration has, or a time trigger is due.
  * - An event may arrive before its commit is visible. If the refresh does not find what was announced, it
- * looks again after 0.1, 0.4, 1.5, 5 and 15 s.
+ *   looks again after 0.1, 0.4, 1.5, 5 and 15 s.
  * - A refresh that fails is repeated after a second, and then after twice as long each time, up to 5 minutes.
  * - While a bucket has many unanswered calls, its tables' refreshes wait on a timer instead of a thread. One
  *   goes ahead now and then, as a probe.

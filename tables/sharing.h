@@ -4,13 +4,14 @@
  * A table's imports are the folders outside its location in which it has files. At most 16 are kept; beyond
  * that, a folder further up stands for several. The registry indexes each table by its location and by its
  * imports, so the cost follows the files and what has changed, and not the number of tables. The indexes only
- * name candidates: each is then loaded and read.
+ * name candidates: each is then loaded and read. So tables that share one `write.data.path` read each other
+ * at each expiry, unless they use object-storage paths.
  *
  * Each table is in one of two states:
  *
  *   examined     The index has the imports of every snapshot of its newest known version.
  *   unexamined   It has snapshots that nothing has read, a newer version is known of, or it is being
- * refreshed.
+ *                refreshed.
  *
  * An evaluation that scans the current snapshot notes its imports at no cost. Other snapshots stay unread
  * until the first job that deletes, which refreshes all unexamined tables. From then on each refresh of an

@@ -1,6 +1,7 @@
 /* Passing other people's requests on to a REST catalog. They carry their own credentials and none of
  * Sinter's, and do not count towards an outage. They are sent once, except that a read whose request for
- * storage credentials is refused is sent again without it. Any thread may call. */
+ * storage credentials is refused is sent again without it. A creation is not, since the table may have
+ * been made. Any thread may call. */
 #pragma once
 
 #include "base/http_client.h"

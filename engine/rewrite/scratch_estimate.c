@@ -1,4 +1,5 @@
-/* How much scratch space DuckDB's copy of a rewrite's rows takes. */
+/* How much scratch space DuckDB's copy of a rewrite's rows takes. DuckDB writes no delta encodings, so that
+ * can be many times the inputs' size. A sample tells, and lets a job fail early if the copy would not fit. */
 #include "engine/rewrite/rewrite.h"
 
 #include <unistd.h>

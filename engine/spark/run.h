@@ -6,6 +6,7 @@
  *   log                   made by the supervisor before it starts the command, which it does only once
  *   hold, stop            ask the driver to end after this pass; ask the supervisor to end the run now
  *   report.json, end.json what the driver has done so far; how the command ended
+ *
  * The supervisor holds the lock from its birth, and creates the log before it starts anything. So the folder
  * alone tells the run's phase, even after a restart, and no job is submitted twice:
  *

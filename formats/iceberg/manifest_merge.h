@@ -1,5 +1,5 @@
 /* Rewriting manifests into fewer, ordered by partition. Every live entry keeps all its fields, with the
- * inherited ones written out. */
+ * inherited ones written out. A field that Sinter does not know would be lost, so it fails the rewrite. */
 #pragma once
 
 #include "formats/iceberg/manifest_write.h"

@@ -3,7 +3,8 @@
  *
  * A chunk begins with column_writer_start() and ends with column_writer_finish(). Its mode changes at most
  * once, from COLUMN_DICTIONARY to COLUMN_DIRECT, when the dictionary is full or a page is copied. An encoded
- * page always holds whole rows.
+ * page always holds whole rows, and is of version 1, which can have every encoding. A copied page keeps its
+ * version.
  *
  * The prefixes that DELTA_BYTE_ARRAY leaves out do not count towards a page's size, up to seven times that
  * size. */

@@ -10,6 +10,7 @@
  *  - Smaller ones are joined into row groups of the table's size. These have at most about a million rows,
  *    since readers divide a file among their threads by row groups. They are shorter still where the rows are
  *    so wide that a query could not read them.
+ *
  * column_splice.h tells what becomes of each column.
  *
  * Statistics, page indexes and bloom filters are computed from the values, and never taken from an input's

@@ -6,11 +6,11 @@
  *     writing    from lease_begin(). A restart abandons it, and it is then removed.
  *     leased     from lease_end_writing(), until a time that each load of the view extends.
  *     removing   its time has come. It cannot be renewed, and a removal that fails is tried again within five
- * minutes.
+ *                minutes.
  *
  * Invariants:
  * - A folder has its row before its first file, and loses the row only after its files, or when Sinter can no
- * longer find the folder's catalog.
+ *   longer find the folder's catalog.
  * - A lease runs up to a tenth of the retention longer than it must, so that few loads write to state.db.
  *
  * If state.db is lost, folders remain that have no row. They are found when a later folder of the same table

@@ -9,7 +9,7 @@
  *
  * Invariants:
  * - A part is kept only while all its batches are unflushed, and the table's location, schema and
- * partitioning are unchanged.
+ *   partitioning are unchanged.
  * - No file is synced, since none is used again after a restart. */
 #pragma once
 

@@ -3,10 +3,11 @@
  *
  * States:
  *     held back   less than 256 KiB have been written, and nothing has been sent. A failure can still become
- * an error reply, and a body that ends now is sent as an ordinary one. open        the status and the headers
- * are on their way, and the handler is still writing. ended       the handler has succeeded. What is left in
- * the buffer is still sent. broken      the handler has failed, or the client has left. The connection is
- * reset, so that the client cannot take a part of the reply for all of it.
+ *                 an error reply, and a body that ends now is sent as an ordinary one.
+ *     open        the status and the headers are on their way, and the handler is still writing.
+ *     ended       the handler has succeeded. What is left in the buffer is still sent.
+ *     broken      the handler has failed, or the client has left. The connection is reset, so that the client
+ *                 cannot take a part of the reply for all of it.
  *
  * Invariants:
  * - A write is refused while 1 MiB waits, so a slow client slows only its own handler.

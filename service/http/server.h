@@ -4,8 +4,10 @@
  *
  * States of a request:
  *     admitted    the headers have come. The route is found and access is checked before any of the body is
- * read. receiving   the body is read into memory from the requests' share, or thrown away if the request has
- * been refused (request_body.h). handling    its first handler runs on the HTTP thread (handlers.h).
+ *                 read.
+ *     receiving   the body is read into memory from the requests' share, or thrown away if the request has
+ *                 been refused (request_body.h).
+ *     handling    its first handler runs on the HTTP thread (handlers.h).
  *     suspended   it is in a pool, or waits for request_resume() without a thread. This can repeat.
  *     replying    an HTTP thread sends the reply. A streamed one begins while its handler is still running
  *                 (response_stream.h).

@@ -3,17 +3,17 @@
  * States:
  *     checking   on a thread of the catalog's pool, it compares the table with the log.
  *     waiting    it is suspended and has no thread. It joins the table's unfinished flush or starts one, so
- * requests that come together share a flush. When that flush ends, it checks again. done       it goes on
- * with one of its two handlers.
+ *                requests that come together share a flush. When that flush ends, it checks again.
+ *     done       it goes on with one of its two handlers.
  *
  * Invariants:
  * - The first check fixes the last row that is needed, so a request never waits for rows that were posted
- * later.
+ *   later.
  * - It never waits for held rows, since it may take an engine's statement to mend their table.
  * - It waits no longer than the catalog's timeout. The flush waits for other clients' statements
  *   (jobs/statements.h) for half of that at most.
  * - After two failed flushes in a row, requests start another only every ten seconds, or once the table has
- * changed.
+ *   changed.
  *
  * A request that finds rows to wait for also delays the table's automatic compaction, since a statement may
  * follow.

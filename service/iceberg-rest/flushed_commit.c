@@ -33,6 +33,7 @@ static bool is_of_a_spark_statement(const struct json *snapshot)
            !has_operation(snapshot, "replace");
 }
 
+/* A flush would fail such a table's append for good, so the append causes none. */
 static bool forbids_retries(struct call *call)
 {
     const struct cached_metadata *cached = metadata_cache_last(call->rest->config.metadata_cache, call->arena,

@@ -3,15 +3,15 @@
  *
  * The steps of a request:
  * 1. routes.c finds its catalog and its endpoint and checks access, on an HTTP thread, before the body is
- * read.
+ *    read.
  * 2. dispatch.c moves it to a pool of up to 16 threads. There is one for each catalog and each of the two
- * URLs.
+ *    URLs.
  * 3. property_check.c refuses a change that would give a table a bad property.
  * 4. Its handler runs. On an SQL catalog, a client's commit goes through the code that applies Sinter's own
- * commits, with more checks (catalog-server/). A load or a commit at /iceberg may first wait for a flush
- * (flush_wait.h). A load at /iceberg-fresh gets a fresh view (query/fresh/views.h).
+ *    commits, with more checks (catalog-server/). A load or a commit at /iceberg may first wait for a flush
+ *    (flush_wait.h). A load at /iceberg-fresh gets a fresh view (query/fresh/views.h).
  * 5. clients.c notes what the request tells about an engine's statement, and announce.c turns a change into
- * events.
+ *    events.
  *
  * Locks: one mutex guards the maps of pools, and the UUID cache has its own. Neither is held across I/O. A
  * pool lasts until iceberg_rest_close(), even if its catalog is removed. */
