@@ -16,9 +16,9 @@
 #include "service/http/server.h"
 
 #define USUAL_BATCH_BYTES (4 * MIB)
+#define FIRST_SAMPLE_BYTES MIB /* a server takes that much even under its smallest memory limit */
 
 enum {
-
     MAX_KEY_BYTES = 200,
     BAD_REQUEST = 400,
     TOO_LARGE = 413,
@@ -114,7 +114,8 @@ static enum status post_batch(struct ingest *ingest, struct span batch, const ch
 }
 
 /* Replaces the row's place in the batch, with which the message begins, by its place in the file. Returns the
- * rest of the message. */
+ * rest of the message. The numbers come from the reply's fields, and a message that is worded otherwise is
+ * shown as it is. */
 static const char *add_place(const struct ingest *ingest, struct span batch, struct rows_fault fault,
                              const char *message, struct buffer *out)
 {
@@ -161,24 +162,68 @@ static enum status explain(const struct ingest *ingest, struct span batch, const
     return error_set(err, err->status, "%s: %s", ingest->file, buffer_text(out));
 }
 
-/* Only the server can tell a title from the header, by the table's columns, so it gets a dry run of the
- * file's start. A refusal of the rows there is ignored: the last may be cut short, and all are checked later.
- */
+/* The start of a CSV, and what a dry run has made of it. */
+struct sample {
+    struct span span;
+    struct receipt receipt;
+    enum status status;
+    struct error err;
+};
+
+static struct sample try_sample(struct ingest *ingest, size_t size)
+{
+    struct sample sample = {.span = records_sample(&ingest->records, size)};
+
+    sample.status = post_batch(ingest, sample.span, NULL, &sample.receipt, &sample.err);
+    return sample;
+}
+
+/* A line with nothing below it may yet turn out to be a title that happens to be a column's name. */
+static bool may_end_above_header(const struct ingest *ingest, const struct sample *sample)
+{
+    const struct receipt *receipt = &sample->receipt;
+
+    if (sample->span.end == ingest->records.text.size)
+        return false;
+    if (sample->status == STATUS_OK)
+        return receipt->rows == 0;
+    return receipt->code == BAD_REQUEST && receipt->layout.header_end == 0;
+}
+
+/* One dry run is enough unless the titles fill it. The sample then grows as far as the server takes it. */
+static struct sample sample_with_header(struct ingest *ingest)
+{
+    size_t size = FIRST_SAMPLE_BYTES;
+    struct sample sample = try_sample(ingest, size);
+
+    while (may_end_above_header(ingest, &sample) && size < MAX_BODY_BYTES) {
+        size *= 2;
+        struct sample longer = try_sample(ingest, size);
+
+        if (longer.receipt.code == TOO_LARGE && longer.receipt.layout.header_end == 0)
+            break;
+        sample = longer;
+    }
+    return sample;
+}
+
+/* Only the server can tell a title from the header, by the table's columns. Its refusal of the sample's rows
+ * is ignored: the last may be cut short, and all are checked later. */
 static enum status ask_for_header(struct ingest *ingest, struct error *err)
 {
-    struct span sample = records_sample(&ingest->records);
-    struct receipt receipt;
-    enum status status = post_batch(ingest, sample, NULL, &receipt, err);
+    struct sample sample = sample_with_header(ingest);
+    const struct csv_layout *layout = &sample.receipt.layout;
 
-    if (status == STATUS_UNAVAILABLE)
-        return status;
-    if (receipt.layout.header_end == 0)
-        return status == STATUS_OK ? status : explain(ingest, sample, &receipt, err);
-    records_set_header(&ingest->records, &receipt.layout);
-    ingest->first_title_lines = ingest->title_lines = receipt.layout.title_lines;
+    if (layout->header_end == 0 && sample.status == STATUS_OK)
+        return STATUS_OK; /* it has only blank lines */
+    if (layout->header_end == 0 || sample.status == STATUS_UNAVAILABLE) {
+        *err = sample.err;
+        return explain(ingest, sample.span, &sample.receipt, err);
+    }
+    records_set_header(&ingest->records, layout);
+    ingest->first_title_lines = ingest->title_lines = layout->title_lines;
     /* The server could otherwise take a batch's first row for a better header. */
-    ingest->path =
-        arena_printf(ingest->arena, "%sheader-bytes=%zu&", ingest->path, receipt.layout.header_end);
+    ingest->path = arena_printf(ingest->arena, "%sheader-bytes=%zu&", ingest->path, layout->header_end);
     return STATUS_OK;
 }
 

@@ -5,9 +5,6 @@
 
 #include <ctype.h>
 
-/* A server takes that much even under its smallest memory limit. */
-#define MAX_SAMPLE_BYTES MIB
-
 /* A file that has been concatenated may begin with one. */
 static size_t bom_size(struct bytes text, size_t at)
 {
@@ -151,12 +148,12 @@ enum status records_cut(const struct records *records, size_t start, size_t size
     return STATUS_OK;
 }
 
-struct span records_sample(const struct records *records)
+struct span records_sample(const struct records *records, size_t size)
 {
     size_t end = records->text.size;
 
-    if (end > MAX_SAMPLE_BYTES) {
-        end = MAX_SAMPLE_BYTES;
+    if (end > size) {
+        end = size;
         while (end > 0 && !is_line_end(records->text.data[end - 1]))
             end--;
     }
@@ -185,7 +182,6 @@ void records_build_body(const struct records *records, struct span span, struct 
 
 size_t records_line(const struct records *records, size_t offset)
 {
-
     size_t line = 1;
 
     for (size_t i = 0; i < offset; i++)

@@ -27,9 +27,9 @@ struct records records_of(struct bytes text, enum rows_format format);
 enum status records_cut(const struct records *records, size_t start, size_t size, struct span *span,
                         struct error *err) MUST_CHECK;
 
-/* The first lines of a CSV, in which the server is to find the header. The delimiter is not known yet, so the
- * span may end inside a quoted cell. */
-struct span records_sample(const struct records *records);
+/* The lines of a CSV that fit in its first `size` bytes, or else its first record. The server is to find the
+ * header there. The delimiter is not known yet, so the span may end inside a quoted cell. */
+struct span records_sample(const struct records *records, size_t size);
 
 /* Takes what the server has found there. Call it once, before the CSV is cut. */
 void records_set_header(struct records *records, const struct csv_layout *layout);

@@ -76,7 +76,8 @@ static void read_routed_rows(struct bytes input)
 /* As `sinter ingest` does: a dry run of the file's start tells the header, even if its rows are refused. */
 static struct csv_layout find_header(struct records *records, struct rows_sink sink)
 {
-    post(ROWS_CSV, bytes_of(records->text.data, records_sample(records).end), sink, buffer_in(&fuzz_arena));
+    post(ROWS_CSV, bytes_of(records->text.data, records_sample(records, MIB).end), sink,
+         buffer_in(&fuzz_arena));
     if (report.layout.header_end > 0)
         records_set_header(records, &report.layout);
     return report.layout;

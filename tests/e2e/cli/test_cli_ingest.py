@@ -87,6 +87,26 @@ def test_a_row_that_looks_like_a_header_is_kept_at_the_start_of_a_batch(sinter, 
     assert rows.query(sinter, "SELECT note FROM db.t ORDER BY note") == [["first"], ["id|part"], ["last"]]
 
 
+def test_a_header_is_found_below_more_than_a_megabyte(unstarted, catalog):
+    rows.create(catalog)
+    unstarted.config |= {"memory-limit": "64MB", "workers": 1}
+    cli = Cli(unstarted.start())
+    size, records = 1_200_000, awkward_rows("a")
+
+    for above, titles in [
+        ("Report\n" + "x" * size + "\n", 2),
+        ('"' + "x\n" * (size // 2) + '"\n', 1),
+        ("\n" * size, 0),
+        ("note" + "\n" * size, 1),
+    ]:
+        outcome = cli.json(
+            "ingest", "db.t", "-", "--dry-run", "--batch-size=500", stdin=as_csv(records, above).encode()
+        )
+        assert (outcome["rows"], outcome["title-lines"]) == (len(records), titles)
+    # The search ends at what this server can take, and still names the real cause.
+    assert "no header" in cli.error("ingest", "db.t", "-", stdin=b"1,a,x\n" * 1_000_000)
+
+
 def test_a_bad_row_is_named_by_its_place_in_the_file_and_nothing_is_appended(sinter, table, tmp_path):
     cli = Cli(sinter)
     good = "".join(f'{id_},"two\nlines"\n' for id_ in range(50))
