@@ -181,8 +181,6 @@ bool utf8_is_valid(struct bytes text)
 
         while (end < text.size && text.data[end] >= FIRST_NON_ASCII)
             end++;
-        /* u8_check() is slow over ASCII, so it gets only the runs between. No character crosses their ends.
-         */
         if (u8_check(text.data + at, end - at))
             return false;
         at = end + text_ascii_length(bytes_of(text.data + end, text.size - end));

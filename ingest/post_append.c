@@ -94,8 +94,7 @@ enum status post_append(struct post *post, struct error *err)
     struct wal_append *append = &post->append;
     bool is_retry;
 
-    /* A retry is answered before anything is checked, since the table may have changed since the first try.
-     */
+    /* A retry is answered before anything is checked: the table may have changed since the first try. */
     TRY(post_recall(post, &is_retry, err));
     if (is_retry)
         return STATUS_OK;

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/files.h"
-
 #include "base/log.h"
 #include "base/tar.h"
 #include "service/api/stream.h"

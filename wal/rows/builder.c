@@ -234,7 +234,6 @@ enum status builder_close_nested(struct column_builder *column, struct error *er
     enum type_kind kind = column->field->type.kind;
 
     if (kind == TYPE_STRUCT) {
-
         add_slot(column, true, "");
         return STATUS_OK;
     }
@@ -282,7 +281,6 @@ static void add_bound(struct buffer *directory, const struct type *type, struct 
 {
     bool cut = has_ends(type) && value.bytes.size > MAX_BOUND_BYTES;
     struct buffer encoded = {0};
-
     bool has_no_bound = value.is_null || (cut && upper && type->kind != TYPE_STRING);
 
     if (has_no_bound) {

@@ -1,5 +1,4 @@
-/* Values from the text that a user sent, or from a default. Longs and decimals never pass through a double.
- */
+/* Values from a user's text, or from a default. Longs and decimals never pass through a double. */
 #include "wal/rows/builder.h"
 
 #include "base/calendar.h"
@@ -87,7 +86,6 @@ static bool parse_plain(const struct type *type, struct bytes text, struct value
     static const double powers[MAX_EXACT_DIGITS + 1] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                         1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     struct plain_number number;
-
     bool has_fast_path = type->kind == TYPE_INT || type->kind == TYPE_LONG || type->kind == TYPE_DOUBLE;
 
     if (!has_fast_path || !read_plain(text, &number))
