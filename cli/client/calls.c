@@ -158,7 +158,7 @@ enum status call_send(struct invocation *invocation, struct arena *arena, const 
 
         if (status != STATUS_UNAVAILABLE)
             return status;
-        if (!call->patient || !invocation->reached_server || left_ms <= 0) {
+        if (!call->may_retry || !invocation->reached_server || left_ms <= 0) {
             invocation->failure = EXIT_UNAVAILABLE;
             return status;
         }

@@ -22,7 +22,7 @@ struct call {
 
     /* Set it only if the call is harmless to repeat. It is then retried for --retry-for while the server is
      * busy or has gone away. A server that has never answered is not waited for. */
-    bool patient;
+    bool may_retry;
 };
 
 /* reply->code is set after a refusal too, and is 0 where no reply came. */

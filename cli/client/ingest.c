@@ -97,7 +97,7 @@ static enum status post_batch(struct ingest *ingest, struct span batch, const ch
         .body = bytes_of(buffer_text(ingest->body), ingest->body->size),
         .content_type = ingest->records.format == ROWS_CSV ? "text/csv" : "application/json",
         .key = key,
-        .patient = true,
+        .may_retry = true,
     };
     struct http_reply reply;
     struct json *json = NULL;

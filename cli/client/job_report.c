@@ -40,7 +40,7 @@ static double progress_of(const struct json *job)
 
 enum status job_await(struct invocation *invocation, struct json **job, struct error *err)
 {
-    struct call poll = {.path = job_path(&invocation->arena, text_in(*job, "id")), .patient = true};
+    struct call poll = {.path = job_path(&invocation->arena, text_in(*job, "id")), .may_retry = true};
     struct arena arena = {0};
     struct json *latest = *job;
     enum status status = STATUS_OK;

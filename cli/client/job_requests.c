@@ -50,10 +50,10 @@ static enum status start_job(struct invocation *invocation, const char *type, st
 
     TRY(build_request(invocation, type, body, err));
     TRY(table_path(invocation, operand_at(invocation, 0), &path, err));
-    TRY(call_json(
-        invocation, arena,
-        &(struct call){"POST", arena_printf(arena, "%s/jobs", path), body, .key = key.text, .patient = true},
-        &job, err));
+    TRY(call_json(invocation, arena,
+                  &(struct call){"POST", arena_printf(arena, "%s/jobs", path), body, .key = key.text,
+                                 .may_retry = true},
+                  &job, err));
     if (!waits) {
         if (flag_is_on(invocation, "json"))
             print_reply(job);
@@ -154,7 +154,7 @@ static enum status flush_all(struct invocation *invocation, struct error *err)
     struct grid *grid = job_grid(arena);
     bool waits = flag_is_on(invocation, "wait");
 
-    TRY(call_json(invocation, arena, &(struct call){"POST", API "/flush", .patient = true}, &reply, err));
+    TRY(call_json(invocation, arena, &(struct call){"POST", API "/flush", .may_retry = true}, &reply, err));
     for (size_t i = 0; i < json_length(json_get(reply, "jobs")); i++) {
         struct json *job = json_at(json_get(reply, "jobs"), i);
 

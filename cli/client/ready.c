@@ -14,7 +14,7 @@ static void print_stuck(const struct json *reply)
 
 static enum status probe(struct invocation *invocation, struct error *err)
 {
-    struct call call = {.path = "/readyz", .patient = flag_text(invocation, "retry-for") != NULL};
+    struct call call = {.path = "/readyz", .may_retry = flag_text(invocation, "retry-for") != NULL};
     struct json *reply;
 
     /* A server that is starting has never answered, and is waited for all the same. */
