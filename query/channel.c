@@ -71,25 +71,34 @@ enum status channel_receive(const struct channel *channel, enum message_kind *ki
     return STATUS_OK;
 }
 
+void failure_encode(struct buffer *out, const struct error *failure)
+{
+    buffer_add_zigzag(out, failure->status);
+    buffer_add_zigzag(out, failure->cause);
+    wire_add_text(out, failure->message);
+}
+
 enum status channel_send_failure(const struct channel *channel, const struct error *failure,
                                  struct error *err)
 {
     struct buffer payload = {0};
 
-    buffer_add_byte(&payload, (uint8_t)failure->status);
-    buffer_add_text(&payload, failure->message);
+    failure_encode(&payload, failure);
     enum status status = channel_send(channel, MESSAGE_FAILED, buffer_bytes(&payload), err);
     buffer_free(&payload);
     return status;
 }
 
-enum status failure_decode(const struct buffer *payload, struct error *err)
+enum status failure_decode(struct bytes encoded, struct error *err)
 {
-    enum status status = payload->size > 0 ? payload->data[0] : STATUS_OK;
+    struct cursor in = cursor_over(encoded);
+    size_t status = wire_size(&in);
+    size_t cause = wire_size(&in);
+    const char *message = wire_text(&in);
 
-    if (status == STATUS_OK || status > STATUS_CANCELLED)
+    if (in.failed || status == STATUS_OK || status > STATUS_CANCELLED)
         return error_set(err, STATUS_UNAVAILABLE, "the query failed");
-    return error_set(err, status, "%s", buffer_text(payload) + 1);
+    return error_set_cause(err, (enum status)status, (enum error_cause)cause, "%s", message);
 }
 
 void query_table_encode(struct buffer *out, const struct query_table *table)

@@ -44,8 +44,10 @@ enum status channel_receive(const struct channel *channel, enum message_kind *ki
 enum status channel_send_failure(const struct channel *channel, const struct error *failure,
                                  struct error *err) MUST_CHECK;
 
-/* The error that a FAILED message carries. It has the status and the message, but not the cause. */
-enum status failure_decode(const struct buffer *payload, struct error *err);
+/* A failure as FAILED and FETCHED carry it: its status, its cause and its message. Bytes that cannot be
+ * decoded give STATUS_UNAVAILABLE. */
+void failure_encode(struct buffer *out, const struct error *failure);
+enum status failure_decode(struct bytes encoded, struct error *err);
 
 /* One table of TABLES. */
 struct query_table {

@@ -282,7 +282,7 @@ static enum status write_data(struct run *run, struct bytes data, struct error *
 static enum status take_failure(struct run *run, const struct buffer *message, struct error *err)
 {
     const struct error *fetch_failure = &run->remote.failure;
-    enum status status = failure_decode(message, err);
+    enum status status = failure_decode(buffer_bytes(message), err);
     /* DuckDB's own complaints about a file come as unavailable. */
     bool copy_may_be_damaged =
         status == STATUS_CORRUPT || (status == STATUS_UNAVAILABLE && fetch_failure->status == STATUS_OK);

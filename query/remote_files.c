@@ -34,10 +34,11 @@ static enum status locate(const struct storage *storage, struct arena *arena, st
     TRY(channel_receive(worker_storage->channel, &kind, message, err));
 
     struct cursor in = cursor_over(buffer_bytes(message));
-    enum status status = (enum status)wire_size(&in);
-    if (status != STATUS_OK) {
+    bool has_failed = cursor_byte(&in);
+
+    if (has_failed) {
         *failed = wire_size(&in);
-        return error_set(err, status, "%s", wire_text(&in));
+        return failure_decode(cursor_take(&in, cursor_left(&in)), err);
     }
     for (size_t i = 0; i < count; i++)
         files[i].path = wire_text(&in);
@@ -114,11 +115,13 @@ static enum status fetch_watched(struct fetching *fetching, query_watcher *watch
     return STATUS_OK;
 }
 
-static void encode_failure(struct buffer *reply, enum status status, size_t failed, const char *message)
+/* FETCHED begins with a byte that says whether the fetch has failed. The paths follow, or else the index of
+ * the file that failed and the failure. */
+static void encode_failure(struct buffer *reply, size_t failed, const struct error *failure)
 {
-    buffer_add_zigzag(reply, status);
+    buffer_add_byte(reply, true);
     buffer_add_zigzag(reply, (int64_t)failed);
-    wire_add_text(reply, message);
+    failure_encode(reply, failure);
 }
 
 static struct bytes reply_to(const struct fetching *fetching)
@@ -127,10 +130,10 @@ static struct bytes reply_to(const struct fetching *fetching)
     struct buffer *reply = buffer_in(fetching->remote->arena);
 
     if (failure->status != STATUS_OK) {
-        encode_failure(reply, failure->status, fetching->failed, failure->message);
+        encode_failure(reply, fetching->failed, failure);
         return buffer_bytes(reply);
     }
-    buffer_add_zigzag(reply, STATUS_OK);
+    buffer_add_byte(reply, false);
     for (size_t i = 0; i < fetching->count; i++)
         wire_add_text(reply, fetching->files[i].path);
     return buffer_bytes(reply);
@@ -139,8 +142,10 @@ static struct bytes reply_to(const struct fetching *fetching)
 enum status remote_files_refuse(const struct channel *channel, struct error *err)
 {
     struct buffer reply = {0};
+    struct error failure;
 
-    encode_failure(&reply, STATUS_UNAVAILABLE, 0, "the files have not come yet");
+    error_set(&failure, STATUS_UNAVAILABLE, "the files have not come yet");
+    encode_failure(&reply, 0, &failure);
     enum status status = channel_send(channel, MESSAGE_FETCHED, buffer_bytes(&reply), err);
     buffer_free(&reply);
     return status;

@@ -48,7 +48,7 @@ static enum status fetch_tables(struct worker_query *query, struct error *err)
     TRY(channel_receive(&query->worker->channel, &kind, message, err));
     query->abandoned = kind != MESSAGE_TABLES;
     if (query->abandoned)
-        return failure_decode(message, err);
+        return failure_decode(buffer_bytes(message), err);
 
     struct cursor in = cursor_over(buffer_bytes(message));
     query->tables = ARENA_ARRAY(&query->arena, struct bound_table, guarded->table_count);

@@ -27,10 +27,7 @@ static void read_query_table(struct bytes input)
 
 static void read_failure(struct bytes input)
 {
-    struct buffer *payload = buffer_in(&fuzz_arena);
-
-    buffer_add(payload, input.data, input.size);
-    REQUIRE(failure_decode(payload, &fuzz_error) != STATUS_OK);
+    REQUIRE(failure_decode(input, &fuzz_error) != STATUS_OK);
 }
 
 static void read_spark_run(struct bytes input)
