@@ -33,6 +33,7 @@ enum error_cause {
 
     CAUSE_NO_STORAGE_BACKEND, /* a URI has a scheme that Sinter cannot reach */
     CAUSE_OBJECT_STORE,       /* a request to an object store failed */
+    CAUSE_DAMAGED_METADATA,   /* a metadata file was read, but cannot be parsed */
 
     /* A hosted catalog's STATUS_NOT_FOUND or STATUS_CONFLICT that is not about a table or a commit. */
     CAUSE_NO_NAMESPACE,

@@ -2,6 +2,7 @@
  */
 #include "cli/check/findings.h"
 
+#include "base/reservation.h"
 #include "base/text.h"
 #include "evaluator/problems.h"
 #include "formats/iceberg/locations.h"
@@ -124,6 +125,10 @@ static const char *fix_for(const struct error *err)
 {
     if (err->status == STATUS_UNSUPPORTED)
         return "Sinter leaves such a table alone.";
+    if (reservation_was_refused(err))
+        return NULL; /* the message says what to do */
+    if (err->cause == CAUSE_DAMAGED_METADATA)
+        return "Restore that file, or register the table again from an earlier metadata file.";
     return err->cause == CAUSE_OBJECT_STORE ? S3_FIX : LOCAL_FIX;
 }
 

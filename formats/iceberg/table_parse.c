@@ -253,12 +253,9 @@ enum status table_from_json(struct arena *arena, const struct storage *storage, 
     return find_current(table, err);
 }
 
-static enum status read_json(struct arena *arena, struct arena *scratch, const struct storage *storage,
-                             const char *uri, struct json **json, struct error *err)
+static enum status parse_json(struct arena *arena, struct arena *scratch, struct bytes content,
+                              struct json **json, struct error *err)
 {
-    struct bytes content;
-
-    TRY(table_file_read(storage, scratch, uri, &content, err));
     if (codec_detect(content) == CODEC_GZIP) {
         struct buffer *plain = buffer_in(scratch);
 
@@ -273,12 +270,20 @@ enum status table_read(struct arena *arena, const struct storage *storage, const
 {
     struct arena scratch = {0};
     struct json *json = NULL;
+    struct bytes content;
 
     arena_meter(arena);
-    enum status status = read_json(arena, &scratch, storage, metadata_location, &json, err);
+    enum status status = table_file_read(storage, &scratch, metadata_location, &content, err);
+    bool was_read = status == STATUS_OK;
 
+    if (was_read)
+        status = parse_json(arena, &scratch, content, &json, err);
     arena_release(&scratch);
     if (status == STATUS_OK)
         status = table_from_json(arena, storage, arena_strdup(arena, metadata_location), json, out, err);
-    return status == STATUS_OK ? status : table_file_error(err, "metadata file", metadata_location);
+    if (status == STATUS_OK)
+        return STATUS_OK;
+    if (was_read && err->cause == CAUSE_NONE)
+        err->cause = CAUSE_DAMAGED_METADATA;
+    return table_file_error(err, "metadata file", metadata_location);
 }

@@ -131,3 +131,13 @@ def test_s3_is_tried_and_the_log_is_not_fenced_off(unstarted, s3_catalog, bucket
     assert set(problems) == {"wal.location", "table default.db.t"}
     assert all(part in problems["table default.db.t"] for part in ("AccessDenied", "s3:PutObject"))
     assert check(sinter, "--observe", wal={}) == {}
+
+
+def test_a_damaged_metadata_file_is_told_from_a_missing_one(unstarted, s3_catalog, bucket):
+    key = bucket.key(rows.create(s3_catalog).metadata_location)
+
+    for content in (b"not JSON", b'{"format-version": 2}'):
+        bucket.put(key, content)
+        assert "Restore that file" in check(unstarted, code=FAILED)["table default.db.t"]
+    bucket.delete(key)
+    assert "s3.endpoint" in check(unstarted, code=FAILED)["table default.db.t"]
