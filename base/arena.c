@@ -122,6 +122,16 @@ void arena_defer(struct arena *arena, void (*release)(void *), void *object)
     arena->cleanups = cleanup;
 }
 
+static void release_other(void *other)
+{
+    arena_release(other);
+}
+
+void arena_defer_release(struct arena *arena, struct arena *other)
+{
+    arena_defer(arena, release_other, other);
+}
+
 static void release_child(void *child)
 {
     arena_release(child);

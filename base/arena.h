@@ -19,6 +19,9 @@ void arena_release(struct arena *arena);
 /* Has `release(object)` called when the arena is released. */
 void arena_defer(struct arena *arena, void (*release)(void *), void *object);
 
+/* Has `other` released together with the arena. It may also be released earlier, and used again. */
+void arena_defer_release(struct arena *arena, struct arena *other);
+
 /* Zeroed, and aligned for any type. */
 void *arena_alloc(struct arena *arena, size_t size) NEVER_NULL;
 

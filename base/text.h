@@ -49,6 +49,12 @@ void text_add_json(struct buffer *out, struct bytes text);
 
 #define UNICODE_REPLACEMENT 0xfffd
 
+/* The C0 controls, DEL and the C1 controls. */
+static inline bool unicode_is_control(uint32_t code_point)
+{
+    return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
+}
+
 /* Reads one code point and returns its length in bytes. That is 0 at the end, and also where the bytes are
  * not UTF-8; *code_point is then the first of them. */
 size_t utf8_decode(struct bytes text, uint32_t *code_point);

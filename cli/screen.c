@@ -16,12 +16,11 @@ enum {
 
 static bool is_unsafe(uint32_t point)
 {
-    bool is_control = point < 0x20 || (point >= 0x7f && point <= 0x9f);
     bool is_separator = point == 0x2028 || point == 0x2029; /* of lines and of paragraphs */
     bool is_direction_mark = point == 0x61c || point == 0x200e || point == 0x200f;
     bool is_direction_override = (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
 
-    return is_control || is_separator || is_direction_mark || is_direction_override;
+    return unicode_is_control(point) || is_separator || is_direction_mark || is_direction_override;
 }
 
 /* Output is UTF-8 whatever the user's locale, which under cron is none. */

@@ -81,16 +81,11 @@ static void *take_rest(void *argument)
     return NULL;
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 static struct gatherer *start_helper(struct manifest_reader *reader, struct gathering *gathering)
 {
     struct gatherer *helper = ARENA_NEW(reader->arena, struct gatherer);
 
-    arena_defer(reader->arena, release_arena, &helper->arena);
+    arena_defer_release(reader->arena, &helper->arena);
     helper->gathering = gathering;
     helper->reader = manifest_reader_in(&helper->arena, reader->table);
     helper->failed_index = SIZE_MAX;

@@ -12,12 +12,6 @@ static enum status too_long(const char *field, struct error *err)
     return error_set(err, STATUS_INVALID, "\"%s\" is longer than %d bytes", field, MAX_NAME_BYTES);
 }
 
-/* Unicode's C0 controls, DEL and C1 controls. */
-static bool is_control(uint32_t code_point)
-{
-    return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f);
-}
-
 static enum status check_name(struct bytes text, const char *field, struct error *err)
 {
     if (!text.data)
@@ -32,7 +26,7 @@ static enum status check_name(struct bytes text, const char *field, struct error
         step = utf8_decode(bytes_of(text.data + at, text.size - at), &code_point);
         if (step == 0)
             return error_set(err, STATUS_INVALID, "\"%s\" is not valid UTF-8", field);
-        if (is_control(code_point))
+        if (unicode_is_control(code_point))
             return error_set(err, STATUS_INVALID, "\"%s\" has a control character", field);
     }
     return STATUS_OK;

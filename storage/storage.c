@@ -122,11 +122,6 @@ static enum status read_one(void *context, size_t i, struct error *err)
     return is_missing_or_too_large(status) ? STATUS_OK : status;
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 enum status storage_read_many(const struct storage *storage, struct arena *arena, const char *const *uris,
                               size_t count, int64_t max_bytes, struct bytes *contents, struct error *err)
 {
@@ -135,7 +130,7 @@ enum status storage_read_many(const struct storage *storage, struct arena *arena
     size_t failed;
 
     for (size_t i = 0; i < count; i++) {
-        arena_defer(arena, release_arena, &reads.arenas[i]);
+        arena_defer_release(arena, &reads.arenas[i]);
         files[i].uri = uris[i];
     }
     if (storage->s3)

@@ -427,11 +427,6 @@ static enum status bind_spec(struct manifest_decoder *decoder, struct arena *are
     return STATUS_OK;
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 enum status manifest_decoder_new(struct arena *arena, const struct table *table,
                                  const struct manifest *manifest, enum entry_detail detail,
                                  struct manifest_decoder **out, struct error *err)
@@ -439,7 +434,7 @@ enum status manifest_decoder_new(struct arena *arena, const struct table *table,
     struct manifest_decoder *decoder = *out = ARENA_NEW(arena, struct manifest_decoder);
 
     *decoder = (struct manifest_decoder){.manifest = manifest, .detail = detail};
-    arena_defer(arena, release_arena, &decoder->entry_arena);
+    arena_defer_release(arena, &decoder->entry_arena);
     for (size_t i = 0; i < COUNT_OF(decoder->texts); i++)
         decoder->texts[i] = buffer_in(arena);
     return detail == WITHOUT_PARTITION ? STATUS_OK : bind_spec(decoder, arena, table, err);

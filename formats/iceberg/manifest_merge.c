@@ -228,11 +228,6 @@ static enum status write_shard(void *context, size_t number, struct error *err)
     return manifest_writer_finish(writer, err);
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 /* Each shard ends with a manifest below the target size, so there are only as many as save time. */
 static size_t plan_shards(struct merge *merge, struct arena *arena)
 {
@@ -243,7 +238,7 @@ static size_t plan_shards(struct merge *merge, struct arena *arena)
     for (size_t i = 0; i < count; i++) {
         merge->shards[i].first = merge->count * i / count;
         merge->shards[i].end = merge->count * (i + 1) / count;
-        arena_defer(arena, release_arena, &merge->shards[i].arena);
+        arena_defer_release(arena, &merge->shards[i].arena);
     }
     return count;
 }

@@ -24,18 +24,13 @@ struct prefetch {
     struct bytes *contents;
 };
 
-static void release_window(void *prefetch)
-{
-    arena_release(&((struct prefetch *)prefetch)->window);
-}
-
 void manifest_expect(struct manifest_reader *reader, const struct manifest *manifest)
 {
     if (!storage_is_remote(manifest->path))
         return;
     if (!reader->prefetch) {
         reader->prefetch = ARENA_NEW(reader->arena, struct prefetch);
-        arena_defer(reader->arena, release_window, reader->prefetch);
+        arena_defer_release(reader->arena, &reader->prefetch->window);
     }
     struct prefetch *prefetch = reader->prefetch;
     size_t count = prefetch->count;

@@ -53,11 +53,6 @@ enum codec manifest_codec(const struct table *table)
     return CODEC_DEFLATE;
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 int64_t manifest_target_bytes(const struct table *table)
 {
     return MIN(property_number(table, "commit.manifest.target-size-bytes", 8 * MIB), MAX_METADATA_BYTES / 2);
@@ -77,7 +72,7 @@ struct manifest_writer *manifest_writer_open(struct arena *scratch, const struct
                                        buffer_in(scratch),
                                        ARENA_ARRAY(scratch, struct open_manifest, 2 * table->spec_count)};
     for (size_t i = 0; i < 2 * table->spec_count; i++)
-        arena_defer(scratch, release_arena, &writer->open[i].arena);
+        arena_defer_release(scratch, &writer->open[i].arena);
     return writer;
 }
 

@@ -78,13 +78,6 @@ int64_t table_current_id(const struct table *table)
     return table->current ? table->current->id : NO_SNAPSHOT;
 }
 
-int64_t commit_time_ms(const struct table *table, int64_t snapshot_id)
-{
-    const struct snapshot *snapshot = table_snapshot(table, snapshot_id);
-
-    return snapshot ? MAX(snapshot->timestamp_ms, 0) : 0;
-}
-
 bool table_is_in_nessie(const struct table *table)
 {
     return table_property(table, NESSIE_COMMIT_PROPERTY, NULL) != NULL;

@@ -96,9 +96,6 @@ int64_t table_commit_time_ms(const struct table *table, int64_t snapshot_id);
 
 int64_t table_next_row_id(const struct table *table); /* -1 where there is none */
 
-/* When a snapshot was committed. One that has expired gives 0, and so counts as committed long ago. */
-int64_t commit_time_ms(const struct table *table, int64_t snapshot_id);
-
 /* Nessie shows one snapshot of one of its own branches. Its other branches, tags and commits may use any file
  * that the table ever had, and a branch that is reset takes its sequence numbers back. */
 bool table_is_in_nessie(const struct table *table);
