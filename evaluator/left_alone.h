@@ -36,11 +36,10 @@ struct bad_file {
     enum file_fault fault;
     const char *path;
     const char *reason;
-    int64_t offset;     /* of a deletion vector in that file, or 0 */
-    uint64_t stamp;     /* of an unreadable one, from before it was read */
-    size_t entry_count; /* of a duplicate: how many manifest entries spell its path so */
-    struct strings
-        data_files; /* the data files that a delete file applies to, which cannot be rewritten either */
+    int64_t offset;            /* of a deletion vector in that file, or 0 */
+    uint64_t stamp;            /* of an unreadable one, from before it was read */
+    size_t entry_count;        /* of a duplicate: how many manifest entries spell its path so */
+    struct strings data_files; /* that a delete file applies to; they cannot be rewritten either */
 };
 
 struct bad_files {

@@ -151,22 +151,22 @@ struct found {
 static struct found find(const struct definition *definition, const struct setting_layers *layers,
                          const struct json *properties)
 {
-    const char *iceberg_property = definition->iceberg_property
-                                       ? json_scalar_text(json_get(properties, definition->iceberg_property))
-                                       : NULL;
+    const char *iceberg_value = NULL;
 
+    if (definition->iceberg_property)
+        iceberg_value = json_scalar_text(json_get(properties, definition->iceberg_property));
     for (int source = SOURCE_COUNT - 1; source >= 0; source--) {
         const char *value = json_scalar_text(
             json_get(source == SOURCE_TABLE ? properties : layers->of[source], definition->name));
         if (value)
             return (struct found){value, source_names[source], definition->name};
         /* An operator's default must not shorten the history that a table asks for. */
-        if (source == SOURCE_TABLE && iceberg_property &&
+        if (source == SOURCE_TABLE && iceberg_value &&
             text_starts_with(definition->iceberg_property, RETENTION))
             break;
     }
-    if (iceberg_property)
-        return (struct found){iceberg_property, definition->iceberg_property, definition->iceberg_property};
+    if (iceberg_value)
+        return (struct found){iceberg_value, definition->iceberg_property, definition->iceberg_property};
     return (struct found){definition->default_value, "default", definition->name};
 }
 

@@ -3,7 +3,7 @@
  * until that commit. So unless its engine reports it, the commits so far have to tell when one may be
  * running. Pure, and reads no file.
  *
- * - Appends by Sinter, Flink, Kafka Connect and Spark streaming never count as the statements' writer's.
+ * - Appends by Sinter, Flink, Kafka Connect and Spark streaming never count as leading up to a statement.
  * - A gap of over 30 minutes between commits is a rest, and not the time that a statement took.
  * - A periodic statement that is late is awaited for a quarter of its interval, and an hour at most. */
 #pragma once

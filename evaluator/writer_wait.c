@@ -91,8 +91,10 @@ static struct writer_wait judge(struct arena *arena, const struct configured_tab
     if (unpublished.until_ms) {
         wait.kind = unpublished.branch ? WAIT_BRANCH : WAIT_STAGED;
         wait.until_ms = MIN(unpublished.until_ms, deadline_ms);
-        wait.detail = unpublished.branch ? arena_strdup(arena, unpublished.branch)
-                                         : arena_printf(arena, "%lld", (long long)unpublished.snapshot_id);
+        if (unpublished.branch)
+            wait.detail = arena_strdup(arena, unpublished.branch);
+        else
+            wait.detail = arena_printf(arena, "%lld", (long long)unpublished.snapshot_id);
     } else if (now_ms < search_from_ms) {
         wait.kind = WAIT_STATEMENTS;
         wait.until_ms = MIN(forecast.quiet_at_ms, search_from_ms);

@@ -37,11 +37,10 @@ static enum status fetch_tables(struct worker_query *query, struct error *err)
     enum message_kind kind;
 
     for (size_t i = 0; i < guarded->table_count; i++) {
-        const char *namespace = guarded->tables[i].namespace;
+        const char *written = guarded->tables[i].namespace;
+        size_t escape_size = text_starts_with(written, NAMESPACE_ESCAPE) ? strlen(NAMESPACE_ESCAPE) : 0;
 
-        if (text_starts_with(namespace, NAMESPACE_ESCAPE))
-        namespace += strlen(NAMESPACE_ESCAPE);
-        wire_add_text(message, namespace);
+        wire_add_text(message, written + escape_size);
         wire_add_text(message, guarded->tables[i].table);
     }
     TRY(channel_send(&query->worker->channel, MESSAGE_NAMES, buffer_bytes(message), err));

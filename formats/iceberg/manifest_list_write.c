@@ -47,7 +47,6 @@ static void write_counts(struct buffer *out, bool v1, const int64_t counts[ENTRY
 static void write_list_entry(struct buffer *out, bool v1, int64_t sequence_number,
                              const struct manifest *manifest)
 {
-
     avro_write_bytes(out, bytes_of_text(manifest->path));
     buffer_add_zigzag(out, manifest->length);
     buffer_add_zigzag(out, manifest->spec_id);

@@ -43,7 +43,7 @@ void bloom_add(struct buffer *filter, const struct values *values)
     }
 }
 
-/* A block is chosen by a hash's highest bits, so neighbours are one block in a filter of half the size. */
+/* A block is chosen by a hash's highest bits, so adjacent blocks are one in a filter of half the size. */
 static uint32_t halved_word(const uint32_t *words, size_t block, size_t word)
 {
     return words[2 * block * WORDS + word] | words[(2 * block + 1) * WORDS + word];

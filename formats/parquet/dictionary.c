@@ -85,6 +85,17 @@ static uint32_t insert(struct dictionary *dictionary, struct slot *slot, uint32_
     return (uint32_t)store->count - 1;
 }
 
+/* For a value that has the same tag as the known one. The tag of four bytes is the value itself. */
+static inline __attribute__((always_inline)) bool is_same_value(const struct values *known, uint32_t number,
+                                                                struct bytes value, size_t width)
+{
+    if (width == 4)
+        return true;
+    if (width == 8)
+        return memcmp(known->data + number * width, value.data, width) == 0;
+    return bytes_equal(values_range(known, number, number + 1), value);
+}
+
 /* With `width` a constant, hashing and comparing take a few instructions. 0 stands for any width. */
 static inline __attribute__((always_inline)) void
 put(struct dictionary *dictionary, const struct values *values, size_t width, uint32_t *numbers)
@@ -114,10 +125,7 @@ put(struct dictionary *dictionary, const struct values *values, size_t width, ui
                 numbers[i] = insert(dictionary, &slots[at], tag, value);
                 break;
             }
-            /* With four bytes, equal tags prove that the values are equal. Any other width is compared. */
-            if (slots[at].tag == tag &&
-                (width == 4 || (width == 8 ? memcmp(known.data + number * width, value.data, width) == 0
-                                           : bytes_equal(values_range(&known, number, number + 1), value)))) {
+            if (slots[at].tag == tag && is_same_value(&known, number, value, width)) {
                 numbers[i] = number;
                 break;
             }

@@ -22,7 +22,7 @@ struct range {
     int64_t min, max;
 };
 
-/* The differences between neighbours among integers of 4 or 8 bytes. */
+/* The differences between consecutive integers of 4 or 8 bytes. */
 struct deltas {
     const uint8_t *integers;
     size_t width;

@@ -86,12 +86,11 @@ static void read_packed(struct cursor *in, unsigned width, uint32_t *numbers, si
 {
     size_t left = cursor_left(in);
     struct bytes packed = cursor_take(in, (count * width + 7) / 8);
-    /* Groups with eight readable bytes after them are unpacked in place, and the others from a padded copy.
-     */
-    size_t groups = width == 0 || left < sizeof(uint64_t) || in->failed
-                        ? 0
-                        : MIN(count / GROUP, (left - sizeof(uint64_t)) / width);
+    size_t groups = 0;
 
+    /* Groups with eight readable bytes after them are unpacked in place, and the rest from a padded copy. */
+    if (width > 0 && left >= sizeof(uint64_t) && !in->failed)
+        groups = MIN(count / GROUP, (left - sizeof(uint64_t)) / width);
     unpack(packed.data, width, numbers, groups);
     for (size_t done = groups * GROUP; done < count && !in->failed; done += GROUP) {
         uint8_t padded[32 + sizeof(uint64_t)] = {0};

@@ -48,8 +48,8 @@ static inline bool match_converts(const struct column_match *match, const struct
 
 /* Finds every column by its field id. The file may have further columns, other names, optional fields for
  * required ones and the reverse, decimals in other forms, byte arrays for fixeds, unsigned integers,
- * half-precision floats, and annotations that Iceberg has no type for. Anything else
- * is STATUS_UNSUPPORTED. */
+ * half-precision floats, and annotations that Iceberg has no type for. Anything else is
+ * STATUS_UNSUPPORTED. */
 enum status parquet_match(struct arena *arena, const struct parquet_layout *layout,
                           const struct parquet_node *stored, const struct column_match **matches,
                           struct error *err) MUST_CHECK;

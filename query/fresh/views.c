@@ -151,7 +151,7 @@ static enum status build(struct load *load, struct view_cache_entry *entry, stru
     const struct catalog_view *catalog = load->source.catalog;
     struct table *table;
 
-    /* Rows that have come meanwhile are locked along, for the loads that wait behind this one. */
+    /* Later loads are waiting. Pinning the log again takes in their rows, so they can share this view. */
     if (load->sequence < load->views->last_sequence)
         TRY(open_read_view(load, err));
     pins_add(load->source.registry, load->arena, view->uuid, NO_SNAPSHOT, PIN_LOADING);

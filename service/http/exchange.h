@@ -12,8 +12,7 @@ struct exchange {
     struct request request;
     struct arena scratch;
     struct server *server;
-    atomic_int
-        *running_handlers; /* the server's count, which includes this request until its handlers are done */
+    atomic_int *running_handlers; /* the server's count; it includes this request while handlers run */
     struct MHD_Connection *connection;
     const struct route *route;
     atomic_int references; /* one for the connection, and one for a handler that streams */
