@@ -232,11 +232,6 @@ static enum status commit_creation(struct hosting *hosting, struct table_name na
     return error_set(err, STATUS_CONFLICT, "Requirement failed: table already exists");
 }
 
-static void release_arena(void *arena)
-{
-    arena_release(arena);
-}
-
 enum status hosting_commit(struct hosting *hosting, struct table_name name, const struct json *commit,
                            struct table **table, struct error *err)
 {
@@ -245,7 +240,7 @@ enum status hosting_commit(struct hosting *hosting, struct table_name name, cons
     struct arena *attempt = ARENA_NEW(hosting->arena, struct arena);
     bool raced;
 
-    arena_defer(hosting->arena, release_arena, attempt);
+    arena_defer_release(hosting->arena, attempt);
     for (int swaps = 1;; swaps++) {
         enum status status = try_commit(hosting, attempt, name, commit, table, &raced, err);
 

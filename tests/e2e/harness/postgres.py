@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -13,6 +12,7 @@ from urllib.parse import quote
 
 import psycopg2
 
+from harness.ports import reserve_port
 from harness.waiting import DEADLINE_SECONDS, wait_until
 
 USER = "lake"
@@ -39,8 +39,8 @@ class Postgres:
         options = [f"--username={USER}", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-sync"]
         command = [program("initdb"), *options, "--no-locale", "data"]
         subprocess.run(command, cwd=self._directory, check=True, stdout=subprocess.DEVNULL, **ACCOUNT)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self._reservation = reserve_port()
+        self.port = self._reservation.getsockname()[1]
         self._process = None
         self.start()
 
@@ -67,6 +67,7 @@ class Postgres:
 
     def close(self):
         self.stop()
+        self._reservation.close()
         shutil.rmtree(self._directory)
 
     def uri(self, database, scheme="postgresql"):

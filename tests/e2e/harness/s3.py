@@ -3,7 +3,6 @@
 import base64
 import os
 import secrets
-import socket
 import subprocess
 
 import boto3
@@ -11,6 +10,7 @@ import requests
 from botocore.config import Config
 from pyiceberg.catalog.sql import SqlCatalog
 
+from harness.ports import reserve_port
 from harness.proxy import FaultProxy, answer
 from harness.server import ROOT
 from harness.waiting import DEADLINE_SECONDS, wait_until
@@ -31,8 +31,8 @@ class S3Server:
 
     def __init__(self, directory):
         assert MINIO.exists(), "MinIO is missing: run scripts/bootstrap s3"
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            address = f"127.0.0.1:{unused.getsockname()[1]}"
+        self._reservation = reserve_port()
+        address = f"127.0.0.1:{self._reservation.getsockname()[1]}"
         self.url = f"http://{address}"
         self.key_id, self.secret = "test-root", secrets.token_hex(20)
         self.webhook = FaultProxy()
@@ -85,6 +85,7 @@ class S3Server:
         self._process.kill()
         self._process.wait()
         self.webhook.close()
+        self._reservation.close()
 
 
 class Bucket:

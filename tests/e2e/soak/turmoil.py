@@ -3,11 +3,11 @@
 import errno
 import random
 import re
-import socket
 import time
 from collections import Counter
 
 from harness.disk import KILL, FailingDisk
+from harness.ports import reserve_port
 
 # Each point, and about how often a second it is passed.
 POINTS = {
@@ -41,9 +41,7 @@ PARTICULARS = re.compile(r"\S*/[^\s:]+|\b[0-9a-f-]*\d[0-9a-f-]*\b")
 
 def hold_port(server):
     """Fixes the server's port. While the socket is open, no other program gets it when the server is down."""
-    port = socket.socket()
-    port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    port.bind(("127.0.0.1", 0))
+    port = reserve_port()
     server.flags[-1] = f"127.0.0.1:{port.getsockname()[1]}"
     server.url = f"http://{server.flags[-1]}"
     return port
