@@ -61,6 +61,11 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
     return thread;
 }
 
+void thread_yield(void)
+{
+    sched_yield();
+}
+
 bool thread_join_within(pthread_t thread, int64_t duration_ms, void **result)
 {
     struct timespec until = clock_timespec(clock_now_ms() + duration_ms);
@@ -199,6 +204,8 @@ static void run_next(struct worker *worker)
     wake(pool);
     pthread_mutex_unlock(&pool->mutex);
     task->run(task);
+    if (background)
+        thread_yield();
     pthread_mutex_lock(&pool->mutex);
     pool->busy--;
     pool->in_background -= background;

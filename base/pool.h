@@ -12,7 +12,8 @@
  *   memory-limit.
  * - With more than three quarters of those, a pool is saturated. It starts no background task, and the waits
  *   that have lasted a second fail as unavailable.
- * - Background tasks leave one thread free for urgent ones, unless the width is 1.
+ * - Background tasks leave one thread free for urgent ones, unless the width is 1. The thread yields its core
+ *   after each.
  *
  * Each pool has one mutex, which is not held while a task runs. It comes after the mutex of a thread's
  * `struct blocking`. */
@@ -56,6 +57,11 @@ void pool_destroy(struct pool *pool);
 
 /* Starts a named thread with room for deep recursion. Like memory, threads are not allowed to run out. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
+
+/* Lets a thread that waits for this core run first. Background work calls it every fraction of a millisecond,
+ * because the kernel would leave a request waiting behind that work for several. A lower priority is no
+ * alternative: an unprivileged thread cannot raise its own again. */
+void thread_yield(void);
 
 /* Joins the thread if it ends within that time. `result` may be NULL. */
 bool thread_join_within(pthread_t thread, int64_t duration_ms, void **result);

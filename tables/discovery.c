@@ -18,7 +18,8 @@
 #include "base/text.h"
 
 enum {
-    PAGE_TABLES = 1000
+    PAGE_TABLES = 1000,
+    TABLES_PER_YIELD = 100, /* see thread_yield() */
 };
 #define RETRY_MS MINUTE_MS
 
@@ -108,8 +109,8 @@ static void keep_unlisted(const struct listing *listing, const struct strings *n
 static enum status note_page(struct listing *listing, struct arena *scratch, const struct catalog_page *page,
                              struct error *err)
 {
-    for (size_t first = 0; first < page->count; first += TABLES_PER_SLICE) {
-        size_t end = MIN(first + TABLES_PER_SLICE, page->count);
+    for (size_t first = 0; first < page->count; first += TABLES_PER_YIELD) {
+        size_t end = MIN(first + TABLES_PER_YIELD, page->count);
         int64_t now_ms = clock_now_ms();
 
         for (size_t i = first; i < end; i++)

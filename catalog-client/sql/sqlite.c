@@ -17,6 +17,7 @@
 #include "base/cutoff.h"
 #include "base/database.h"
 #include "base/log.h"
+#include "base/pool.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -32,6 +33,11 @@ enum {
     MAIN_CONNECTION = 0,
     LOOKUP_CONNECTIONS = 8,
     CONNECTION_COUNT = 1 + LOOKUP_CONNECTIONS,
+};
+
+/* A listing reads its rows in this process, so it is background work like the rest of a discovery. */
+enum {
+    ROWS_PER_YIELD = 200
 };
 
 static const char schema[] =
@@ -75,6 +81,7 @@ struct run {
     int columns;
     struct arena *arena;
     struct strings *cells;
+    int64_t row_count;
     int64_t changed;
 };
 
@@ -277,6 +284,8 @@ static enum status keep_row(void *context, const struct row *row, struct error *
     (void)err;
     for (int column = 0; column < run->columns; column++)
         strings_add(run->arena, run->cells, row_copy_text(row, column, run->arena));
+    if (++run->row_count % ROWS_PER_YIELD == 0)
+        thread_yield();
     return STATUS_OK;
 }
 
