@@ -260,11 +260,13 @@ static enum status attempt(struct step *step, struct arena *arena, struct retry_
     }
     if (job->dry_run)
         return STATUS_OK;
-    if (candidates_count(state->expiry->files.unreached) > 0)
-        state->expiry->delay_ms = MAX(state->expiry->delay_ms, deletion_delay_ms(step, &configured));
+    struct expiry *expiry = housekeeping_of(job)->expiry;
+
+    if (candidates_count(expiry->files.unreached) > 0)
+        expiry->delay_ms = MAX(expiry->delay_ms, deletion_delay_ms(step, &configured));
     /* A reader may have come while the files were listed. */
     TRY(housekeeping_check_allowed(step, err));
-    TRY(select_expiring(step, arena, &configured, state->expiry->planned, &selection, err));
+    TRY(select_expiring(step, arena, &configured, expiry->planned, &selection, err));
     return send(step, arena, &configured, &selection, err);
 }
 

@@ -134,8 +134,11 @@ static const struct table *cached_table(const struct load *load)
 
 static enum status open_read_view(struct load *load, struct error *err)
 {
+    /* A copy, since clang-tidy takes all of `load` to be unchanged if a member is passed as const. */
+    struct read_view_source source = load->source;
+
     load->sequence = ++load->views->last_sequence;
-    return read_view_open(&load->source, load->arena, load->name, &load->read_view, err);
+    return read_view_open(&source, load->arena, load->name, &load->read_view, err);
 }
 
 static void describe_view(const struct load *load, const struct view_cache_entry *entry, struct view *view)
