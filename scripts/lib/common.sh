@@ -55,9 +55,9 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Configures and builds one CMake preset, which leaves build/PRESET/sinter.
+# build_preset PRESET [TARGET]: configures and builds one CMake preset, which leaves build/PRESET/sinter.
 build_preset() {
     say "Building build/$1"
     cmake --preset "$1" --log-level=WARNING
-    cmake --build --preset "$1"
+    cmake --build --preset "$1" --target "${2:-all}"
 }

@@ -6,3 +6,6 @@ foreach(name failing_disk other_duckdb)
   target_link_options(${name} PRIVATE -fno-sanitize=all)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
+
+# All that the end-to-end tests need.
+add_custom_target(e2e DEPENDS sinter failing_disk other_duckdb)

@@ -7,9 +7,11 @@ DEADLINE_SECONDS = 90
 
 def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
     """Returns the first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - began
+        if waited > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        # Asking costs processor time that other tests need, so a long wait asks less often.
+        time.sleep(min(0.02 + waited / 20, 0.2))
     return value
