@@ -17,11 +17,17 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#include <unistd.h>
+
 enum {
     PAGE_TABLES = 1000,
     TABLES_PER_YIELD = 100, /* see thread_yield() */
 };
 #define RETRY_MS MINUTE_MS
+
+/* A page takes about 3 ms of processor time. Without a rest a long listing fills a core, and on a machine
+ * with two, more posts then wait for several milliseconds. */
+#define REST_AFTER_PAGE_US 2000
 
 struct listing {
     struct catalog_slot *catalog;
@@ -159,13 +165,15 @@ static enum status list_catalog(struct listing *listing, struct error *err)
     bool was_needed = catalog->needs_listing;
     int64_t start_ms = clock_now_ms();
     struct table_name after = {0};
-    enum status status;
 
     catalog->needs_listing = false;
     registry_unlock(catalog->registry);
-    do {
+    enum status status = list_page(listing, &after, err);
+
+    while (after.table) {
+        usleep(REST_AFTER_PAGE_US);
         status = list_page(listing, &after, err);
-    } while (after.table);
+    }
     registry_lock(catalog->registry);
 
     if (check_cancelled(listing, err) != STATUS_OK)
