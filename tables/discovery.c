@@ -111,6 +111,15 @@ static void keep_unlisted(const struct listing *listing, const struct strings *n
     runtime_scan_end(&scan);
 }
 
+/* Lets others have the lock, and then this core. */
+static void give_way(struct registry *registry)
+{
+    registry_yield(registry);
+    registry_unlock(registry);
+    thread_yield();
+    registry_lock(registry);
+}
+
 /* A REST catalog comes as a single page, however many tables it has. */
 static enum status note_page(struct listing *listing, struct arena *scratch, const struct catalog_page *page,
                              struct error *err)
@@ -121,7 +130,7 @@ static enum status note_page(struct listing *listing, struct arena *scratch, con
 
         for (size_t i = first; i < end; i++)
             note_table(listing->catalog, scratch, &page->entries[i], now_ms);
-        registry_yield(listing->catalog->registry);
+        give_way(listing->catalog->registry);
         TRY(check_cancelled(listing, err));
     }
     if (page->failure) {

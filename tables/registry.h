@@ -22,7 +22,7 @@
  * 1. `control_mutex` is held while a change of the catalogs or pauses is stored and then applied, so that
  *    state.db and memory see changes in the same order.
  * 2. The registry's lock guards the runtimes, their queues and timers, the pauses and the settings. Nothing
- *    does I/O or logs under it, and long work gives it up after every 1,000 tables. The exceptions are the
+ *    does I/O or logs under it, and long work gives it up after 1,000 tables at most. The exceptions are the
  *    removal of a catalog and the searches that protect other tables' files, which need one consistent view.
  * 3. The catalog set's read-write lock (catalogs.h). It is the only one of the three that a row post takes.
  */

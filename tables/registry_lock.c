@@ -26,7 +26,6 @@ void registry_yield(struct registry *registry)
     }
     /* Threads that are returning from a condition variable want the lock too, and are not counted. */
     registry_unlock(registry);
-    thread_yield();
     registry_lock(registry);
 }
 
