@@ -18,6 +18,8 @@ endif()
 if(SINTER_SANITIZE)
   add_compile_options(-fsanitize=${SINTER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SINTER_SANITIZE})
+  # The tests start the program thousands of times, and the sanitizers' tables would need 200,000 relocations.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
   # Clang would report `items + count` for an empty array that is NULL.
   add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
 endif()

@@ -10,7 +10,11 @@ QUICK_JVM = [
     "-XX:+UseSerialGC",
     # With less, loading Spark's classes causes several full collections.
     "-XX:MetaspaceSize=256m",
-    # Verifying those classes is a large part of a start. They come from javac, or from jars with pinned checksums.
+    # These spare most of the page faults that filling the heap takes.
+    "-XX:+UseTransparentHugePages",
+    # Hadoop runs chmod for each local file that it writes, by default through a further helper program.
+    "-Djdk.lang.Process.launchMechanism=VFORK",
+    # Verifying Spark's classes is a large part of a start. They come from javac, or from jars with pinned checksums.
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",
 ]
